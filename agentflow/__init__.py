@@ -1,0 +1,1 @@
+"""Durable workflows for AI agents, with human approval and an audit trail."""

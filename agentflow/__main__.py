@@ -1,0 +1,5 @@
+"""`python -m agentflow`, which is how the supervisor starts each process."""
+
+from agentflow.cli.main import main
+
+main()

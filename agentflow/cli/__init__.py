@@ -1,0 +1,1 @@
+"""The commands, the embedded servers and the supervisor."""

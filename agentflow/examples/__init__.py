@@ -1,0 +1,1 @@
+"""Reference workflows, written on the public API."""

@@ -1,0 +1,1 @@
+"""Read an e-invoice, check it, ask finance, and pay it once."""

@@ -1,0 +1,1 @@
+"""The outside world that the examples talk to."""

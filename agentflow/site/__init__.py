@@ -1,0 +1,1 @@
+"""What ties the apps into one service: settings, URLs and the ASGI application."""

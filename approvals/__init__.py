@@ -1,0 +1,1 @@
+"""Obligations that people owe, their decisions, and the inbox."""

@@ -1,0 +1,1 @@
+"""Encrypted, append-only history: one hash chain for each subject."""
