@@ -1,0 +1,154 @@
+"""`agentflow up`: everything that one machine needs, started in order and kept running."""
+
+import http.client
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from agentflow.cli import ports
+from agentflow.cli.servers import start_servers
+from agentflow.cli.supervisor import Child, Program, Supervisor, Tier, describe_exit, python_module
+from agentflow.site.errors import SetupError
+from agentflow.site.home import Home
+
+READY_SECONDS = 120
+APP_MODULE = "agentflow"
+SANDBOX_MODULE = "agentflow.examples.sandbox"
+
+
+def run(
+    home: Home,
+    *,
+    host: str,
+    port: int,
+    workflows: Sequence[str],
+    environment: Mapping[str, str] = {},
+    on_ready: Callable[[Mapping[str, str]], None] | None = None,
+) -> None:
+    """Serve until a signal says to stop. Call it from the main thread.
+
+    `on_ready` is given the published variables, on a thread of its own, once the service answers.
+    """
+    settings = {**os.environ, **environment}
+    reachable_host = {"": ports.LOOPBACK, "0.0.0.0": ports.LOOPBACK, "::": "::1"}.get(host, host)
+    address = settings.get("AGENTFLOW_URL") or _url(reachable_host, port)
+    specs = _workflow_specs([*workflows, *settings.get("AGENTFLOW_WORKFLOWS", "").split(",")])
+    variables = {
+        **environment,
+        "AGENTFLOW_HOME": str(home.path),
+        "AGENTFLOW_URL": address,
+        "AGENTFLOW_WORKFLOWS": ",".join(specs),
+        "AGENTFLOW_WORKFLOWS_DIR": str(Path.cwd()),
+    }
+
+    def program(name: str, *arguments: str) -> Program:
+        return Program(name, python_module(APP_MODULE, name, *arguments), {**os.environ, **variables})
+
+    def start_command(name: str) -> Child:
+        return supervisor.start_job(replace(program(name), stderr=supervisor.log(name)))
+
+    supervisor = Supervisor(home, address=address)
+    with supervisor.stopping_on_signals(), supervisor:
+        ports.claim_port(home, "web", host, port)
+        sandbox_port = None
+        if any(spec.startswith("agentflow.examples") for spec in specs) and not settings.get("AGENTFLOW_SANDBOX_URL"):
+            sandbox_port = ports.choose_port(home, "sandbox")
+            variables["AGENTFLOW_SANDBOX_URL"] = _url(ports.LOOPBACK, sandbox_port)
+            variables["AGENTFLOW_SANDBOX_KEY"] = home.secret("sandbox.key")
+
+        check = start_command("check-workflows")
+        servers = start_servers(supervisor, settings)
+        variables |= {"DATABASE_URL": servers.database_url, "REDIS_URL": servers.redis_url}
+        _finish_command(supervisor, check)
+        _finish_command(supervisor, start_command("prepare"))
+
+        with home.publish(variables):
+            supervisor.start_service(program("web", "--host", host, "--port", str(port)))
+            supervisor.start_service(program("worker"))
+            supervisor.start_service(program("scheduler"))
+            if sandbox_port:
+                command = python_module(SANDBOX_MODULE, "--port", str(sandbox_port), "--data", f"{home.path}/sandbox")
+                supervisor.start_service(Program("sandbox", command, {**os.environ, **variables}, Tier.SANDBOX))
+
+            def is_ready() -> bool:
+                return (not sandbox_port or ports.is_listening(sandbox_port)) and _answers_ready(reachable_host, port)
+
+            if not supervisor.wait_until(is_ready, timeout=READY_SECONDS, every=0.1):
+                raise SetupError(
+                    f"agentflow was not ready after {READY_SECONDS} seconds: "
+                    "see the output above, and check that the database and Redis can be reached."
+                )
+            supervisor.begin_restarting()
+            _call_while_supervising(supervisor, on_ready or _print_address, variables)
+            supervisor.wait_until(lambda: False, every=0.1)
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _workflow_specs(given: Sequence[str]) -> list[str]:
+    """Each workflow once, with paths made absolute, since other commands read them from other folders."""
+    specs = []
+    for spec in filter(None, map(str.strip, given)):
+        if spec.endswith(".py") or os.sep in spec:
+            spec = str(Path(spec).expanduser().absolute())
+        if "," in spec:
+            raise SetupError(f"The workflow {spec} has a comma in its name: rename it, or give each one separately.")
+        specs.append(spec)
+    return list(dict.fromkeys(specs))
+
+
+def _finish_command(supervisor: Supervisor, command: Child) -> None:
+    """Wait for one of our own commands, and pass on what it said. A refusal is its last line."""
+    status = supervisor.finish(command)
+    lines = supervisor.log(command.program.name).read_text(errors="replace").strip().splitlines()
+    refusal = lines.pop() if status == 1 and lines else None
+    for line in lines:
+        print(line, file=sys.stderr)
+    if status:
+        raise SetupError(refusal or f"`agentflow {command.program.name}` {describe_exit(status)}.")
+
+
+def _answers_ready(host: str, port: int) -> bool:
+    connection = http.client.HTTPConnection(host, port, timeout=3)
+    try:
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+def _print_address(variables: Mapping[str, str]) -> None:
+    print(f"agentflow is ready at {variables['AGENTFLOW_URL']} (Ctrl-C stops it)", flush=True)
+
+
+def _call_while_supervising(
+    supervisor: Supervisor, callback: Callable[[Mapping[str, str]], None], variables: Mapping[str, str]
+) -> None:
+    errors: list[BaseException] = []
+
+    def call() -> None:
+        try:
+            callback(dict(variables))
+        except BaseException as error:  # Raised again on the main thread.
+            errors.append(error)
+
+    thread = threading.Thread(target=call, name="on-ready", daemon=True)
+    thread.start()
+    try:
+        supervisor.wait_until(lambda: not thread.is_alive())
+    finally:
+        # A thread cannot be stopped, but it soon gives up once the subprocesses that it waits for are gone.
+        deadline = time.monotonic() + 1
+        while thread.is_alive() and time.monotonic() < deadline:
+            supervisor.end_strays()
+            thread.join(0.05)
+    if errors:
+        raise errors[0]
