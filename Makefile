@@ -1,0 +1,45 @@
+# Needs only Python 3.11 or newer. Options: PYTHON=/path/to/python, and PORT=8080 for `make demo`.
+
+PYTHONS := python3 python3.14 python3.13 python3.12 python3.11 python
+IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
+IDENTITY := import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)
+STAMP := .venv/.installed
+
+.PHONY: install demo test lock venv
+.NOTPARALLEL:
+
+# The stamp goes by content, because a checkout or a copy changes the times of files.
+install: venv
+	@wanted=$$(pwd -P; cat requirements.txt pyproject.toml | cksum); \
+	[ "$$wanted" = "$$(cat $(STAMP) 2>/dev/null)" ] || { \
+		echo "Installing agentflow and its dependencies into .venv" && \
+		.venv/bin/python -m pip install --disable-pip-version-check -r requirements.txt -e . && \
+		printf '%s\n' "$$wanted" > $(STAMP); \
+	}
+
+demo: install
+	@exec .venv/bin/agentflow demo $(if $(PORT),--port $(PORT))
+
+test: install
+	@.venv/bin/python tests/browser/chromium.py
+	.venv/bin/pytest
+
+# Keeps the current pins where it can. To move them: make lock LOCK_OPTIONS=--upgrade
+lock: venv
+	@command -v uv >/dev/null || .venv/bin/python -m pip install --disable-pip-version-check --quiet uv
+	PATH="$$PATH:.venv/bin" uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+		--fork-strategy fewest --no-annotate --custom-compile-command "make lock" -o requirements.txt $(LOCK_OPTIONS)
+
+# Makes .venv afresh if it is missing, half made, moved here from elsewhere, or not of the PYTHON asked for.
+venv:
+	@[ -x .venv/bin/pip ] && .venv/bin/python -c '$(IS_RECENT)' 2>/dev/null \
+		&& { [ ! -f $(STAMP) ] || [ "$$(head -n 1 $(STAMP))" = "$$(pwd -P)" ]; } \
+		$(if $(PYTHON),&& [ "$$(.venv/bin/python -c '$(IDENTITY)')" = "$$("$(PYTHON)" -c '$(IDENTITY)' 2>&1)" ]) \
+		&& exit 0; \
+	problem="agentflow needs Python 3.11 or newer$(if $(PYTHON), and $(PYTHON) is not that): install it, or name it with PYTHON=/path/to/python."; \
+	for python in $(if $(PYTHON),"$(PYTHON)",$(PYTHONS)); do \
+		"$$python" -c '$(IS_RECENT)' 2>/dev/null || continue; \
+		"$$python" -c 'import venv, ensurepip' 2>/dev/null && exec "$$python" -m venv --clear .venv; \
+		problem="$$python cannot make virtual environments: install its venv package (python3-venv on Debian and Ubuntu)."; \
+	done; \
+	echo "$$problem" >&2; exit 1
