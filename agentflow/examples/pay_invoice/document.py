@@ -93,7 +93,7 @@ def _decode(content: bytes) -> str:
     try:
         return content.decode(encoding)
     except UnicodeError as error:
-        raise UnreadableInvoice(f"The file is not XML text in UTF-8 or {encoding}.") from error
+        raise UnreadableInvoice(f"The file is not XML: it is not text in UTF-8 or {encoding}.") from error
 
 
 def _encoding_from_first_bytes(content: bytes) -> str | None:

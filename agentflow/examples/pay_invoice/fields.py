@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from itertools import islice
 from typing import TypeVar
 
 from lxml import etree
@@ -24,6 +25,7 @@ NAMESPACES = {
 # The codes of UNTDID 1001 that EN 16931 counts as credit notes (BR-CL-01).
 CREDIT_NOTE_CODES = {"81", "83", "261", "262", "296", "308", "381", "396", "420", "458", "502", "503", "532"}
 MAX_TEXT = 500
+MAX_REPEATS = 20_000
 
 _DECIMAL = re.compile(r"[+-]?(?:0{0,20}\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})", re.ASCII)
 # xs:date, whose zone does not move the day, and CII's formats 102, 203 and 204.
@@ -40,7 +42,11 @@ class Node:
     element: etree._Element
 
     def each(self, path: str) -> list["Node"]:
-        return [Node(element) for element in self.element.iterfind(path, NAMESPACES)]
+        found = list(islice(self.element.iterfind(path, NAMESPACES), MAX_REPEATS + 1))
+        if len(found) > MAX_REPEATS:
+            name = etree.QName(found[0]).localname
+            raise UnreadableInvoice(f"The invoice has over {MAX_REPEATS:,} {name} elements, which is the limit.")
+        return [Node(element) for element in found]
 
     def group(self, path: str, what: str) -> "Node":
         """The element that the standard requires exactly once."""
@@ -49,21 +55,21 @@ class Node:
             raise UnreadableInvoice(f"The invoice gives its {what} more than once.")
         return required(found[0] if found else None, what)
 
-    def texts(self, path: str) -> list[str]:
+    def _values(self, path: str) -> list[str]:
         """Each distinct value that is not blank, in the file's order."""
         values = (_text(node.element) for node in self.each(path))
         return list(dict.fromkeys(value for value in values if any(map(visible, value[:MAX_TEXT]))))
 
+    def texts(self, path: str) -> list[str]:
+        """For values that only inform: all of them, shortened if very long."""
+        return [value if len(value) <= MAX_TEXT else value[: MAX_TEXT - 1] + "…" for value in self._values(path)]
+
     def first(self, *paths: str) -> str | None:
-        """For a value that is only shown: the first that there is, shortened if it is very long."""
-        for path in paths:
-            for value in self.texts(path):
-                return value if len(value) <= MAX_TEXT else value[: MAX_TEXT - 1] + "…"
-        return None
+        return next((value for path in paths for value in self.texts(path)), None)
 
     def one(self, path: str, what: str) -> str | None:
         """For a value that decides a payment: two different ones are refused."""
-        values = self.texts(path)
+        values = self._values(path)
         if len(values) > 1:
             both = f"{_quote(values[0])} and {_quote(values[1])}"
             raise UnreadableInvoice(f"The invoice gives its {what} more than once: {both}.")
