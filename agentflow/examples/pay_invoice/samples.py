@@ -1,0 +1,49 @@
+"""The demo's invoices. The suppliers are invented, and the IBANs are the examples that banks publish."""
+
+from datetime import date
+from decimal import Decimal
+
+from .sample_xml import Item, Sample, Supplier, as_cii, as_ubl
+
+SUPPLIES = Supplier("Sample Supplies GmbH", "supplies", "AT", "EUR", 20, "DE89 3704 0044 0532 0130 00")
+HOSTING = Supplier("Sample Hosting B.V.", "hosting", "NL", "EUR", 21, "NL91 ABNA 0417 1643 00")
+PRINT = Supplier("Sample Print Ltd", "print", "GB", "GBP", 20, "GB29 NWBK 6016 1331 9268 19")
+FREIGHT = Supplier("Sample Frakt & Lager AB", "frakt", "SE", "SEK", 25, "SE45 5000 0000 0583 9825 7466")
+CATERING = Supplier("Sample Café SARL", "cafe", "FR", "EUR", 10, "FR14 2004 1010 0505 0001 3M02 606")
+CHANGED_ACCOUNT = "GB82 WEST 1234 5698 7654 32"
+
+_SERVERS = [Item("Managed server, one month", 4, "189.00"), Item("Backup storage, 1 TB", 6, "14.50")]
+_MONITORS = Sample(SUPPLIES, "INV-41", 12, [Item("27-inch monitor", 10, "289.00"), Item("Monitor arm", 10, "64.00")])
+
+
+def history(today: date) -> list[tuple[str, bytes]]:
+    """Invoices to approve and pay first, in this order, so that the waiting ones have a past to be compared with."""
+    paper = Sample(SUPPLIES, "INV-39", 26, [Item("Copy paper, box", 40, "24.90"), Item("Toner, black", 8, "79.00")])
+    chairs = Sample(SUPPLIES, "INV-40", 19, [Item("Office chair", 12, "345.00")])
+    return [
+        ("sample-supplies-39.xml", as_ubl(paper, today)),
+        ("sample-supplies-40.xml", as_ubl(chairs, today)),
+        ("sample-supplies-41.xml", as_ubl(_MONITORS, today)),
+        ("sample-hosting-1107.xml", as_ubl(Sample(HOSTING, "H-1107", 29, _SERVERS), today)),
+    ]
+
+
+def waiting(today: date) -> list[tuple[str, bytes]]:
+    """Invoices for the reviewer. The last two never reach the inbox: a credit note, and a copy of a paid invoice."""
+    desks = [Item("Standing desk", 12, "749.00"), Item("Cable tray", 12, "39.95"), Item("Assembly", 1, "932.60")]
+    brochures = [Item("Brochure, 16 pages", 1500, "0.84"), Item("Layout", 6, "65.00", unit="HUR")]
+    pallets = [Item("Pallet, Gothenburg to Hamburg", 8, "1850.00"), Item("Storage", 14, "120.00", unit="DAY")]
+    lunch = [Item("Workshop lunch", 45, "18.50"), Item("Coffee and pastries", 45, "6.00")]
+
+    new_account = Sample(SUPPLIES, "INV-42", 2, desks, days_to_pay=7, account=CHANGED_ACCOUNT)
+    wrong_total = Sample(CATERING, "F-318", 6, lunch, overstated_by=Decimal(90))
+    credit_note = Sample(SUPPLIES, "CN-7", 4, [Item("Office chair, returned", 1, "345.00")], is_credit_note=True)
+    return [
+        ("sample-supplies-42.xml", as_ubl(new_account, today)),
+        ("sample-hosting-1164.xml", as_ubl(Sample(HOSTING, "H-1164", 1, _SERVERS), today)),
+        ("sample-print-5520.xml", as_ubl(Sample(PRINT, "SP-5520", 9, brochures), today)),
+        ("sample-frakt-88213.xml", as_cii(Sample(FREIGHT, "88213", 5, pallets), today)),
+        ("sample-cafe-318.xml", as_ubl(wrong_total, today)),
+        ("sample-supplies-credit-7.xml", as_ubl(credit_note, today)),
+        ("sample-supplies-41-copy.xml", as_ubl(_MONITORS, today)),
+    ]
