@@ -35,7 +35,9 @@ def main() -> None:
         sandbox = Sandbox(
             options.port, options.data, key, honours_keys=idempotency == "on" and not options.no_idempotency
         )
-    except (UnusableJournal, OSError, OverflowError) as error:
+    except UnusableJournal as error:
+        sys.exit(str(error))
+    except (OSError, OverflowError) as error:
         if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
             sys.exit(f"Port {options.port} is busy: give the sandbox another with --port.")
         sys.exit(f"The sandbox cannot start: {error}")
