@@ -1,0 +1,112 @@
+"""The rows of history: keys, events, files, and what every subject of a trail carries."""
+
+import uuid
+from functools import cached_property
+from typing import ClassVar
+
+from django.apps import apps
+from django.conf import settings
+from django.contrib.postgres.indexes import BrinIndex
+from django.db import models
+
+from audit import chain
+from audit.cipher import Cipher
+
+SYSTEM = "system"
+"""The actor of whatever no account did."""
+
+
+class Keyring(models.Model):
+    """The keys of one subject, wrapped by the master key. Context has its own, so that transcripts can go first."""
+
+    id = models.UUIDField(primary_key=True)
+    record = models.BinaryField()
+    context = models.BinaryField()
+
+    @cached_property
+    def cipher(self) -> Cipher:
+        return Cipher(self.unwrap("record"))
+
+    @cached_property
+    def context_cipher(self) -> Cipher:
+        return Cipher(self.unwrap("context"))
+
+    def unwrap(self, purpose: str) -> bytes:
+        return Cipher(settings.AUDIT_MASTER_KEY).decrypt(getattr(self, purpose), f"key {self.id} {purpose}")
+
+
+class Subject(models.Model):
+    """Something with a trail. The trail's head is on its row, so writers of different subjects never queue."""
+
+    subject_kind: ClassVar[str]
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    keyring = models.ForeignKey(Keyring, on_delete=models.PROTECT, related_name="+", db_index=False)
+    seq = models.IntegerField(default=0)
+    head = models.BinaryField(default=chain.START)
+    title = models.TextField()
+
+    class Meta:
+        abstract = True
+
+    def get_absolute_url(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def cipher(self) -> Cipher:
+        return self.keyring.cipher
+
+    def stored_state(self) -> tuple[int, bytes] | None:
+        """The encoded state that the row holds and the event as of which it holds it, for the verifier to compare."""
+        return None
+
+    @staticmethod
+    def kinds() -> dict[str, type["Subject"]]:
+        return {model.subject_kind: model for model in apps.get_models() if issubclass(model, Subject)}
+
+
+class Event(models.Model):
+    """One link of a trail. A trigger refuses to change or delete it."""
+
+    at = models.DateTimeField()
+    trail = models.UUIDField()
+    seq = models.IntegerField()
+    format = models.SmallIntegerField(default=chain.FORMAT)
+    subject = models.TextField()
+    kind = models.TextField()
+    actor = models.TextField()
+    step = models.TextField()
+    about = models.TextField(help_text="A name from the code: an action, a signal, a cause.")
+    ref = models.UUIDField(null=True, help_text="The effect, obligation or other run that the event concerns.")
+    commitment = models.BinaryField()
+    hash = models.BinaryField()
+    payload = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        permissions = [("read_history", "Can read all history")]
+        constraints = [models.UniqueConstraint(fields=["trail", "seq"], name="event_place")]
+        indexes = [
+            models.Index(fields=["actor", "id"], name="event_by_person", condition=~models.Q(actor=SYSTEM)),
+            models.Index(fields=["kind", "id"], name="event_by_kind"),
+            BrinIndex(fields=["at"], name="event_by_time"),
+        ]
+
+    @property
+    def place(self) -> str:
+        return f"event {self.trail} {self.seq}"
+
+    def read(self, cipher: Cipher) -> chain.Payload:
+        return chain.read_payload(cipher.decrypt(self.payload, self.place))
+
+
+class Attachment(models.Model):
+    """A file's content. It is found only through its subject's key, so a reference is useless anywhere else."""
+
+    keyring = models.ForeignKey(Keyring, on_delete=models.PROTECT, related_name="+", db_index=False)
+    file_id = models.UUIDField()
+    content = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["keyring", "file_id"], name="attachment_place")]

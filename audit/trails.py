@@ -1,0 +1,65 @@
+"""Appending to a subject's trail."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from django.db import transaction
+from django.dispatch import Signal
+
+from audit import chain
+from audit.models import SYSTEM, Event, Subject
+
+S = TypeVar("S", bound=Subject, covariant=True)
+
+committed = Signal()
+"""Sent with `events` once they are committed. A hint only: a crash may swallow it."""
+
+
+class Trail(Generic[S]):
+    """The events of one commit, chained onto a subject that the caller has locked or will guard."""
+
+    def __init__(self, subject: S, now: datetime) -> None:
+        self.subject = subject
+        self.now = now
+        self.events: list[Event] = []
+
+    def append(
+        self,
+        kind: str,
+        *,
+        actor: str = SYSTEM,
+        step: str = "",
+        about: str = "",
+        ref: UUID | None = None,
+        data: Mapping[str, Any] | None = None,
+        change: bytes = b"",
+    ) -> None:
+        """Chain an event. `data` and `change` (see `audit.states`) are encrypted, and the rest is in the clear."""
+        subject = self.subject
+        event = Event(
+            subject=subject.subject_kind,
+            trail=subject.id,
+            seq=subject.seq + 1,
+            kind=kind,
+            at=self.now,
+            actor=actor,
+            step=step,
+            about=about,
+            ref=ref,
+        )
+        salted = chain.salt_payload(data or {}, change)
+        event.payload = subject.cipher.encrypt(salted, event.place)
+        event.commitment = chain.commit_to(salted)
+        event.hash = chain.link(bytes(subject.head), event, event.commitment)
+        subject.seq, subject.head = event.seq, event.hash
+        self.events.append(event)
+
+    def save(self) -> None:
+        self.write()
+        transaction.on_commit(lambda: committed.send(sender=type(self.subject), events=self.events), robust=True)
+
+    def write(self) -> None:
+        Event.objects.bulk_create(self.events)
+        self.subject.save()
