@@ -1,1 +1,75 @@
-"""Durable workflows for AI agents, with human approval and an audit trail."""
+"""Durable workflows for AI agents, with human approval and an audit trail. Importing this needs no Django."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Action",
+    "Agent",
+    "Alert",
+    "Call",
+    "Check",
+    "Context",
+    "Decision",
+    "DefinitionError",
+    "Facts",
+    "Failure",
+    "File",
+    "InvalidInput",
+    "Move",
+    "NotDone",
+    "Reasoning",
+    "Retry",
+    "Started",
+    "Table",
+    "TryAgain",
+    "Wording",
+    "Workflow",
+    "action",
+    "ask",
+    "done",
+    "fail",
+    "gated",
+    "goto",
+    "perform",
+    "sleep",
+    "spawn",
+    "wait_for",
+]
+
+if TYPE_CHECKING:
+    from agentflow.agents.agent import Agent
+    from agentflow.agents.tools import gated
+    from agentflow.workflow.actions import Action, Call, action
+    from agentflow.workflow.context import Context, Decision, Failure
+    from agentflow.workflow.definition import Started, Workflow
+    from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone, TryAgain
+    from agentflow.workflow.evidence import Alert, Check, Facts, Reasoning, Table, Wording
+    from agentflow.workflow.files import File
+    from agentflow.workflow.moves import Move, ask, done, fail, goto, perform, sleep, spawn, wait_for
+    from agentflow.workflow.retry import Retry
+else:
+    # On first use, because every command imports this package and few of them need pydantic.
+    _MODULES = [
+        ".workflow.actions",
+        ".workflow.context",
+        ".workflow.definition",
+        ".workflow.errors",
+        ".workflow.evidence",
+        ".workflow.files",
+        ".workflow.moves",
+        ".workflow.retry",
+        ".agents.agent",
+        ".agents.tools",
+    ]
+
+    def __getattr__(name):
+        if name in __all__:
+            for module in _MODULES:
+                if value := getattr(importlib.import_module(module, __name__), name, None):
+                    globals()[name] = value
+                    return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

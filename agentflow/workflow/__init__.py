@@ -1,0 +1,1 @@
+"""What authors write against: workflows, actions and moves. Plain Python, with no Django."""

@@ -1,0 +1,200 @@
+"""Actions touch the world. A step never runs one: it builds a call, which the engine stores, shows and runs."""
+
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, overload
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
+
+from agentflow.workflow import scope
+from agentflow.workflow.errors import DefinitionError, InvalidInput
+from agentflow.workflow.files import noticing_files, unstored
+from agentflow.workflow.registry import Registry
+from agentflow.workflow.requirements import place_of, require_duration, require_name
+from agentflow.workflow.retry import Retry
+from audit import codec
+
+_KEY = "idempotency_key"
+_TIMEOUT = timedelta(minutes=10)
+_RETRY = Retry(attempts=10)
+# Providers forget keys: Stripe may after 24 hours.
+_KEY_LIFETIME = timedelta(hours=23)
+
+actions: Registry["Action"] = Registry("action")
+
+
+@dataclass(frozen=True)
+class Call:
+    """An action with final arguments. The page, the digest and the worker all use `encoded`, which cannot change."""
+
+    action: "Action"
+    encoded: bytes = field(repr=False)
+    once: bytes | None = field(repr=False)
+    files: Mapping[UUID, bytes] = field(repr=False)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.action.restore(self.encoded)
+
+
+@dataclass(eq=False)
+class Action:
+    """Made by `@action`."""
+
+    function: Callable[..., Any]
+    name: str
+    version: int
+    read_only: bool
+    idempotent: bool
+    once: Callable[..., object] | None
+    timeout: timedelta
+    retry: Retry
+    key_lifetime: timedelta
+
+    def __post_init__(self) -> None:
+        self.place = place_of(self.function)
+        require_name(self.name, "An action's name")
+        require_duration(self.timeout, "An action's timeout")
+        require_duration(self.key_lifetime, "An action's key_lifetime")
+        parameters = dict(inspect.signature(self.function).parameters)
+        self._takes_key = parameters.pop(_KEY, None) is not None
+        self._parameters = parameters
+        if any(each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters.values()):
+            raise DefinitionError(f"Each parameter of the action {self.name!r} needs a name that reviewers can see.")
+        if self.once is not None:
+            if self.read_only or not callable(self.once):
+                raise DefinitionError("once= takes a function of the arguments, and only on an action that writes.")
+            self.check_takes_arguments(self.once, "once=")
+        actions.add(self)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if (running := scope.current.get()) and running.in_step:
+            raise DefinitionError(
+                f"A step may run more than once, so it cannot run the action {self.name!r} itself. "
+                f"Return perform({self.name}.call(…), then=…) instead."
+            )
+        return self.function(*args, **kwargs)
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Call:
+        """Validate and complete the arguments now, so that what is shown is what will run."""
+        positional = dict(zip(self._parameters, args, strict=False))
+        if len(positional) < len(args) or positional.keys() & kwargs.keys():
+            raise InvalidInput({"": f"Too many arguments for the action {self.name!r}."})
+        with noticing_files() as files:
+            try:
+                encoded = codec.encode(self._validate(positional | kwargs))
+            except codec.Unstorable as error:
+                raise InvalidInput({"": str(error)}) from None
+        arguments = self.restore(encoded)
+        key = None if self.once is None else call_with(self.once, arguments)
+        return Call(self, encoded, None if key is None else codec.encode([self.name, key]), unstored(files))
+
+    def restore(self, encoded: bytes) -> dict[str, Any]:
+        """Stored arguments with their types. Raises InvalidInput unless they come back exactly as stored."""
+        arguments = self._validate(codec.decode(encoded))
+        if codec.encode(arguments) != encoded:
+            raise InvalidInput({"": f"The arguments of {self.name!r} change when they are validated again."})
+        return arguments
+
+    def restore_result(self, stored: Any) -> Any:
+        try:
+            return self._result_type.validate_python(stored, strict=False, by_name=True)
+        except ValidationError:
+            # The effect has happened, whatever the annotation promised: its result must reach the workflow.
+            return stored
+
+    def run(self, arguments: Mapping[str, Any], key: str) -> Any:
+        return self.function(**arguments, **({_KEY: key} if self._takes_key else {}))
+
+    def check(self) -> None:
+        try:
+            _ = self.parameters, self._result_type
+        except (NameError, PydanticUserError) as error:
+            reason = str(error).split(". ")[0]
+            raise DefinitionError(f"{self.place}: The types of {self.name!r} cannot be used: {reason}.") from None
+
+    def check_takes_arguments(self, function: Callable[..., object], what: str) -> None:
+        for name, parameter in inspect.signature(function).parameters.items():
+            if name not in self._parameters and parameter.kind is not parameter.VAR_KEYWORD:
+                raise DefinitionError(f"{what} asks for {name!r}, which is not a parameter of {self.name!r}.")
+
+    @cached_property
+    def parameters(self) -> type[BaseModel]:
+        """A model of the parameters. They are its aliases, since a field cannot be called `json` or `schema`."""
+        fields: dict[str, Any] = {}
+        for index, (name, parameter) in enumerate(self._parameters.items()):
+            default = ... if parameter.default is parameter.empty else parameter.default
+            fields[f"field {index}"] = (typing.Annotated[self._hints.get(name, Any), Field(alias=name)], default)
+        return create_model(self.name, __config__=ConfigDict(extra="forbid", validate_default=True), **fields)
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return typing.get_type_hints(self.function, include_extras=True)
+
+    @cached_property
+    def _result_type(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self._hints.get("return", Any))
+
+    def _validate(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        if unknown := [name for name in given if name not in self._parameters]:
+            raise InvalidInput(dict.fromkeys(unknown, f"The action {self.name!r} has no such parameter"))
+        try:
+            valid = self.parameters.model_validate(given, strict=False, by_name=True)
+        except ValidationError as error:
+            raise InvalidInput.from_pydantic(error) from None
+        return {name: getattr(valid, f"field {index}") for index, name in enumerate(self._parameters)}
+
+
+def call_with(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    """Call a function with those of a call's arguments that it names."""
+    wanted = inspect.signature(function).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
+        return function(**arguments)
+    return function(**{name: arguments[name] for name in wanted})
+
+
+@overload
+def action(function: Callable[..., Any], /) -> Action: ...
+@overload
+def action(
+    *,
+    name: str | None = ...,
+    version: int = ...,
+    read_only: bool = ...,
+    idempotent: bool = ...,
+    once: Callable[..., object] | None = ...,
+    timeout: timedelta = ...,
+    retry: Retry = ...,
+    key_lifetime: timedelta = ...,
+) -> Callable[[Callable[..., Any]], Action]: ...
+def action(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    version: int = 1,
+    read_only: bool = False,
+    idempotent: bool = False,
+    once: Callable[..., object] | None = None,
+    timeout: timedelta = _TIMEOUT,
+    retry: Retry = _RETRY,
+    key_lifetime: timedelta = _KEY_LIFETIME,
+) -> Action | Callable[[Callable[..., Any]], Action]:
+    """Declare a function that touches the world.
+
+    When an attempt's outcome is unknown, a `read_only` action is tried again, an `idempotent` one is tried again with
+    the same `idempotency_key` within `key_lifetime`, and any other goes to a person. `once` gives a business key from
+    the arguments that it names: no two calls with that key ever run, in any run.
+    """
+
+    def declare(function: Callable[..., Any]) -> Action:
+        return Action(
+            function, name or function.__name__, version, read_only, idempotent, once, timeout, retry, key_lifetime
+        )
+
+    return declare if function is None else declare(function)

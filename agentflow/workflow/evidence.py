@@ -1,0 +1,62 @@
+"""What an author can show a reviewer beside the call. All of it is stored with the request, under its digest."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+from pydantic.dataclasses import dataclass
+
+from agentflow.workflow.files import File
+
+
+@dataclass(frozen=True)
+class Check:
+    """Something that code has checked. One that did not pass is shown as a warning."""
+
+    text: str
+    passed: bool = True
+
+
+@dataclass(frozen=True)
+class Alert:
+    """What a reviewer must not miss. It stands at the top of the page, and marks the request in the inbox."""
+
+    text: str
+    was: str | None = None
+    now: str | None = None
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """What a model claims. The page keeps it apart from what was checked, and names who said it."""
+
+    text: str
+    by: str = "The agent"
+    confidence: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+@dataclass(frozen=True)
+class Facts:
+    title: str
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[Any]]
+    totals: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Wording:
+    """The button, and what each answer leads to, in the reviewer's terms. Whatever is left out names the next step."""
+
+    button: str | None = None
+    approved: str | None = None
+    rejected: str | None = None
+    timed_out: str | None = None
+
+
+Evidence = Check | Alert | Reasoning | Facts | Table | File

@@ -1,0 +1,58 @@
+"""Between a workflow's typed state and its stored tree. Each crossing validates, and none drops a value in silence."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
+
+from agentflow.workflow.definition import S
+from agentflow.workflow.errors import InvalidInput
+from audit import codec
+
+
+def from_input(model: type[S], given: object) -> S:
+    if isinstance(given, model):
+        return given
+    if not isinstance(given, Mapping):
+        raise InvalidInput({"": f"The input must be an object with the fields of {model.__name__}."})
+    known = _accepted_names(model)
+    # A misspelt optional field would otherwise vanish, and the run would go on with the default.
+    if "extra" not in model.model_config and (unknown := [str(name) for name in given if name not in known]):
+        raise InvalidInput(dict.fromkeys(unknown, "The workflow's state has no such field"))
+    return _validate(model, given, by_alias=True)
+
+
+def to_tree(state: S) -> tuple[S, codec.Tree]:
+    """The state as the next step will find it, and its tree. A step may have put anything into its fields."""
+    try:
+        tree = codec.pack(state)
+        valid = _validate(type(state), codec.unpack(tree))
+        return valid, codec.pack(valid)
+    except InvalidInput:
+        raise
+    except ValueError as error:
+        raise InvalidInput({"": str(error)}) from None
+
+
+def from_tree(model: type[S], tree: codec.Tree) -> S:
+    stored = codec.unpack(tree)
+    if model.model_config.get("extra") != "allow" and (gone := [n for n in stored if n not in model.model_fields]):
+        raise InvalidInput(dict.fromkeys(gone, "The stored state has this field, and the code no longer does"))
+    return _validate(model, stored)
+
+
+def _validate(model: type[S], values: Any, *, by_alias: bool = False) -> S:
+    try:
+        # Lax even for a strict model: storage and JSON carry an enum as its value, and a model as a mapping.
+        return model.model_validate(values, strict=False, by_name=True, by_alias=by_alias)
+    except ValidationError as error:
+        raise InvalidInput.from_pydantic(error) from None
+
+
+def _accepted_names(model: type[BaseModel]) -> set[object]:
+    names: set[object] = set(model.model_fields)
+    for field in model.model_fields.values():
+        alias = field.validation_alias
+        for choice in alias.choices if isinstance(alias, AliasChoices) else [alias]:
+            names.add(choice.path[0] if isinstance(choice, AliasPath) else choice)
+    return names
