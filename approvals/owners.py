@@ -1,0 +1,65 @@
+"""What an obligation can belong to. `approvals` knows nothing of runs: the engine registers itself here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Protocol
+from uuid import UUID
+
+from django.db import transaction
+
+from approvals.models import Obligation
+from audit import clock
+from audit.access import Account
+from audit.trails import Trail
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A line of the receipt: what has become of the call, as committed."""
+
+    text: str
+    tone: Literal["good", "waiting", "bad"]
+    at: datetime | None = None
+    result: Any = None
+
+
+class Owner(Protocol):
+    def lock(self, owner_id: UUID) -> Trail[Any]:
+        """Lock the owner's row, and give the trail that the obligation's events go to."""
+
+    def settled(self, trail: Any, obligation: Obligation) -> None:
+        """Called inside the transaction that settles the obligation, with the trail that `lock` gave."""
+
+    def progress(self, obligation: Obligation) -> list[Stage]: ...
+
+    def address(self, obligation: Obligation, account: Account) -> str | None:
+        """The owner's page, if the account may see it."""
+
+
+_owners: dict[str, Owner] = {}
+
+
+def register(kind: str, owner: Owner) -> None:
+    _owners[kind] = owner
+
+
+def owner_of(obligation: Obligation) -> Owner | None:
+    return _owners[obligation.owner_kind] if obligation.owner_kind else None
+
+
+@contextmanager
+def locked(seen: Obligation) -> Iterator[tuple[Trail[Any], Obligation]]:
+    """One transaction on an obligation as it is now. The owner is locked first, as everywhere."""
+    with transaction.atomic():
+        owner = owner_of(seen)
+        trail = owner.lock(seen.trail_id) if owner else None
+        obligation = Obligation.objects.select_for_update(no_key=True).get(id=seen.id)
+        if trail is None:
+            trail = Trail(obligation, clock.now())
+        else:
+            obligation.keyring = trail.subject.keyring
+        yield trail, obligation
+        if trail.events:
+            trail.save()
