@@ -1,0 +1,1 @@
+"""Runs, effects and signals: the transitions, the worker and the scheduler."""

@@ -1,0 +1,68 @@
+"""Celery, as a doorbell. A message says only "look at this run": losing it loses nothing, and twice does nothing."""
+
+import logging
+from datetime import timedelta
+from uuid import UUID
+
+from celery import Celery
+from django.conf import settings
+from kombu.exceptions import KombuError
+from redis import RedisError
+
+logger = logging.getLogger(__name__)
+
+ADVANCE = "agentflow.advance"
+PING = "agentflow.ping"
+PATIENCE = timedelta(seconds=2)
+"""The scheduler rings again for a ready run that no worker has taken by then."""
+
+_GIVE_UP_SECONDS = 0.1
+
+app = Celery("agentflow", broker=settings.REDIS_URL, fixups=[])
+app.conf.update(
+    task_default_queue="agentflow",
+    task_ignore_result=True,
+    broker_connection_retry_on_startup=True,
+    broker_connection_max_retries=None,
+    # Leases do the work of acknowledgements, so Redis need not keep a copy of what it has handed out.
+    broker_transport_options={"ack_emulation": False},
+    # With a limit, the thread pool's late acknowledgements leave a busy worker idle for a second at a time.
+    worker_prefetch_multiplier=0,
+    worker_enable_remote_control=False,
+    worker_disable_rate_limits=True,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+)
+
+# Publishing has an app of its own, because it must give up at once where a consumer must wait.
+_publisher = Celery("agentflow-publisher", broker=settings.REDIS_URL, fixups=[], set_as_current=False)
+_publisher.conf.update(
+    task_default_queue="agentflow",
+    task_ignore_result=True,
+    task_publish_retry=False,
+    broker_connection_timeout=_GIVE_UP_SECONDS,
+    broker_pool_limit=128,
+    broker_transport_options={
+        "max_retries": 0,
+        "socket_connect_timeout": _GIVE_UP_SECONDS,
+        "socket_timeout": _GIVE_UP_SECONDS,
+    },
+)
+
+
+def ring(run_id: UUID) -> bool:
+    return _publish(ADVANCE, str(run_id))
+
+
+def ping() -> bool:
+    """A message with no work in it. It shows that a worker hears, and it warms up the publisher."""
+    return _publish(PING)
+
+
+def _publish(task: str, *args: str) -> bool:
+    try:
+        _publisher.send_task(task, args, ignore_result=True)
+    except (KombuError, RedisError, OSError) as error:
+        logger.debug("Redis took no message (%s); the scheduler will ring again.", type(error).__name__)
+        return False
+    return True

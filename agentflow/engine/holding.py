@@ -1,0 +1,102 @@
+"""A worker's hold on one run: what it knows of it, and how it commits."""
+
+import time
+from datetime import datetime, timedelta
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+
+from agentflow.engine import children, controls, transition
+from agentflow.engine.leases import Leases
+from agentflow.engine.models import Effect, Run
+from agentflow.engine.statuses import Status
+from agentflow.engine.stepping import Change
+from agentflow.engine.transition import NeedsLock, Overtaken, Transition
+from audit.states import State
+
+TIME_SLICE_SECONDS = 5.0
+_RECONNECT_SECONDS = 0.25
+
+
+class LeaseLost(Exception):
+    """The run was given to someone else, so this worker must not move it."""
+
+
+class Hold:
+    def __init__(self, run: Run, now: datetime, leases: Leases) -> None:
+        self.run = run
+        self.state: State | None = None
+        self.effect: Effect | None = None
+        """The effect of the move under way, as last committed."""
+        self._epoch = run.epoch
+        self._is_fresh = True
+        self._draining = leases.draining
+        self._slice_end = time.monotonic() + TIME_SLICE_SECONDS
+        self._clock = now, time.monotonic()
+
+    @property
+    def is_held(self) -> bool:
+        return self.run.status == Status.RUNNING and self.run.epoch == self._epoch
+
+    def now(self) -> datetime:
+        """The database's time, carried forward from its last answer to save a round trip."""
+        then, read_at = self._clock
+        return then + timedelta(seconds=time.monotonic() - read_at)
+
+    def commit(self, change: Change) -> None:
+        """Commit a change exactly once, waiting out a lost database. Holds no connection afterwards."""
+        unanswered: list[Transition] = []
+        while True:
+            try:
+                t = (
+                    self._commit_from_memory(change, unanswered)
+                    if self._is_fresh
+                    else self._commit_locked(change, unanswered)
+                )
+                break
+            except (NeedsLock, Overtaken):
+                unanswered.clear()
+            except (OperationalError, InterfaceError):
+                connection.close()
+                if self._draining.wait(_RECONNECT_SECONDS):
+                    raise
+            finally:
+                connection.close()
+        self._is_fresh = True
+        self.run, self.state, self._clock = t.run, t.state, (t.now, time.monotonic())
+        self.effect = next((each for each in t.tracked() if str(each.id) == t.run.move.get("effect")), None)
+
+    def _commit_from_memory(self, change: Change, unanswered: list[Transition]) -> Transition:
+        # Building changes the run in memory, so unless this commits, the next try must read it again.
+        self._is_fresh = False
+        t = Transition(self.run, self.now(), is_locked=False)
+        if self.effect is not None:
+            t.track(self.effect)
+        unanswered.append(self._build(t, change))
+        t.save()
+        return t
+
+    def _commit_locked(self, change: Change, unanswered: list[Transition]) -> Transition:
+        with transaction.atomic():
+            t = transition.lock(self.run.id)
+            # An answer can be lost with the connection although its commit was not.
+            if landed := next((each for each in unanswered if each.has_landed()), None):
+                t.state = landed.state
+                return t
+            if t.run.epoch != self._epoch or t.run.status != Status.RUNNING:
+                raise LeaseLost
+            unanswered.append(self._build(t, change))
+            t.save()
+            return t
+
+    def _build(self, t: Transition, change: Change) -> Transition:
+        t.state = self.state
+        t.yielding = self._draining.is_set() or time.monotonic() > self._slice_end
+        change(t)
+        controls.honour_interrupt(t)
+        children.tell_parent(t)
+        if t.run.status == Status.RUNNING:
+            if t.yielding:
+                t.set_status(Status.READY)
+            else:
+                t.run.attempts = max(t.run.attempts, 1)
+        return t

@@ -1,0 +1,242 @@
+"""The three layers of state: execution (Run, Signal), world (Effect, OnceKey) and context (Message)."""
+
+import uuid
+from functools import cached_property
+from typing import Any
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from agentflow.engine.statuses import FINISHED, EffectStatus, Status
+from approvals.models import Obligation
+from audit import states
+from audit.models import Event, Subject
+
+
+class Stand(models.TextChoices):
+    """Where a run stands in its last move. With none, its next piece of work is its step."""
+
+    APPROVAL = "approval", "an approval"
+    CALL = "call", "its call"
+    ONCE = "once", "another run's call with the same key"
+    DOUBT = "doubt", "a person to say whether its call happened"
+    TIMER = "timer", "a timer"
+    SIGNAL = "signal", "a signal"
+    CHILD = "child", "its child run"
+    JOIN = "join", "its child's outcome to be taken up"
+
+
+NEEDS_WORKER = ("", Stand.CALL, Stand.JOIN)
+
+
+class Interrupt(models.TextChoices):
+    PAUSE = "pause"
+    CANCEL = "cancel"
+
+
+class Run(Subject):
+    subject_kind = "run"
+
+    workflow = models.TextField()
+    version = models.IntegerField()
+    key = models.TextField(null=True)  # noqa: DJ001 (NULLs are what lets many runs have no key)
+    parent = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="children", db_index=False)
+    started_by = models.TextField()
+    requested_by = models.TextField(blank=True)
+    barred = ArrayField(models.TextField(), help_text="Who may not decide this run's approvals.")
+    labels = models.JSONField(default=dict)
+
+    status = models.TextField(choices=Status, default=Status.READY)
+    step = models.TextField()
+    stand = models.TextField(choices=Stand, blank=True)
+    move = models.JSONField(default=dict, help_text="The move under way: its ways on, and the rows that it made.")
+    queue = models.JSONField(default=list, help_text="Further requests that the last move put before reviewers.")
+    entry_box = models.BinaryField(null=True, help_text="What the step is given: a result, a decision, an error.")
+    ending_box = models.BinaryField(null=True, help_text="The note of a completed run, or the error of a failed one.")
+    cause = models.TextField(blank=True)
+    interrupt = models.TextField(choices=Interrupt, blank=True)
+    interrupted_by = models.TextField(blank=True)
+
+    # Writing a large state at every step would cost the square of a run's length. So while a run is running, the
+    # row may hold an earlier state, and the events after `state_seq` hold the rest.
+    state_box = models.BinaryField()
+    state_seq = models.IntegerField(default=0)
+    changed_seq = models.IntegerField(default=0)
+    patched_bytes = models.IntegerField(default=0)
+    effect_count = models.IntegerField(default=0)
+    message_count = models.IntegerField(default=0)
+
+    epoch = models.IntegerField(default=0, help_text="Rises whenever the run changes hands. Guards each commit.")
+    attempts = models.IntegerField(default=0, help_text="Since the run last made progress.")
+    lease_until = models.DateTimeField(null=True)
+    not_before = models.DateTimeField(null=True, help_text="The end of a ready run's backoff.")
+    ring_at = models.DateTimeField(null=True, help_text="When the scheduler rings for a ready run that nobody took.")
+    wake_at = models.DateTimeField(null=True, help_text="The end of a sleep, or of a wait for a signal.")
+    blocked_by = models.ForeignKey("Effect", null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
+
+    created_at = models.DateTimeField()
+    updated_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        permissions = [
+            ("start_runs", "Can start runs, and read, signal and cancel their own"),
+            ("operate_runs", "Can see the dashboard, and list, signal, pause, retry and cancel any run"),
+            ("read_runs", "Can read all runs, with their state"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["key", "workflow"], name="run_key", condition=Q(key__isnull=False)),
+            models.CheckConstraint(name="run_status", condition=Q(status__in=Status.values)),
+            models.CheckConstraint(
+                name="run_leased_while_running", condition=Q(status="running") ^ Q(lease_until__isnull=True)
+            ),
+            models.CheckConstraint(name="run_rung_while_ready", condition=Q(status="ready") ^ Q(ring_at__isnull=True)),
+        ]
+        indexes = [
+            models.Index(fields=["created_at", "id"], name="run_by_age"),
+            models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
+            models.Index(fields=["parent"], name="run_by_parent", condition=Q(parent__isnull=False)),
+            models.Index(fields=["ring_at"], name="run_to_ring", condition=Q(ring_at__isnull=False)),
+            models.Index(fields=["wake_at"], name="run_to_wake", condition=Q(wake_at__isnull=False)),
+            models.Index(fields=["blocked_by"], name="run_blocked", condition=Q(blocked_by__isnull=False)),
+            models.Index(fields=["id"], name="run_cancelling_child", condition=Q(status="cancelled", stand="child")),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return reverse("run", args=[self.id])
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status in FINISHED
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        return self.cipher.read(self.entry_box, "entry") or {}
+
+    @property
+    def ending(self) -> dict[str, Any]:
+        return self.cipher.read(self.ending_box, "ending") or {}
+
+    def stored_state(self) -> tuple[int, bytes]:
+        return self.state_seq, self.cipher.decrypt(self.state_box, f"state {self.state_seq}")
+
+    def read_state(self) -> states.State:
+        stored = states.State.decode(self.stored_state()[1])
+        if self.changed_seq <= self.state_seq:
+            return stored
+        later = Event.objects.filter(trail=self.id, seq__range=(self.state_seq + 1, self.changed_seq)).order_by("seq")
+        if not (changes := [change for event in later if (change := event.read(self.cipher).change)]):
+            raise states.Diverged("The events that hold the newest state are missing.")
+        return states.replay(stored.tree, changes)
+
+
+class Effect(models.Model):
+    """The record of making one call. It is committed before each attempt and after it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="effects", db_index=False)
+    ordinal = models.IntegerField()
+    step = models.TextField()
+    action = models.TextField()
+    action_version = models.IntegerField()
+    read_only = models.BooleanField()
+    arguments_box = models.BinaryField()
+    once = models.BinaryField(null=True, help_text="The fingerprint of its business key.")
+    approval = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
+    doubt = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
+
+    status = models.TextField(choices=EffectStatus, default=EffectStatus.INTENDED)
+    attempts = models.IntegerField(default=0)
+    in_flight = models.BooleanField(default=False, help_text="An attempt has started, and nothing is known of its end.")
+    uncertain = models.BooleanField(default=False, help_text="Some attempt ended with an unknown outcome.")
+    decision_box = models.BinaryField(null=True)
+    outcome_box = models.BinaryField(null=True, help_text="The result, or the cause and message of the last error.")
+
+    created_at = models.DateTimeField()
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.UniqueConstraint(fields=["run", "ordinal"], name="effect_place"),
+            models.CheckConstraint(name="effect_status", condition=Q(status__in=EffectStatus.values)),
+            models.CheckConstraint(
+                name="uncertain_effect_fails_only_by_a_person",
+                condition=~Q(uncertain=True, doubt__isnull=True, status__in=["intended", "failed", "dropped"]),
+            ),
+        ]
+
+    @property
+    def key(self) -> str:
+        """The idempotency key. It never depends on the arguments, nor on anything that a model made up."""
+        return f"{self.run_id}-{self.ordinal}"
+
+    def place(self, what: str) -> str:
+        return f"{what} of effect {self.ordinal}"
+
+    @cached_property
+    def encoded_arguments(self) -> bytes:
+        return self.run.cipher.decrypt(self.arguments_box, self.place("arguments"))
+
+    @property
+    def decision(self) -> dict[str, Any] | None:
+        decision: dict[str, Any] | None = self.run.cipher.read(self.decision_box, self.place("decision"))
+        return decision
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        return self.run.cipher.read(self.outcome_box, self.place("outcome")) or {}
+
+
+class OnceKey(models.Model):
+    """A business key, held by the one effect that may use it. It is let go only if that effect surely never ran."""
+
+    fingerprint = models.BinaryField(primary_key=True)
+    effect = models.ForeignKey(Effect, on_delete=models.PROTECT, related_name="+", db_index=False)
+
+    class Meta:
+        default_permissions = ()
+
+
+class Signal(models.Model):
+    """A signal that no step has consumed yet. Its payload is in the run's event `seq`."""
+
+    run = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="signals", db_index=False)
+    seq = models.IntegerField()
+    name = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["run", "seq"], name="signal_place")]
+
+
+class Message(models.Model):
+    """One entry of a run's context, under the context key."""
+
+    run = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="messages", db_index=False)
+    ordinal = models.IntegerField()
+    content_box = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["run", "ordinal"], name="message_place")]
+
+
+class Process(models.Model):
+    """A worker or a scheduler, as of its last heartbeat."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    role = models.TextField()
+    name = models.TextField()
+    workflows = ArrayField(models.TextField(), default=list)
+    busy = models.IntegerField(default=0)
+    threads = models.IntegerField(default=0)
+    started_at = models.DateTimeField()
+    seen_at = models.DateTimeField()
+    hearing = models.BooleanField(default=False, help_text="A message from the queue has reached it lately.")
+
+    class Meta:
+        default_permissions = ()

@@ -1,0 +1,53 @@
+"""What has become of an obligation's call, told from committed rows."""
+
+from django.db.models import Q
+
+from agentflow.engine.models import Effect, Stand
+from agentflow.engine.statuses import EffectStatus, Status
+from approvals.models import Kind, Obligation
+from approvals.models import Status as ObligationStatus
+from approvals.owners import Stage
+from audit.models import Event
+
+
+def stages(obligation: Obligation) -> list[Stage]:
+    its_own = Q(approval=obligation) | Q(doubt=obligation)
+    effect = Effect.objects.filter(its_own, run_id=obligation.trail_id).select_related("run__keyring").first()
+    if effect is None:
+        return []
+    if obligation.kind == Kind.IN_DOUBT:
+        return _late_words(effect) + ([] if obligation.is_pending else [_now(effect)])
+    if obligation.status != ObligationStatus.APPROVED:
+        return []
+    return ([Stage(f"Running {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [_now(effect)]
+
+
+def _now(effect: Effect) -> Stage:
+    outcome, run = effect.outcome, effect.run
+    match effect.status:
+        case EffectStatus.DONE:
+            return Stage("Done", "good", effect.finished_at, outcome.get("result"))
+        case EffectStatus.FAILED | EffectStatus.DROPPED:
+            return Stage(f"Not done. {outcome['message']}", "bad", effect.finished_at)
+        case EffectStatus.IN_DOUBT:
+            return Stage("Nobody knows whether it happened. An operator has been asked to find out.", "bad")
+    if run.status in (Status.PAUSED, Status.FAILED):
+        return Stage(f"Held: the run is {run.status}", "waiting")
+    if effect.in_flight:
+        return Stage("Waiting for its outcome", "waiting")
+    if effect.attempts:
+        return Stage(f"Will be tried again. {outcome['message']}", "waiting")
+    if run.move.get("effect") != str(effect.id):
+        return Stage("Waiting for the requests before it", "waiting")
+    return Stage(f"Waiting for {Stand.ONCE.label if run.stand == Stand.ONCE else 'a worker'}", "waiting")
+
+
+def _late_words(effect: Effect) -> list[Stage]:
+    found = []
+    for event in Event.objects.filter(trail=effect.run_id, kind="effect.late", ref=effect.id).order_by("seq"):
+        data = event.read(effect.run.cipher).data
+        said = f"with an error: {data['message']}" if "message" in data else "that the call succeeded"
+        found.append(
+            Stage(f"The worker that was thought lost answered late, {said}", "bad", event.at, data.get("result"))
+        )
+    return found

@@ -1,0 +1,60 @@
+"""Taking a run from a worker that died, or whose step outlived its timeout."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from agentflow.engine import children, controls
+from agentflow.engine.models import Stand
+from agentflow.engine.statuses import Status
+from agentflow.engine.transition import Transition, changing
+from agentflow.workflow.retry import Retry
+
+MAX_LOST_WORKERS = 5
+
+
+def reap(run_id: UUID) -> None:
+    with changing(run_id) as t:
+        run = t.run
+        if run.lease_until is None or run.lease_until > t.now:
+            return
+        t.append("run.orphaned")
+        # A call counts its own attempts, and what became of it is for the next worker to judge.
+        if run.attempts >= MAX_LOST_WORKERS and not _is_calling(t):
+            t.fail("orphaned", f"The step {run.step!r} lost its worker {run.attempts} times in a row.")
+        else:
+            t.set_status(Status.READY)
+        _fence(t)
+
+
+def time_out(run_id: UUID, epoch: int, timeout: timedelta, retry: Retry) -> None:
+    """A thread cannot be stopped, so it is left to finish, without the run."""
+    with changing(run_id) as t:
+        if t.run.epoch != epoch or t.run.status != Status.RUNNING:
+            return
+        if _is_calling(t):
+            t.append("run.overran", about=t.effect().action)
+            t.set_status(Status.READY)
+        else:
+            stumble(t, retry, "timeout", f"The step took longer than its timeout of {timeout}.")
+        _fence(t)
+
+
+def stumble(t: Transition, retry: Retry, cause: str, message: str, **detail: Any) -> None:
+    """A step did not produce a move. Try it again after a while, or fail the run."""
+    attempt = t.run.attempts
+    if attempt >= retry.attempts:
+        t.fail(cause, message, **detail)
+    else:
+        t.set_status(Status.READY, not_before=t.now + retry.delay_after(attempt))
+        t.append("step.failed", about=cause, data={"attempt": attempt, "message": message, **detail})
+
+
+def _is_calling(t: Transition) -> bool:
+    return t.run.stand == Stand.CALL and t.effect().in_flight
+
+
+def _fence(t: Transition) -> None:
+    t.run.epoch += 1
+    controls.honour_interrupt(t)
+    children.tell_parent(t)

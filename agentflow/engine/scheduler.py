@@ -1,0 +1,102 @@
+"""The scheduler: small duties on a timer, none of which depends on the queue. Any number may run at once.
+
+Each duty finds candidates without a lock, and each transition checks again under one.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import TypeVar
+from uuid import UUID
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
+from django.db.models import QuerySet
+
+from agentflow.engine import controls, doorbell, presence, recovery, signals
+from agentflow.engine.models import Run, Stand
+from agentflow.engine.statuses import CONCLUDED, Status
+from agentflow.engine.transition import changing
+from approvals import obligations
+from audit import clock
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+TICK_SECONDS = 0.25
+_BATCH = 200
+_LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
+_DATABASE_LOST = (OperationalError, InterfaceError)
+
+
+def tick(*, reaping: bool = True) -> None:
+    now = clock.now()
+    _each(obligations.overdue(now, _BATCH), obligations.expire)
+    _each(_ids(Run.objects.filter(wake_at__lte=now).order_by("wake_at")), signals.wake)
+    _each(_ids(Run.objects.filter(blocked_by__status__in=CONCLUDED)), _unblock)
+    _each(_ids(Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)), controls.cancel_child_of)
+    if reaping:
+        _each(_ids(Run.objects.filter(status=Status.RUNNING, lease_until__lte=now)), recovery.reap)
+    _ring_again(now)
+
+
+def _ids(runs: QuerySet[Run]) -> list[UUID]:
+    return list(runs.values_list("id", flat=True)[:_BATCH])
+
+
+def _each(candidates: Iterable[T], duty: Callable[[T], object]) -> None:
+    for candidate in candidates:
+        try:
+            duty(candidate)
+        except _DATABASE_LOST:
+            raise
+        except Exception:
+            # One damaged row must not hold up every deadline behind it.
+            logger.exception("The scheduler could not %s %s.", duty.__name__, getattr(candidate, "id", candidate))
+
+
+def _unblock(run_id: UUID) -> None:
+    with changing(run_id) as t:
+        if t.run.stand == Stand.ONCE:
+            t.stand_at(Stand.CALL)
+            t.append("effect.unblocked", about=t.effect().action, ref=t.effect().id)
+
+
+def _ring_again(now: datetime) -> None:
+    due = Run.objects.filter(ring_at__lte=now).order_by("ring_at")
+    for run_id, ring_at, not_before, updated_at in due.values_list("id", "ring_at", "not_before", "updated_at")[
+        :_BATCH
+    ]:
+        if not doorbell.ring(run_id):
+            return
+        # Ever more rarely, so that a long backlog is not buried in its own echoes.
+        pause = min(max(now - (not_before or updated_at), doorbell.PATIENCE), _LONGEST_BETWEEN_RINGS)
+        Run.objects.filter(id=run_id, ring_at=ring_at).update(ring_at=now + pause)
+
+
+def serve(stop: threading.Event) -> None:
+    me = presence.Presence(presence.SCHEDULER)
+    # While the database was away, live workers could not renew their leases. They get time to before any is reaped.
+    grace = settings.AGENTFLOW_LEASE.total_seconds() / 2
+    reap_from, beat_due, connected = time.monotonic() + grace, 0.0, True
+    while not stop.is_set():
+        try:
+            if time.monotonic() >= beat_due:
+                me.beat()
+                presence.forget_the_silent()
+                beat_due = time.monotonic() + presence.BEAT_SECONDS
+            tick(reaping=time.monotonic() >= reap_from)
+            connected = True
+        except _DATABASE_LOST:
+            if connected:
+                logger.warning("The scheduler waits for the database to come back.")
+            reap_from, connected = time.monotonic() + grace, False
+        finally:
+            connection.close()
+        stop.wait(TICK_SECONDS)
+    if connected:
+        with suppress(*_DATABASE_LOST):
+            me.leave()

@@ -1,0 +1,125 @@
+"""Starting a run."""
+
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from pydantic import BaseModel
+
+from agentflow.engine import doorbell
+from agentflow.engine.models import Run
+from agentflow.engine.transition import Transition
+from agentflow.workflow import scope, state
+from agentflow.workflow.definition import Workflow, workflows
+from agentflow.workflow.errors import DefinitionError, InvalidInput
+from agentflow.workflow.files import noticing_files, unstored
+from audit import attachments, clock, keys
+from audit.states import State
+from audit.text import fits_column, for_column
+
+logger = logging.getLogger(__name__)
+
+MAX_NAME = 200
+MAX_LABELS = 32
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """A validated input. Making one runs the author's code, so that storing it does not."""
+
+    workflow: Workflow[Any]
+    state: State
+    title: str
+    files: Mapping[uuid.UUID, bytes]
+
+
+def find_workflow(name: str) -> Workflow[Any]:
+    loaded = workflows.newest()
+    if name not in loaded:
+        known = f"Loaded: {', '.join(loaded)}" if loaded else "None is loaded: name yours with --workflows"
+        raise InvalidInput({"workflow": f"There is no workflow {for_column(name, 100)!r}. {known}."})
+    return loaded[name]
+
+
+def prepare(workflow: Workflow[Any], given: object) -> Beginning:
+    workflow.check()
+    with noticing_files() as files:
+        valid, tree = state.to_tree(state.from_input(workflow.state, given))
+    if scope.current.get() is None and files.keys() - unstored(files).keys():
+        raise InvalidInput({"": "A file must come with its content: a reference to another run's file is of no use."})
+    contents = {file.id: file.read() for file in files.values()}
+    return Beginning(workflow, State.of(tree), title_of(workflow, valid), contents)
+
+
+def title_of(workflow: Workflow[Any], valid: BaseModel) -> str:
+    try:
+        return for_column(workflow.title(valid) or "") if workflow.title else ""
+    except Exception as error:
+        # A title is a convenience, and no reason to stop work.
+        logger.warning("The title of a run of %s raised %s.", workflow.name, type(error).__name__)
+        return ""
+
+
+def start(
+    workflow: Workflow[Any],
+    given: object,
+    *,
+    started_by: str,
+    key: str | None = None,
+    requested_by: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    behind: Sequence[str] = (),
+) -> tuple[Run, bool]:
+    """The run, and whether it is new. Joins the caller's transaction. `behind` is whoever stands behind an agent."""
+    if (running := scope.current.get()) and running.in_step:
+        raise DefinitionError("A step may run more than once, so it cannot start a run itself. Return spawn(…).")
+    labels = dict(labels or {})
+    _check_names(key, requested_by, labels)
+    beginning = prepare(workflow, given)
+    requested_by = (requested_by or "").strip()
+    barred = list(dict.fromkeys(filter(None, [started_by, requested_by, *behind])))
+    run = Run(key=key, started_by=started_by, requested_by=requested_by, barred=barred, labels=labels)
+    try:
+        with transaction.atomic():
+            return create(run, beginning), True
+    except IntegrityError:
+        existing = Run.objects.filter(workflow=workflow.name, key=key).first() if key else None
+        if existing is None:
+            raise
+        return existing, False
+
+
+def create(run: Run, beginning: Beginning) -> Run:
+    """Store a new run and its first event, in the caller's transaction."""
+    workflow, now = beginning.workflow, clock.now()
+    run.workflow, run.version, run.step = workflow.name, workflow.version, workflow.first_step
+    run.title = beginning.title or (f"{workflow.name} {run.key}" if run.key else workflow.name)
+    run.created_at = run.updated_at = now
+    run.ring_at = now + doorbell.PATIENCE
+    run.keyring = keys.new_keyring(run.id)
+    run.keyring.save(force_insert=True)
+    run.save(force_insert=True)
+    attachments.store(run.keyring, beginning.files)
+
+    t = Transition(run, now, is_locked=True)
+    t.stage_state(beginning.state)
+    data = {"version": run.version, "key": run.key, "requested_by": run.requested_by or None, "labels": run.labels}
+    t.append("run.started", actor=run.started_by, about=workflow.name, ref=run.parent_id, data=data)
+    t.save()
+    transaction.on_commit(lambda: doorbell.ring(run.id))
+    return run
+
+
+def _check_names(key: str | None, requested_by: str | None, labels: Mapping[str, str]) -> None:
+    """These are searchable columns, so what PostgreSQL cannot hold is refused rather than altered."""
+    if key == "":
+        raise InvalidInput({"key": "A key cannot be empty"})
+    if len(labels) > MAX_LABELS:
+        raise InvalidInput({"labels": f"A run can have up to {MAX_LABELS} labels"})
+    named = [("key", key or ""), ("requested_by", requested_by or "")]
+    for field, text in named + [("labels", each) for pair in labels.items() for each in pair]:
+        if not isinstance(text, str) or len(text) > MAX_NAME or not fits_column(text):
+            raise InvalidInput({field: f"Must be text of up to {MAX_NAME} characters, with no NUL"})

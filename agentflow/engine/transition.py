@@ -1,0 +1,179 @@
+"""One commit of one run: its row, its events and its effects, changed in memory and then written together.
+
+The same code serves two callers. A worker builds on the run that it holds in memory and commits in one statement,
+guarded by the epoch and the trail's head. Everyone else, and a worker whose guard failed, builds on a locked row.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from agentflow.engine import doorbell, statements
+from agentflow.engine.models import NEEDS_WORKER, Effect, Run, Stand
+from agentflow.engine.statuses import RUN_TRANSITIONS, Status
+from audit import clock, states
+from audit.models import SYSTEM, Event
+from audit.trails import Trail
+
+_STATE_WRITTEN_AT_EVERY_STEP = 1024
+
+
+class NeedsLock(Exception):
+    """This transition reads or writes other rows, so it must be built again on a locked run."""
+
+
+class Overtaken(Exception):
+    """The run's row is no longer the one that this transition was built on."""
+
+
+class IllegalTransition(Exception):
+    """The run's status does not allow this. The message is for whoever asked."""
+
+
+class Transition(Trail[Run]):
+    def __init__(self, run: Run, now: datetime, *, is_locked: bool) -> None:
+        super().__init__(run, now)
+        self.run = run
+        self.is_locked = is_locked
+        self.state: states.State | None = None
+        """The run's state, where the caller knows it."""
+        self.yielding = False
+        """The worker is about to let go, so no call should start."""
+        self._before = dict(vars(run))
+        self._effects: dict[str, tuple[Effect, dict[str, Any] | None]] = {}
+        self._change = b""
+        self._noted: dict[str, Any] = {}
+
+    def need_lock(self) -> None:
+        if not self.is_locked:
+            raise NeedsLock
+
+    def append(
+        self,
+        kind: str,
+        *,
+        actor: str = SYSTEM,
+        step: str = "",
+        about: str = "",
+        ref: UUID | None = None,
+        data: Mapping[str, Any] | None = None,
+        change: bytes = b"",
+    ) -> None:
+        """Each event names the step that the run is at after it, and carries what was staged before it."""
+        change, data = self._change, {**(data or {}), **self._noted}
+        super().append(kind, actor=actor, step=self.run.step, about=about, ref=ref, data=data, change=change)
+        if change:
+            self.run.changed_seq = self.run.seq
+        self._change, self._noted = b"", {}
+
+    def stage_state(self, state: states.State) -> None:
+        """Change the state with the next event."""
+        if self.state is None or state.encoded != self.state.encoded:
+            self._change, self.run.patched_bytes = states.describe_change(self.state, state, self.run.patched_bytes)
+            self.state = state
+
+    def stage_data(self, **data: Any) -> None:
+        self._noted |= data
+
+    def effect(self, effect_id: UUID | str | None = None) -> Effect:
+        """One of the run's effects, by default that of the move under way. Changes to it are saved with the run."""
+        name = str(effect_id or self.run.move["effect"])
+        if name not in self._effects:
+            self.track(Effect.objects.get(id=name))
+        return self._effects[name][0]
+
+    def track(self, effect: Effect) -> None:
+        effect.run = self.run
+        self._effects[str(effect.id)] = (effect, None if effect._state.adding else dict(vars(effect)))
+
+    def tracked(self) -> list[Effect]:
+        return [effect for effect, _ in self._effects.values()]
+
+    def set_status(self, status: Status, *, not_before: datetime | None = None) -> None:
+        run = self.run
+        if status not in RUN_TRANSITIONS[run.status]:
+            raise IllegalTransition(f"A run that is {run.status} cannot become {status}.")
+        run.status, run.lease_until, run.not_before = status.value, None, not_before
+        run.ring_at = (not_before or self.now + doorbell.PATIENCE) if status == Status.READY else None
+
+    def stand_at(self, stand: Stand | None) -> None:
+        """Note where the run stands, and wake it or put it to sleep to match. A paused run stays paused."""
+        run = self.run
+        run.stand, run.attempts, run.wake_at, run.blocked_by_id = stand.value if stand else "", 0, None, None
+        if run.stand in NEEDS_WORKER:
+            if run.status == Status.WAITING:
+                self.set_status(Status.READY)
+        elif run.status == Status.RUNNING:
+            self.set_status(Status.WAITING)
+
+    def enter(self, step: str, **entry: Any) -> None:
+        """Go on to a step, which will find `entry` in its context."""
+        run = self.run
+        left, run.step, run.move = run.step, step, {}
+        entry = {name: value for name, value in entry.items() if value is not None}
+        run.entry_box = run.cipher.write(entry, "entry") if entry else None
+        self.stand_at(None)
+        self.append("step.entered", about=left)
+
+    def fail(self, cause: str, message: str, **detail: Any) -> None:
+        error = {"message": message, **detail}
+        self.set_status(Status.FAILED)
+        self.run.cause, self.run.ending_box = cause, self.run.cipher.write(error, "ending")
+        self.append("run.failed", about=cause, data=error)
+
+    def take_failed_way(self, cause: str, message: str, decision: object = None) -> None:
+        """The move surely did not happen. Go to its `failed=`, or fail so that a retry runs the step again."""
+        if step := self.run.move["ways"].get("failed"):
+            self.enter(step, error={"cause": cause, "message": message}, decision=decision)
+        else:
+            self.run.move = {}
+            self.stand_at(None)
+            self.fail(cause, message)
+
+    def write(self) -> None:
+        assert not (self._change or self._noted), "What was staged needs an event to carry it."
+        run = self.run
+        run.updated_at = self.now
+        self._store_state()
+        now = statements.commit(run, self._before, self.events, self._effects.values())
+        if now is None:
+            raise Overtaken
+        self.now = now
+        for effect in self.tracked():
+            effect._state.adding = False
+        if run.status == Status.READY != self._before["status"] and run.not_before is None:
+            transaction.on_commit(lambda: doorbell.ring(run.id))
+
+    def _store_state(self) -> None:
+        run, state = self.run, self.state
+        if state is None or run.changed_seq <= run.state_seq:
+            return
+        if run.status != Status.RUNNING or len(state.encoded) <= _STATE_WRITTEN_AT_EVERY_STEP:
+            run.state_seq = run.changed_seq
+            run.state_box = run.cipher.encrypt(state.encoded, f"state {run.state_seq}")
+
+    def has_landed(self) -> bool:
+        """After a lost connection: did this commit reach the database?"""
+        last = self.events[-1] if self.events else None
+        return last is not None and Event.objects.filter(trail=last.trail, seq=last.seq, hash=last.hash).exists()
+
+
+def lock(run_id: UUID) -> Transition:
+    """Lock a run until the caller's transaction ends."""
+    run = Run.objects.select_for_update(of=["self"], no_key=True).select_related("keyring").get(id=run_id)
+    # Asked after the lock is held, so that deadlines are judged in the order in which commits happen.
+    return Transition(run, clock.now(), is_locked=True)
+
+
+@contextmanager
+def changing(run_id: UUID) -> Iterator[Transition]:
+    """Lock a run and commit what the block does to it. Without an event, nothing is written."""
+    with transaction.atomic():
+        transition = lock(run_id)
+        yield transition
+        if transition.events:
+            transition.save()

@@ -1,0 +1,86 @@
+"""One real PostgreSQL and one real Redis for the whole suite. Every commit is real, so each test starts by emptying."""
+
+import os
+import tempfile
+from contextlib import ExitStack
+from unittest import mock
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from agentflow.cli.servers import embedded_servers
+from agentflow.site import bootstrap
+from agentflow.site.home import Home
+from agentflow.workflow.actions import actions
+from agentflow.workflow.definition import workflows
+
+pytest.register_assert_rewrite("tests.support")
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+hypothesis_settings.load_profile("seeded")
+
+_VARIABLES = pytest.StashKey[dict]()
+_KEPT_FROM_OUTSIDE = ("AGENTFLOW_CACHE", "AGENTFLOW_CONDA_CHANNEL", "AGENTFLOW_TEST_BROWSER")
+
+
+def pytest_configure(config):
+    # The suite empties its database, so it must never be led to anyone's real one.
+    for name in list(os.environ):
+        if name in ("DATABASE_URL", "REDIS_URL") or (name.startswith("AGENTFLOW_") and name not in _KEPT_FROM_OUTSIDE):
+            del os.environ[name]
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    home = Home(stack.enter_context(tempfile.TemporaryDirectory(prefix="agentflow-tests-")))
+    servers = stack.enter_context(embedded_servers(home))
+    variables = {"AGENTFLOW_HOME": str(home.path), "DATABASE_URL": servers.database_url, "REDIS_URL": servers.redis_url}
+    config.stash[_VARIABLES] = variables
+    with mock.patch.dict(os.environ, variables):
+        bootstrap.configure()
+
+    from django.conf import settings
+    from django.db import connection
+
+    settings.PASSWORD_HASHERS.insert(0, "django.contrib.auth.hashers.MD5PasswordHasher")
+    stack.callback(connection.close_pool)
+
+
+@pytest.fixture(scope="session")
+def variables(pytestconfig):
+    """What another process needs in its environment to use the suite's servers."""
+    return pytestconfig.stash[_VARIABLES]
+
+
+@pytest.fixture(scope="session")
+def _migrated(django_db_blocker):
+    django_db_blocker.unblock()
+    bootstrap.connect(migrate=True)
+
+
+@pytest.fixture
+def database(_migrated):
+    from tests.support import storage
+
+    storage.empty()
+    yield
+    storage.disconnect()
+
+
+@pytest.fixture(autouse=True)
+def _definitions_stay_in_their_test():
+    with mock.patch.dict(workflows.entries), mock.patch.dict(actions.entries):
+        yield
+
+
+@pytest.fixture
+def engine(database):
+    """The engine, driven on the test's own thread."""
+    from tests.support.driving import Engine
+
+    return Engine()
+
+
+@pytest.fixture
+def cast(database):
+    """The same accounts in every test."""
+    from tests.support.cast import Cast
+
+    return Cast()
