@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,10 @@ from agentflow.site.home import Home
 READY_SECONDS = 120
 APP_MODULE = "agentflow"
 SANDBOX_MODULE = "agentflow.examples.sandbox"
+
+
+def up(options: Namespace) -> None:
+    run(Home.default(), host=options.host, port=options.port, workflows=options.workflows)
 
 
 def run(

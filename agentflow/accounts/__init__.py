@@ -1,0 +1,1 @@
+"""People and agents: accounts, roles, groups, tokens and sign-in."""

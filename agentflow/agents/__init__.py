@@ -1,0 +1,1 @@
+"""Agents: a model loop built from moves, so that it has every guarantee of a workflow."""

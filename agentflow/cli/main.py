@@ -1,0 +1,116 @@
+"""The command line. Each command's module is imported only when it is called, so that `--help` is instant."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from agentflow.site.environment import DEFAULT_PORT
+from agentflow.site.errors import SetupError
+
+_DJANGO_COMMANDS = ("changepassword", "check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
+_ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        if words and words[0] in _DJANGO_COMMANDS:
+            _run_django(words)
+        options = _parser().parse_args(words or ["--help"])
+        module, function = options.handler.split(".")
+        sys.exit(getattr(importlib.import_module(f"agentflow.cli.{module}"), function)(options))
+    except SetupError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Whoever read our output has what they wanted, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _run_django(words: list[str]) -> NoReturn:
+    from django.core.management import execute_from_command_line
+
+    from agentflow.site import bootstrap, environment
+
+    if words[0] not in ("check", "makemigrations"):
+        environment.require_servers()
+    os.environ["DJANGO_SETTINGS_MODULE"] = bootstrap.SETTINGS
+    execute_from_command_line(["agentflow", *words])
+    sys.exit(0)
+
+
+def _port(written: str) -> int:
+    if not written.isdecimal() or not 0 < int(written) < 65536:
+        raise argparse.ArgumentTypeError(f"{written!r} is not a port from 1 to 65535")
+    return int(written)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="agentflow",
+        description="Durable workflows for AI agents, with human approval and an audit trail.",
+        epilog="New here? Run `agentflow demo`.",
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(
+        group: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, handler: str, summary: str
+    ) -> argparse.ArgumentParser:
+        command = group.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        command.set_defaults(handler=handler)
+        return command
+
+    def family(name: str, summary: str) -> "argparse._SubParsersAction[argparse.ArgumentParser]":
+        return commands.add_parser(name, help=summary).add_subparsers(metavar="COMMAND", required=True)
+
+    demo = add(commands, "demo", "demo.demo", "run everything, with the examples, sample accounts and sample work")
+    up = add(commands, "up", "up.up", "run everything: the database, Redis, the pages, a worker and a scheduler")
+    for command in (demo, up):
+        command.add_argument(
+            "--workflows", action="extend", nargs="+", default=[], metavar="FILE_OR_MODULE", help="workflows to load"
+        )
+
+    start = add(commands, "start", "starting.start", "start a run, or one for each file")
+    start.add_argument("workflow", metavar="WORKFLOW")
+    start.add_argument("files", nargs="*", metavar="FILE", help="fills the state's one File field")
+    start.add_argument("--input", default="{}", metavar="JSON", help="the state's fields, as a JSON object")
+    start.add_argument("--key", help="such as a ticket number: starting again with it gives the same run")
+    start.add_argument("--requested-by", metavar="NAME", help="who asked for it, and so may not approve it")
+    start.add_argument("--wait", action="store_true", help="until each run waits or ends")
+    start.add_argument("--json", action="store_true", help="print a run a line, in order")
+
+    user = family("user", "add accounts, and set their passwords")
+    user_add = add(user, "add", "accounts.add_user", "add an account")
+    user_add.add_argument("name", metavar="NAME")
+    user_add.add_argument("--role", action="extend", nargs="+", required=True, choices=_ROLES, dest="roles")
+    user_add.add_argument("--group", action="extend", nargs="+", default=[], dest="groups", metavar="GROUP")
+    user_add.add_argument("--email", default="", help="a run requested under this address is this person's own")
+    user_add.add_argument("--person", metavar="NAME", help="who stands behind an agent, and so may not approve for it")
+    password = add(user, "password", "accounts.set_password", "give an account a new password")
+    password.add_argument("name", metavar="NAME")
+    for command in (user_add, password):
+        command.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
+
+    token = family("token", "add and revoke API tokens")
+    add(token, "add", "accounts.add_token", "print a new bearer token for an account").add_argument("name")
+    add(token, "revoke", "accounts.revoke_tokens", "revoke all of an account's tokens").add_argument("name")
+    add(family("audit", "check the history"), "verify", "auditing.verify", "check that the history is whole")
+
+    web = add(commands, "web", "serving.web", "run only the pages and the API")
+    add(commands, "worker", "serving.worker", "run only a worker")
+    add(commands, "scheduler", "serving.scheduler", "run only a scheduler")
+    add(commands, "migrate", "serving.migrate", "bring the database up to date")
+    add(commands, "check-workflows", "serving.check_workflows", "load AGENTFLOW_WORKFLOWS and report any mistake")
+    for command in (demo, up, web):
+        command.add_argument("--port", type=_port, default=DEFAULT_PORT, metavar="N", help="default: %(default)s")
+        command.add_argument("--host", default="127.0.0.1", help="the address to listen on; default: %(default)s")
+
+    # Steps of `up` and `demo`. Without a help text, they are not listed.
+    commands.add_parser("prepare").set_defaults(handler="serving.prepare")
+    commands.add_parser("seed-demo").set_defaults(handler="seeding.seed")
+    return parser

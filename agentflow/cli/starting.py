@@ -1,0 +1,115 @@
+"""The command `agentflow start`."""
+
+import json
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from agentflow.site import bootstrap
+from agentflow.site.errors import SetupError
+from agentflow.workflow.definition import Workflow
+from agentflow.workflow.errors import InvalidInput
+from agentflow.workflow.files import File, file_fields
+from audit import codec
+from audit.text import revealed
+
+bootstrap.connect()
+bootstrap.load_workflows()
+
+# Models need Django to be set up.
+from django.db import InterfaceError, OperationalError, connection  # noqa: E402
+
+from agentflow.accounts.people import OWNER  # noqa: E402
+from agentflow.engine import presence, starting  # noqa: E402
+from agentflow.engine.models import Run  # noqa: E402
+from agentflow.engine.statuses import Status  # noqa: E402
+from agentflow.interfaces.representations import describe_run  # noqa: E402
+
+_POLL_SECONDS = 0.05
+_REMARK_AFTER_SECONDS = 5
+
+
+def start(options: Namespace) -> int:
+    """Exits with 1 if any file was refused or any run has failed, after doing all the others."""
+    try:
+        workflow = starting.find_workflow(options.workflow)
+        given = codec.parse_json(options.input)
+    except InvalidInput as error:
+        raise SetupError(error.problems["workflow"]) from None
+    except ValueError as error:
+        raise SetupError(f"--input is not valid JSON: {error}") from None
+    if not isinstance(given, dict):
+        raise SetupError('--input must be a JSON object, such as {"order": "A-1"}.')
+    if options.key and len(options.files) > 1:
+        raise SetupError("--key names one run, so it cannot be used with several files.")
+
+    started = _start_each(workflow, given, options)
+    went_well = True
+    # All are started before any is waited for, so that they run side by side.
+    for path, run in list(started) if options.wait else started:
+        if isinstance(run, str):
+            line: dict[str, Any] = {"id": None, "status": "refused", "error": {"cause": "refused", "message": run}}
+        else:
+            line = describe_run(_at_rest(run) if options.wait else run, with_state=True)
+        _print(path, line, as_json=options.json)
+        went_well = went_well and not line["error"]
+    return 0 if went_well else 1
+
+
+def _start_each(
+    workflow: Workflow[Any], given: dict[str, Any], options: Namespace
+) -> Iterator[tuple[str | None, Run | str]]:
+    """Each file with its run, or with why it was refused."""
+
+    def start_one(values: dict[str, Any]) -> Run:
+        return starting.start(workflow, values, started_by=OWNER, key=options.key, requested_by=options.requested_by)[0]
+
+    if not options.files:
+        try:
+            yield None, start_one(given)
+        except InvalidInput as error:
+            raise SetupError(f"The input does not fit {workflow.name}: {error}") from None
+        return
+    fields = file_fields(workflow.state)
+    if len(fields) != 1:
+        raise SetupError(f"{workflow.name} cannot be started from files: its state has {len(fields)} File fields.")
+    for path in options.files:
+        outcome: Run | str
+        try:
+            outcome = start_one({**given, fields[0]: File.from_path(path)})
+        except InvalidInput as error:
+            outcome = str(error)
+        except OSError as error:
+            outcome = f"The file cannot be read: {error.strerror}."
+        except (OperationalError, InterfaceError):
+            connection.close()
+            outcome = "The database was lost, so this file may not have been started."
+        yield path, outcome
+
+
+def _at_rest(run: Run) -> Run:
+    remark_at: float | None = time.monotonic() + _REMARK_AFTER_SECONDS
+    while True:
+        try:
+            run = Run.objects.select_related("keyring").get(id=run.id)
+            if run.status not in (Status.READY, Status.RUNNING):
+                return run
+            if remark_at and time.monotonic() > remark_at and (missing := presence.what_is_missing()):
+                print("Still waiting.", *missing, file=sys.stderr)
+                remark_at = None
+        except (OperationalError, InterfaceError):
+            connection.close()
+        time.sleep(_POLL_SECONDS)
+
+
+def _print(path: str | None, line: dict[str, Any], *, as_json: bool) -> None:
+    source = f"{path}: " if path else ""
+    if as_json:
+        print(json.dumps({**line, "file": path} if path else line), flush=True)
+    elif line["id"]:
+        note = f" {line['note']}" if line["note"] else ""
+        print(revealed(f"{source}{line['status']} at {line['step']}.{note} {line['url']}"), flush=True)
+    if line["error"]:
+        print(revealed(f"{source}{line['error']['message']}"), file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Ways in for programs. Each is thin, over the same services as the pages."""

@@ -1,0 +1,3 @@
+"""The routes under /api/v1."""
+
+urlpatterns: list[object] = []

@@ -1,0 +1,119 @@
+"""Held requests and event streams that cost no thread and no database connection.
+
+An ordinary view checks access, reads, and marks its response with `hold` or `stream`. This ASGI layer, outside
+Django, then does the waiting: it asks the view again after each hint, or turns the response into a stream of hints.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+
+from django.http import HttpResponse
+
+from agentflow.live.listening import Listener
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Application = Callable[[Message, Receive, Send], Awaitable[None]]
+
+MAX_HOLD_SECONDS = 300
+_HOLD, _STREAM = "x-agentflow-hold", "x-agentflow-stream"
+# Hints can be lost, so whoever waits reads again this often without one.
+_HOLD_REREAD_SECONDS = 2
+_STREAM_REREAD_SECONDS = 10
+_STREAM_PAUSE_SECONDS = 0.3
+# The browser then connects again, and its access is checked again.
+_STREAM_LIFETIME_SECONDS = 300
+
+
+def hold(response: HttpResponse, topic: object, seconds: float) -> None:
+    """Send this answer to a GET only if no other is to be had within `seconds` of the request's arrival."""
+    response[_HOLD] = f"{topic} {min(seconds, MAX_HOLD_SECONDS)}"
+
+
+def stream(topic: str) -> HttpResponse:
+    return HttpResponse(headers={_STREAM: topic}, content_type="text/event-stream")
+
+
+class Holding:
+    def __init__(self, application: Application) -> None:
+        self._application = application
+        self.listener = Listener()
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "GET":
+            await self._application(scope, receive, send)
+            return
+        answering = asyncio.ensure_future(self._answer(scope, send))
+        leaving = asyncio.ensure_future(_until_gone(receive))
+        try:
+            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if answering.done():
+                answering.result()
+        finally:
+            answering.cancel()
+            leaving.cancel()
+
+    async def _answer(self, scope: Message, send: Send) -> None:
+        arrived = time.monotonic()
+        while True:
+            read_at = time.monotonic()
+            # Shielded: a view that was cut off half-way would never hand its database connection back.
+            marks, kept = await asyncio.shield(self._ask(scope, send))
+            if _STREAM in marks:
+                await self._stream(marks[_STREAM], send)
+            if _HOLD not in marks:
+                return
+            topic, seconds = marks[_HOLD].split()
+            left = arrived + float(seconds) - time.monotonic()
+            if left <= 0 or self.listener.closing:
+                for message in kept:
+                    await send(message)
+                return
+            await self.listener.wait(topic, read_at, min(left, _HOLD_REREAD_SECONDS))
+
+    async def _ask(self, scope: Message, send: Send) -> tuple[dict[str, str], list[Message]]:
+        """Run the view once. A marked response is kept back, and any other is sent as it comes."""
+        marks: dict[str, str] = {}
+        kept: list[Message] = []
+        request: asyncio.Queue[Message] = asyncio.Queue()
+        request.put_nowait({"type": "http.request", "body": b""})
+
+        async def intercept(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = message["headers"]
+                marks.update({name.decode(): value.decode() for name, value in headers if _is_mark(name)})
+                message["headers"] = [(name, value) for name, value in headers if not _is_mark(name)]
+            if marks:
+                kept.append(message)
+            else:
+                await send(message)
+
+        await self._application(dict(scope), request.get, intercept)
+        return marks, kept
+
+    async def _stream(self, topic: str, send: Send) -> None:
+        headers = [
+            (b"content-type", b"text/event-stream"),
+            (b"cache-control", b"no-store"),
+            (b"x-accel-buffering", b"no"),
+        ]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        end = time.monotonic() + _STREAM_LIFETIME_SECONDS
+        # The first hint covers what was committed between the page's read and this connection.
+        while (sent_at := time.monotonic()) < end and not self.listener.closing:
+            await send({"type": "http.response.body", "body": b"retry: 1000\ndata: changed\n\n", "more_body": True})
+            await self.listener.wait(topic, sent_at, _STREAM_REREAD_SECONDS)
+            await asyncio.sleep(max(0.0, sent_at + _STREAM_PAUSE_SECONDS - time.monotonic()))
+        await send({"type": "http.response.body", "body": b""})
+
+
+def _is_mark(header: bytes) -> bool:
+    return header.decode("latin-1") in (_HOLD, _STREAM)
+
+
+async def _until_gone(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

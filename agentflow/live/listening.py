@@ -1,0 +1,81 @@
+"""The web process's one subscription to hints, shared by everything that waits."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict, defaultdict
+from contextlib import suppress
+
+from django.conf import settings
+from redis import RedisError
+from redis.asyncio import Redis
+
+from agentflow.live.hints import CHANNEL
+
+logger = logging.getLogger(__name__)
+
+_REMEMBERED_TOPICS = 10_000
+_RECONNECT_SECONDS = 0.5
+_PING_SECONDS = 10
+
+
+class Listener:
+    def __init__(self) -> None:
+        self.closing = False
+        self._waiting: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._hinted_at: OrderedDict[str, float] = OrderedDict()
+        self._subscribed_at = 0.0
+        self._task: asyncio.Task[None] | None = None
+
+    async def wait(self, topic: str, since: float, seconds: float) -> None:
+        """Until a hint about the topic that is later than `since`, so one that came during a read is not missed."""
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._listen())
+        if self.closing or max(self._hinted_at.get(topic, 0.0), self._subscribed_at) > since:
+            return
+        hinted = asyncio.Event()
+        self._waiting[topic].add(hinted)
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(hinted.wait(), seconds)
+        finally:
+            self._waiting[topic].discard(hinted)
+            if not self._waiting[topic]:
+                del self._waiting[topic]
+
+    def close(self) -> None:
+        """The process is stopping, so everything that waits should answer now."""
+        self.closing = True
+        self._wake_all()
+
+    async def _listen(self) -> None:
+        while True:
+            try:
+                async with Redis.from_url(settings.REDIS_URL, health_check_interval=_PING_SECONDS) as client:
+                    async with client.pubsub() as subscription:
+                        await subscription.subscribe(CHANNEL)
+                        while True:
+                            if message := await subscription.get_message(timeout=_PING_SECONDS):
+                                self._receive(message["type"], message["data"])
+            except (RedisError, OSError) as error:
+                logger.debug("No hints for now (%s).", type(error).__name__)
+                await asyncio.sleep(_RECONNECT_SECONDS)
+
+    def _receive(self, kind: str, data: bytes) -> None:
+        if kind == "subscribe":
+            # Anything may have happened while nobody listened.
+            self._subscribed_at = time.monotonic()
+            self._wake_all()
+        elif kind == "message":
+            for topic in data.decode(errors="replace").split():
+                self._hinted_at[topic] = time.monotonic()
+                self._hinted_at.move_to_end(topic)
+                for hinted in self._waiting.get(topic, ()):
+                    hinted.set()
+            while len(self._hinted_at) > _REMEMBERED_TOPICS:
+                self._hinted_at.popitem(last=False)
+
+    def _wake_all(self) -> None:
+        for waiting in self._waiting.values():
+            for hinted in waiting:
+                hinted.set()

@@ -1,0 +1,43 @@
+"""The web application: Django, inside the layers that limit bodies and hold waiting requests."""
+
+import json
+from typing import cast
+
+from django.core.handlers.asgi import ASGIHandler
+
+from agentflow.live.holding import Application, Holding, Message, Receive, Send
+from agentflow.site import bootstrap
+
+MAX_BODY_BYTES = 200 * 1024 * 1024
+
+bootstrap.configure()
+bootstrap.load_workflows()
+holding = Holding(cast(Application, ASGIHandler()))
+
+
+async def application(scope: Message, receive: Receive, send: Send) -> None:
+    """Django reads a whole body before it looks at who sent it, so the limit has to stand in front."""
+    if scope["type"] != "http":
+        return
+    received = 0
+
+    async def receive_within_limit() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received <= MAX_BODY_BYTES:
+            return message
+        await _refuse(send)
+        return {"type": "http.disconnect"}
+
+    if int(dict(scope["headers"]).get(b"content-length", 0)) > MAX_BODY_BYTES:
+        await _refuse(send)
+    else:
+        await holding(scope, receive_within_limit, send)
+
+
+async def _refuse(send: Send) -> None:
+    problem = {"title": "Content Too Large", "status": 413, "detail": "A file can have 20 MB, and a request 200 MB."}
+    headers = [(b"content-type", b"application/problem+json")]
+    await send({"type": "http.response.start", "status": 413, "headers": headers})
+    await send({"type": "http.response.body", "body": json.dumps(problem).encode()})

@@ -1,0 +1,89 @@
+"""Bringing a process up: Django, the database, the master key and the workflows, each with a sentence if it fails."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from agentflow.site import environment
+from agentflow.site.errors import SetupError
+from agentflow.workflow import loading
+from agentflow.workflow.definition import Started, Workflow
+from agentflow.workflow.errors import DefinitionError
+
+SETTINGS = "agentflow.site.settings"
+
+
+def load_workflows() -> None:
+    try:
+        loading.load(*environment.workflow_sources())
+    except DefinitionError as error:
+        raise SetupError(str(error)) from error
+
+
+def configure() -> None:
+    import django
+    from django.apps import apps
+
+    if not apps.ready:
+        environment.require_servers()
+        os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
+        django.setup()
+
+
+def connect(*, migrate: bool = False) -> None:
+    """Configure, and prove that the database answers, is up to date and opens under the master key."""
+    configure()
+    import psycopg
+    from django.db import connection
+
+    from audit import keys
+    from audit.cipher import Unreadable
+
+    try:
+        # Past the pool, which would report only that it had waited.
+        with psycopg.connect(**connection.get_connection_params(), autocommit=True) as direct:
+            if migrate:
+                # Held until this connection closes, so that two hosts which start together take turns.
+                direct.execute("SELECT pg_advisory_lock(hashtext('agentflow migrate'))")
+                _migrate()
+            elif _is_behind():
+                raise SetupError("The database is not up to date: run `agentflow migrate`.")
+        keys.installation_secret()
+    except psycopg.OperationalError as error:
+        raise SetupError(f"The database cannot be reached: {str(error).splitlines()[0]}") from error
+    except Unreadable:
+        raise SetupError(
+            "The master key is not the one that this database was made with: "
+            "set AGENTFLOW_MASTER_KEY, or put that master.key back in the home."
+        ) from None
+    finally:
+        connection.close()
+
+
+def _is_behind() -> bool:
+    from django.db import connection
+    from django.db.migrations.executor import MigrationExecutor
+
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def _migrate() -> None:
+    from django.core.management import call_command
+
+    call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def start_from_python(
+    workflow: Workflow[Any], given: object, key: str | None, requested_by: str | None, labels: Mapping[str, str] | None
+) -> Started:
+    """`Workflow.start`, which also works in a plain script beside a running `up`."""
+    from django.apps import apps
+
+    if not apps.ready:
+        connect()
+    from agentflow.accounts.people import OWNER
+    from agentflow.engine import starting
+
+    run, created = starting.start(workflow, given, started_by=OWNER, key=key, requested_by=requested_by, labels=labels)
+    return Started(str(run.id), run.status, run.step, created)

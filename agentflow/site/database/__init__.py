@@ -1,0 +1,1 @@
+"""Django's PostgreSQL backend, with one change to how it takes connections from the pool."""

@@ -1,0 +1,105 @@
+"""Reading settings from the environment, and from the running `up` that the home leads to. It needs no Django."""
+
+import base64
+import binascii
+import math
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from agentflow.site.errors import SetupError
+from agentflow.site.home import Home
+
+DEFAULT_PORT = 8000
+
+
+def adopt_running() -> Home:
+    """Fill in the environment from a running `up`. With no home named, a running demo serves too."""
+    homes = [Home.default()] if os.environ.get("DATABASE_URL") else [Home.default(), Home.demo()]
+    for home in homes:
+        if published := home.running():
+            for name, value in published.items():
+                if not os.environ.get(name):
+                    os.environ[name] = value
+            return home
+    return homes[0]
+
+
+def require_servers() -> None:
+    home = adopt_running()
+    if not (os.environ.get("DATABASE_URL") and os.environ.get("REDIS_URL")):
+        raise SetupError(
+            f"agentflow is not running with the home {home.path}: "
+            "start `agentflow up` first, or set DATABASE_URL and REDIS_URL."
+        )
+
+
+def workflow_sources() -> tuple[list[str], Path]:
+    """The files and modules to load, and the folder to look for them from."""
+    named = [source.strip() for source in os.environ.get("AGENTFLOW_WORKFLOWS", "").split(",") if source.strip()]
+    return named, Path(os.environ.get("AGENTFLOW_WORKFLOWS_DIR") or Path.cwd())
+
+
+def master_key(home: Home) -> bytes:
+    given = os.environ.get("AGENTFLOW_MASTER_KEY")
+    try:
+        key = base64.urlsafe_b64decode((given or home.secret("master.key")).strip() + "==")
+    except (binascii.Error, ValueError):
+        key = b""
+    if len(key) != 32:
+        source = "AGENTFLOW_MASTER_KEY" if given else home.path / "master.key"
+        raise SetupError(f"{source} must hold 32 bytes in base64, as `openssl rand -base64 32` prints them.")
+    return key
+
+
+def positive_number(name: str, default: float) -> float:
+    written = os.environ.get(name) or default
+    try:
+        number = float(written)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < 1e6:
+        raise SetupError(f"{name} must be a positive number, not {written!r}.")
+    return number
+
+
+def public_address() -> SplitResult:
+    written = os.environ.get("AGENTFLOW_URL") or f"http://127.0.0.1:{DEFAULT_PORT}"
+    try:
+        address = urlsplit(written.rstrip("/"))
+        if address.scheme in ("http", "https") and address.hostname and address.port != 0 and not address.path:
+            return address
+    except ValueError:
+        pass
+    raise SetupError(f"AGENTFLOW_URL must be an address such as https://agentflow.example.com, not {written!r}.")
+
+
+def redis_url() -> str:
+    url = os.environ.get("REDIS_URL", "")
+    if url and not url.startswith(("redis://", "rediss://")):
+        raise SetupError("REDIS_URL must start with redis:// or rediss://.")
+    return url
+
+
+def database() -> dict[str, Any] | None:
+    """Django's settings for DATABASE_URL, or None without it, for the commands that need no database."""
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    if not (url := os.environ.get("DATABASE_URL")):
+        return None
+    try:
+        options: dict[str, Any] = conninfo_to_dict(url)
+    except ProgrammingError:
+        options = {}
+    if "dbname" not in options:
+        raise SetupError("DATABASE_URL must look like postgresql://user:password@host:5432/database.")
+    names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+    # The pool's own reconnecting backs off for minutes. Giving up early makes the next caller try afresh.
+    pool = {"min_size": 1, "max_size": 16, "timeout": 5, "max_idle": 60, "reconnect_timeout": 1}
+    return {
+        "ENGINE": "agentflow.site.database",
+        **{setting: options.pop(option, "") for setting, option in names.items()},
+        "OPTIONS": {"connect_timeout": 5, **options, "pool": pool},
+    }

@@ -1,0 +1,115 @@
+"""Django's settings. Whatever can differ between installations comes from the environment."""
+
+import hmac
+import os
+import warnings
+from datetime import timedelta
+from pathlib import Path
+
+from agentflow.site import environment
+
+_package = Path(__file__).resolve().parent.parent
+_home = environment.adopt_running()
+_address = environment.public_address()
+_database = environment.database()
+
+AGENTFLOW_URL = _address.geturl()
+AGENTFLOW_LEASE = timedelta(seconds=environment.positive_number("AGENTFLOW_LEASE_SECONDS", 15))
+AGENTFLOW_DEMO = os.environ.get("AGENTFLOW_DEMO") == "1"
+AUDIT_MASTER_KEY = environment.master_key(_home)
+REDIS_URL = environment.redis_url()
+DATABASES = {"default": _database} if _database else {}
+
+DEBUG = False
+SECRET_KEY = hmac.new(AUDIT_MASTER_KEY, b"django secret key", "sha256").hexdigest()
+_host = f"[{_address.hostname}]" if ":" in (_address.hostname or "") else _address.hostname
+ALLOWED_HOSTS = [_host, "localhost", "127.0.0.1", "[::1]"]
+CSRF_TRUSTED_ORIGINS = [AGENTFLOW_URL]
+CSRF_FAILURE_VIEW = "agentflow.site.views.stale_form"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
+# Cookies ignore ports, so two installations on one machine would otherwise sign each other out.
+SESSION_COOKIE_NAME = f"agentflow_session_{_address.port or _address.scheme}"
+# A file of 20 MB is a third larger in base64.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 30 * 1024 * 1024
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django.contrib.postgres",
+    "django_htmx",
+    "ninja",
+    "audit",
+    "approvals",
+    "agentflow.accounts",
+    "agentflow.engine",
+    "agentflow.live",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "agentflow.site.middleware.guard_pages",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "agentflow.site.middleware.use_readers_zone",
+]
+ROOT_URLCONF = "agentflow.site.urls"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+AUTH_USER_MODEL = "accounts.Account"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
+LOGIN_REDIRECT_URL = "home"
+MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
+
+TEMPLATES = [
+    {
+        "BACKEND": "agentflow.site.rendering.RevealingTemplates",
+        "NAME": "django",
+        # The wheel has them inside the package, and a checkout beside it.
+        "DIRS": [_package / "templates" if (_package / "templates").is_dir() else _package.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["agentflow.site.tags", "django.templatetags.static"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_package / "site" / "static"]
+WHITENOISE_USE_FINDERS = True
+# WhiteNoise reads its small files in one go, which Django remarks on under ASGI.
+warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
+
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "{asctime} {levelname} {message}", "style": "{", "datefmt": "%Y-%m-%d %H:%M:%S"}},
+    "filters": {
+        # Being unavailable is an answer, which `up` asks for ten times a second while it starts.
+        "not_503": {"()": lambda: lambda record: getattr(record, "status_code", None) != 503}
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "filters": ["not_503"]}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        "psycopg.pool": {"level": "ERROR"},
+        "celery.worker.consumer": {"level": "CRITICAL"},
+    },
+}

@@ -1,0 +1,23 @@
+"""Every route. All need a signed-in account, except those that say otherwise with `login_not_required`."""
+
+from django.urls import include, path
+
+from agentflow.live import views as live
+from agentflow.site import views
+
+urlpatterns = [
+    path("", views.home, name="home"),
+    path("healthz", views.healthz),
+    path("readyz", views.readyz),
+    path("live/<str:signed_topic>", live.events, name="live"),
+    path("api/v1/", include("agentflow.interfaces.rest.urls")),
+    path("", include("agentflow.accounts.urls")),
+    path("", include("agentflow.console.urls")),
+    path("", include("approvals.urls")),
+    path("", include("audit.urls")),
+]
+
+handler400 = views.bad_request
+handler403 = views.forbidden
+handler404 = views.not_found
+handler500 = views.server_error

@@ -1,0 +1,72 @@
+"""The front door, the health checks and the error pages."""
+
+import sys
+
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFilesSent
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+from django.views.decorators.http import require_safe
+
+from agentflow.engine import presence
+from agentflow.site.navigation import landing_page
+from audit.access import account_of
+
+_DATABASE_LOST = (OperationalError, InterfaceError)
+
+
+@require_safe
+def home(request: HttpRequest) -> HttpResponse:
+    return redirect(landing_page(account_of(request)))
+
+
+@login_not_required
+@require_safe
+def healthz(request: HttpRequest) -> HttpResponse:
+    return JsonResponse({"alive": True})
+
+
+@login_not_required
+@require_safe
+def readyz(request: HttpRequest) -> HttpResponse:
+    try:
+        missing = presence.what_is_missing()
+    except _DATABASE_LOST:
+        missing = ["The database cannot be reached."]
+    return JsonResponse({"ready": not missing, "problems": missing}, status=503 if missing else 200)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, RequestDataTooBig | TooManyFilesSent):
+        return _error(request, 413, "That is too much at once", "Send up to 100 files, of up to 20 MB each.")
+    if isinstance(exception, DisallowedHost):
+        return _error(request, 400, "Unknown address", "To serve agentflow under this name, set AGENTFLOW_URL to it.")
+    return _error(request, 400, "That request could not be read", "Go back, and try again.")
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _error(request, 403, "This is not open to you", "Your roles do not include it. An admin can change that.")
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return _error(request, 403, "That form has expired", "Nothing was changed. Go back, reload the page and try again.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _error(request, 404, "There is nothing here", "It does not exist, or it is not yours to see.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if isinstance(sys.exception(), _DATABASE_LOST):
+        return _error(request, 503, "The database cannot be reached", "Nothing committed is lost. Try again shortly.")
+    return _error(request, 500, "Something went wrong", "The server's log has the details.")
+
+
+def _error(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        problem = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+        return JsonResponse(problem, status=status, content_type="application/problem+json")
+    # Without the request, so that showing an error needs neither the session nor the database.
+    return HttpResponse(render_to_string("error.html", {"title": title, "detail": detail}), status=status)
