@@ -73,12 +73,15 @@ def start(
     labels: Mapping[str, str] | None = None,
     behind: Sequence[str] = (),
 ) -> tuple[Run, bool]:
-    """The run, and whether it is new. Joins the caller's transaction. `behind` is whoever stands behind an agent."""
+    """The run, and whether it is new. Joins the caller's transaction. `behind` is whoever stands behind an agent.
+
+    `given` is the input, or what `prepare` made of it before that transaction began.
+    """
     if (running := scope.current.get()) and running.in_step:
         raise DefinitionError("A step may run more than once, so it cannot start a run itself. Return spawn(…).")
     labels = dict(labels or {})
     _check_names(key, requested_by, labels)
-    beginning = prepare(workflow, given)
+    beginning = given if isinstance(given, Beginning) else prepare(workflow, given)
     requested_by = (requested_by or "").strip()
     barred = list(dict.fromkeys(filter(None, [started_by, requested_by, *behind])))
     run = Run(key=key, started_by=started_by, requested_by=requested_by, barred=barred, labels=labels)
