@@ -1,15 +1,24 @@
-"""A run as JSON, the same from the API and from the command line."""
+"""Runs and obligations as JSON, the same from the API and from the command line."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
 from django.conf import settings
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, WithJsonSchema
 
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
+from approvals import models as approvals
 from audit import codec
+
+# Written out in schemas, where its name would clash with that of a run's status.
+ObligationStatus = Annotated[approvals.Status, WithJsonSchema({"type": "string", "enum": approvals.Status.values})]
+
+_FROM_THE_REQUEST = (
+    *("title", "action", "action_version", "arguments", "evidence", "wording"),
+    *("asked_by", "started_by", "requested_by", "reviewers", "barred", "quorum"),
+)
 
 
 class RunError(BaseModel):
@@ -38,6 +47,44 @@ class RunOut(BaseModel):
     url: str
 
 
+class DecisionOut(BaseModel):
+    decision: approvals.Choice
+    actor: str
+    at: datetime
+    digest: str
+    comment: str
+    answer: Any
+
+
+class ObligationOut(BaseModel):
+    id: UUID
+    kind: approvals.Kind
+    status: ObligationStatus
+    run: UUID | None
+    title: str
+    action: str | None = Field(description="Null for a plain sign-off.")
+    action_version: int | None
+    arguments: dict[str, Any] | None = Field(description="Exactly what will run.")
+    evidence: list[dict[str, Any]] = Field(
+        description="Each has a `block`: alert, check, reasoning, facts, table, file."
+    )
+    wording: dict[str, str] = Field(description="The `button`, and what follows: `approved`, `rejected`, `timed_out`.")
+    asked_by: str
+    started_by: str
+    requested_by: str | None
+    reviewers: list[str] = Field(description="The groups whose members may decide.")
+    barred: list[str] = Field(description="Who may not, because the request is their own.")
+    quorum: int
+    valid_for_seconds: float | None = Field(description="How long an approval stays good.")
+    revision: int
+    digest: str = Field(description="Covers the whole request. A decision names the one that it saw.")
+    decisions: list[DecisionOut]
+    created_at: datetime
+    deadline: datetime | None
+    settled_at: datetime | None
+    url: str
+
+
 def describe_run(run: Run, *, with_state: bool) -> dict[str, Any]:
     """Fits `RunOut`. It is built by hand, since pydantic's JSON cannot carry every text that a state can."""
     ending = run.ending
@@ -54,6 +101,26 @@ def describe_run(run: Run, *, with_state: bool) -> dict[str, Any]:
         "labels": run.labels,
         "created_at": run.created_at,
         "url": settings.AGENTFLOW_URL + run.get_absolute_url(),
+    }
+    plain: dict[str, Any] = codec.plain(described)
+    return plain
+
+
+def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
+    """Fits `ObligationOut`. What is asked comes from the request that the digest covers, not from the row's copies."""
+    request = obligation.request
+    decisions = sorted(obligation.decisions.all(), key=lambda each: each.pk)
+    described = {
+        **{name: getattr(obligation, name) for name in ("id", "kind", "status")},
+        "run": obligation.owner_id if obligation.owner_kind == Run.subject_kind else None,
+        **{name: request[name] for name in _FROM_THE_REQUEST},
+        "valid_for_seconds": request["valid_for"].total_seconds() if request["valid_for"] else None,
+        **{name: getattr(obligation, name) for name in ("revision", "digest", "created_at", "deadline", "settled_at")},
+        "decisions": [
+            {"decision": each.choice, "actor": each.actor, "at": each.at, "digest": each.digest, **each.words}
+            for each in decisions
+        ],
+        "url": settings.AGENTFLOW_URL + obligation.get_absolute_url(),
     }
     plain: dict[str, Any] = codec.plain(described)
     return plain

@@ -1,0 +1,80 @@
+"""The API as a whole: its routers, how it authenticates and refuses, and its OpenAPI description."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from ninja import NinjaAPI, Swagger
+from ninja.errors import HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
+
+from agentflow.interfaces.rest import obligations, problems, replaying, runs, steering, workflows
+from agentflow.interfaces.rest.authentication import BearerToken
+from agentflow.interfaces.rest.wire import ExactParser
+
+_DESCRIPTION = """Start and follow durable runs, and decide what they ask.
+
+Every route takes a bearer token, which `agentflow token add NAME` prints: to try one here, use **Authorize**.
+Errors are RFC 9457 problems, and decimals are strings."""
+
+_IDEMPOTENCY_KEY = {
+    "in": "header",
+    "name": replaying.HEADER,
+    "required": False,
+    "schema": {"type": "string", "minLength": 1, "maxLength": replaying.MAX_KEY},
+    "description": f"For {replaying.KEPT_FOR.days} days, the same key and body get the first answer again.",
+}
+
+_bearer = BearerToken()
+
+
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        return operation.view_func.__name__
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        """Adds what ninja cannot read from a view's signature."""
+        schema = super().get_openapi_schema(**options)
+        schema["paths"] = dict(sorted(schema["paths"].items()))
+        for methods in schema["paths"].values():
+            for method, operation in methods.items():
+                if method == "post":
+                    operation["parameters"].append(_IDEMPOTENCY_KEY)
+                for status, response in operation["responses"].items():
+                    if status >= 400:
+                        response["content"] = {problems.MEDIA_TYPE: response["content"]["application/json"]}
+        return schema
+
+
+def _for_accounts(view: Callable[..., HttpResponse]) -> Any:
+    """The description, and nothing else under the API, is also open to a signed-in browser."""
+
+    def guarded(request: HttpRequest) -> HttpResponse:
+        if request.method not in ("GET", "HEAD"):
+            return HttpResponseNotAllowed(["GET", "HEAD"])
+        if _bearer(request) or request.user.is_authenticated:
+            return view(request)
+        if "text/html" in request.headers.get("Accept", "") and "Authorization" not in request.headers:
+            return redirect_to_login(request.path)
+        return problems.unauthenticated().response()
+
+    return guarded
+
+
+api = Api(
+    title="agentflow",
+    version="1",
+    description=_DESCRIPTION,
+    urls_namespace="api",
+    auth=_bearer,
+    parser=ExactParser(),
+    docs=Swagger({"validatorUrl": None}),
+    docs_decorator=_for_accounts,
+)
+# Steering comes before the other routes of runs, the last of which takes any path for a key.
+for router in (steering.router, runs.router, obligations.router, workflows.router):
+    api.add_router("", router)
+for kind in (Exception, HttpError, ValidationError):
+    api.add_exception_handler(kind, problems.handle)

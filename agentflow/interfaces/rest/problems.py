@@ -1,0 +1,125 @@
+"""Every refusal as an RFC 9457 problem, and which status each of the services' errors gets."""
+
+import json
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from pydantic import BaseModel, Field
+
+from agentflow.engine.transition import IllegalTransition
+from agentflow.workflow.errors import InvalidInput
+from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
+from audit.cipher import Unreadable
+from audit.codec import Unstorable
+from audit.states import Diverged
+
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+_MOST_ERRORS = 100
+_LONGEST_TEXT = 2000
+
+
+class FieldError(BaseModel):
+    field: str = Field(description="A parameter, or a dotted path into the body, such as `input.amount`.")
+    message: str
+
+
+class ProblemOut(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldError] = Field(default_factory=list, description="On a 422, each field that is at fault.")
+
+
+class Problem(Exception):
+    def __init__(self, status: int, detail: str, errors: Mapping[str, str] | None = None) -> None:
+        super().__init__(detail)
+        self.status, self.detail, self.errors = status, detail, errors or {}
+
+    def response(self) -> HttpResponse:
+        # Texts are cut, since they can quote whatever the caller sent.
+        body: dict[str, Any] = {
+            "type": "about:blank",
+            "title": HTTPStatus(self.status).phrase,
+            "status": self.status,
+            "detail": self.detail[:_LONGEST_TEXT],
+        }
+        if self.errors:
+            body["errors"] = [
+                {"field": field[:_LONGEST_TEXT], "message": message[:_LONGEST_TEXT]}
+                for field, message in list(self.errors.items())[:_MOST_ERRORS]
+            ]
+        headers = {401: {"WWW-Authenticate": 'Bearer realm="agentflow"'}, 503: {"Retry-After": "1"}}.get(self.status)
+        return HttpResponse(json.dumps(body), status=self.status, content_type=MEDIA_TYPE, headers=headers)
+
+
+def invalid(errors: Mapping[str, str]) -> Problem:
+    return Problem(422, "; ".join(f"{field}: {message}" for field, message in errors.items()), errors)
+
+
+def unauthenticated() -> Problem:
+    return Problem(401, "Send a valid token as `Authorization: Bearer TOKEN`. `agentflow token add NAME` makes one.")
+
+
+def documented(*statuses: int) -> dict[int, type[ProblemOut]]:
+    """The errors of a route, for its OpenAPI description: these, and those that any route can give."""
+    return dict.fromkeys(sorted({400, 401, 422, 503, *statuses}), ProblemOut)
+
+
+def handle(request: HttpRequest, error: Any) -> HttpResponse:
+    return _problem_of(error).response()
+
+
+def _problem_of(error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case AuthenticationError():
+            return unauthenticated()
+        case HttpError(__cause__=Exception() as cause):
+            # ninja wraps whatever the body's parser raises.
+            return _problem_of(cause)
+        case ValidationError():
+            return invalid({_field_of(each["loc"]): _message_of(each) for each in error.errors})
+        case InvalidInput():
+            return invalid(error.problems)
+        case Malformed():
+            return invalid({error.field: str(error)})
+        case Unstorable():
+            return invalid({"body": str(error)})
+        case NotVisible():
+            return Problem(404, str(error))
+        case NotAllowed():
+            return Problem(403, str(error))
+        case Outdated() | IllegalTransition():
+            return Problem(409, str(error))
+        case TooManyFieldsSent():
+            return Problem(400, "The address has too many parameters.")
+        case RequestDataTooBig():
+            return Problem(413, f"A body can have {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MB, and a file 20 MB.")
+        case OperationalError() | InterfaceError():
+            return Problem(503, "The database cannot be reached. Nothing committed is lost: try again shortly.")
+        case Unreadable() | Diverged():
+            logger.error("%s", error)
+            return Problem(500, f"{error} Run `agentflow audit verify`.")
+    raise error
+
+
+def _field_of(location: tuple[str | int, ...]) -> str:
+    # A location in the body begins with the name of the view's argument, which the caller never saw.
+    source, *path = location
+    return ".".join(map(str, path[1:] if source == "body" else path)) or str(source)
+
+
+def _message_of(error: Mapping[str, Any]) -> str:
+    plainer = {"extra_forbidden": "There is no such field", "model_type": "Must be a JSON object"}
+    return plainer.get(error["type"]) or str(error["msg"]).removeprefix("Value error, ")

@@ -1,0 +1,183 @@
+"""The routes that start and read runs."""
+
+import logging
+from datetime import datetime
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from django.urls import reverse
+from ninja import Query, Router
+from ninja.params.functions import Path
+from pydantic import BaseModel, Field
+
+from agentflow.engine import access, starting
+from agentflow.engine.models import Run
+from agentflow.engine.statuses import Status
+from agentflow.interfaces.representations import RunOut, describe_run
+from agentflow.interfaces.rest import naming, paging, replaying
+from agentflow.interfaces.rest.authentication import Call
+from agentflow.interfaces.rest.problems import Problem, documented, invalid
+from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
+from agentflow.live.holding import hold
+from agentflow.workflow.definition import Workflow
+from agentflow.workflow.errors import InvalidInput
+from audit import sentences, states
+from audit.models import Event
+
+logger = logging.getLogger(__name__)
+
+router = Router(tags=["Runs"])
+
+RunName = Annotated[str, Path(description="The run's id, or its key.")]
+
+
+class StartIn(Fields):
+    """What to start."""
+
+    workflow: str
+    input: dict[str, Any] = Field(default_factory=dict, description="Fits the workflow's `input_schema`.")
+    key: str | None = Field(None, description="Unique in the workflow: starting again gives the same run.")
+    requested_by: str | None = Field(None, description="The name or address of who asked. They cannot approve.")
+    labels: dict[str, str] | None = None
+
+
+class RunFilters(paging.Paging):
+    workflow: Filter | None = None
+    status: Status | None = None
+    key: Filter | None = None
+
+
+class Which(BaseModel):
+    workflow: Filter | None = Field(None, description="Says which run is meant, if several workflows use its key.")
+
+
+class RunQuery(Waiting, Which):
+    pass
+
+
+class EventsQuery(paging.Paging, Which):
+    pass
+
+
+class StateQuery(Which):
+    at: int | None = Field(None, ge=1, description="An event's `seq`. By default, the latest.")
+
+
+class RunPage(paging.Page):
+    items: list[RunOut]
+
+
+class EventOut(BaseModel):
+    seq: int
+    kind: str
+    at: datetime
+    actor: str
+    step: str = Field(description="The step that the run is at after the event.")
+    text: str
+
+
+class EventPage(paging.Page):
+    items: list[EventOut]
+
+
+class StateOut(BaseModel):
+    seq: int
+    step: str
+    state: dict[str, Any] | None = Field(description="Null for whoever may see the run but not its state.")
+
+
+@router.post("/runs", response={200: RunOut, 201: RunOut, **documented(403, 409, 413, 415)})
+def start_run(request: Call, body: StartIn) -> HttpResponse:
+    """201 with a new run, or 200 with the run that already has this `key`."""
+    account = request.auth
+    if not access.may_start(account):
+        raise Problem(403, "Starting a run takes the operator or the agent role.")
+    workflow = starting.find_workflow(body.workflow)
+    beginning = _prepare(workflow, body.input)
+
+    def start() -> tuple[Run, HttpResponse]:
+        run, is_new = starting.start(
+            workflow,
+            beginning,
+            started_by=account.username,
+            behind=account.behind,
+            key=body.key,
+            requested_by=body.requested_by,
+            labels=body.labels,
+        )
+        if not is_new and access.find(account, run.id) is None:
+            raise Problem(409, "This key is taken in this workflow. Choose another.")
+        response = answer(describe(request, run), 201 if is_new else 200)
+        response["Location"] = reverse("api:get_run", args=[run.id])
+        return run, response
+
+    return replaying.once(request, start)
+
+
+@router.get("/runs", response={200: RunPage, **documented()})
+def list_runs(request: Call, query: Query[RunFilters]) -> HttpResponse:
+    """The runs that the account may see, newest first."""
+    filters = query.model_dump(include={"workflow", "status", "key"}, exclude_none=True)
+    runs = access.visible_to(request.auth).filter(**filters).select_related("keyring")
+    return paging.of_rows(runs, ["-created_at", "-id"], query, lambda run: describe(request, run))
+
+
+@router.get("/runs/{path:run}/events", response={200: EventPage, **documented(404, 409)})
+def list_events(request: Call, run: RunName, query: Query[EventsQuery]) -> HttpResponse:
+    """The run's history from its first event, without payloads."""
+    events = Event.objects.filter(trail=load(request, run, query).id).defer("payload")
+    return paging.of_rows(events, ["seq"], query, _describe_event)
+
+
+@router.get("/runs/{path:run}/state", response={200: StateOut, **documented(404, 409)})
+def get_state(request: Call, run: RunName, query: Query[StateQuery]) -> HttpResponse:
+    """The step and the state just after one event, rebuilt from history."""
+    found = load(request, run, query)
+    seq = query.at or found.seq
+    if seq > found.seq:
+        raise invalid({"at": f"This run's events go from 1 to {found.seq}"})
+    step = Event.objects.filter(trail=found.id, seq=seq).values_list("step", flat=True).first()
+    if step is None:
+        raise states.Diverged(f"Event {seq} of the run {found.id} is missing.")
+    state = states.state_at(found, seq) if access.may_read_state(request.auth, found) else None
+    return answer({"seq": seq, "step": step, "state": state.value if state else None})
+
+
+# Last, since a key may hold slashes, and this route would take the others' endings for part of one.
+@router.get("/runs/{path:run}", response={200: RunOut, **documented(404, 409)})
+def get_run(request: Call, run: RunName, query: Query[RunQuery]) -> HttpResponse:
+    """With `wait`, the request is held while the run is `ready` or `running`, and answers 200 either way."""
+    found = load(request, run, query)
+    response = answer(describe(request, found))
+    if query.wait and found.status in (Status.READY, Status.RUNNING):
+        hold(response, found.id, query.wait)
+    return response
+
+
+def load(request: Call, name: str, which: Which) -> Run:
+    run = naming.run_among(access.visible_to(request.auth).select_related("keyring"), name, which.workflow)
+    if run is None:
+        raise Problem(404, "There is no run with this id or key, or it is not yours to see.")
+    return run
+
+
+def describe(request: Call, run: Run) -> dict[str, Any]:
+    return describe_run(run, with_state=access.may_read_state(request.auth, run))
+
+
+def _describe_event(event: Event) -> dict[str, Any]:
+    header = {name: getattr(event, name) for name in ("seq", "kind", "at", "actor", "step")}
+    return {**header, "text": sentences.say(event)}
+
+
+def _prepare(workflow: Workflow[Any], given: object) -> starting.Beginning:
+    """Runs the author's validators, before any transaction is open."""
+    try:
+        return starting.prepare(workflow, given)
+    except InvalidInput as error:
+        raise invalid({f"input.{field}" if field else "input": why for field, why in error.problems.items()}) from None
+    except Exception as error:
+        # pydantic passes on whatever a validator raises besides ValueError. The message could quote the state.
+        failure = f"A validator of {workflow.name} raised {type(error).__name__}"
+        logger.warning("%s.", failure)
+        raise invalid({"input": failure}) from None
