@@ -46,6 +46,7 @@ INSTALLED_APPS = [
     "agentflow.accounts",
     "agentflow.engine",
     "agentflow.live",
+    "agentflow.interfaces.rest",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
