@@ -1,0 +1,123 @@
+"""An agent's tools: actions, and whether a person must approve their calls."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from agentflow.workflow.actions import Action, Call, call_with
+from agentflow.workflow.errors import DefinitionError
+from agentflow.workflow.evidence import Evidence, Wording
+from agentflow.workflow.moves import ask
+
+FINISH = "final_result"
+"""The tool by which a model hands in a typed output."""
+
+_NAME_THAT_PROVIDERS_TAKE = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_VALID_FOR = timedelta(hours=24)
+
+
+@dataclass(frozen=True)
+class Gate:
+    reviewers: tuple[str, ...]
+    timeout: timedelta
+    quorum: int
+    valid_for: timedelta
+    when: Callable[..., object] | None
+    title: str | Callable[..., str] | None
+    wording: Wording | Callable[..., Wording] | None
+    evidence: Callable[..., Sequence[Evidence]] | None
+
+    def holds(self, call: Call) -> bool:
+        arguments = call.arguments
+        # NaN is under every threshold and over none, and a `when` that forgot to return has not said no.
+        if self.when is None or any(isinstance(value, float) and math.isnan(value) for value in arguments.values()):
+            return True
+        answer = call_with(self.when, arguments)
+        return answer is None or bool(answer)
+
+
+@dataclass(frozen=True)
+class Tool:
+    """Made by `gated` and `ungated`."""
+
+    action: Action
+    gate: Gate | None
+
+    @property
+    def description(self) -> str | None:
+        return inspect.getdoc(self.action.function)
+
+
+def gated(
+    action: Action,
+    *,
+    reviewers: str | Sequence[str],
+    timeout: timedelta,
+    when: Callable[..., object] | None = None,
+    title: str | Callable[..., str] | None = None,
+    wording: Wording | Callable[..., Wording] | None = None,
+    evidence: Callable[..., Sequence[Evidence]] | None = None,
+    quorum: int = 1,
+    valid_for: timedelta = _VALID_FOR,
+) -> Tool:
+    """A tool whose calls wait for approval: all of them, or those for which `when` is true.
+
+    Each function is given those of the call's validated arguments that it names. Titles are not encrypted.
+    """
+    _require_action(action)
+    # Built and thrown away, so that a mistake shows at start-up and not at the model's first call.
+    checked = ask(
+        None,
+        title=title if isinstance(title, str) else action.name,
+        reviewers=reviewers,
+        timeout=timeout,
+        quorum=quorum,
+        valid_for=valid_for,
+        approved="on",
+        rejected="on",
+        timed_out="on",
+    )
+    for name, given, plain in (
+        ("when", when, ()),
+        ("title", title, str),
+        ("wording", wording, Wording),
+        ("evidence", evidence, ()),
+    ):
+        if callable(given):
+            action.check_takes_arguments(given, f"{name}=")
+        elif given is not None and not isinstance(given, plain):
+            raise DefinitionError(f"{name}= takes a function of the arguments of {action.name!r}, not {given!r}.")
+    return Tool(action, Gate(checked.reviewers, timeout, quorum, valid_for, when, title, wording, evidence))
+
+
+def ungated(action: Action) -> Tool:
+    """A tool that writes, and that the model may call without asking anyone."""
+    return Tool(_require_action(action), None)
+
+
+def by_name(given: Sequence[Action | Tool]) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    for each in given:
+        tool = each if isinstance(each, Tool) else ungated(each)
+        name = tool.action.name
+        if not isinstance(each, Tool) and not each.read_only:
+            raise DefinitionError(
+                f"The action {name!r} writes, so say whether it needs approval: "
+                f"gated({name}, reviewers=…, timeout=…) or ungated({name})."
+            )
+        if name in tools or name == FINISH:
+            raise DefinitionError(f"The agent already has a tool {name!r}.")
+        if not _NAME_THAT_PROVIDERS_TAKE.fullmatch(name):
+            raise DefinitionError(f"A tool's name has up to 64 ASCII letters, digits, '_' and '-', unlike {name!r}.")
+        tools[name] = tool
+    return tools
+
+
+def _require_action(action: Any) -> Action:
+    if not isinstance(action, Action):
+        raise DefinitionError(f"A tool must be declared with @action, and {action!r} is not.")
+    return action
