@@ -34,12 +34,13 @@ __all__ = [
     "perform",
     "sleep",
     "spawn",
+    "ungated",
     "wait_for",
 ]
 
 if TYPE_CHECKING:
     from agentflow.agents.agent import Agent
-    from agentflow.agents.tools import gated
+    from agentflow.agents.tools import gated, ungated
     from agentflow.workflow.actions import Action, Call, action
     from agentflow.workflow.context import Context, Decision, Failure
     from agentflow.workflow.definition import Started, Workflow
