@@ -1,30 +1,14 @@
 """What `pay-invoice` does to the world: the register, the bank and the notice."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from decimal import Decimal
 
-from agentflow import NotDone, TryAgain, action
+from agentflow import action
 
 from ..sandbox import client as sandbox
+from ..sandbox.outcomes import BANK_HAS_KEYS, saying_if_nothing_happened
 from ..sandbox.records import Entry, Status
 from .invoice import Invoice, identity, supplier_key
-
-# An action may claim to be idempotent only if the bank really honours keys.
-BANK_HAS_KEYS = os.environ.get("AGENTFLOW_SANDBOX_IDEMPOTENCY", "").strip().lower() != "off"
-
-
-@contextmanager
-def saying_if_nothing_happened() -> Iterator[None]:
-    """Any other error leaves the outcome unknown, and the engine treats it so."""
-    try:
-        yield
-    except sandbox.Unreachable as error:
-        raise TryAgain(str(error)) from error
-    except (sandbox.Refused, sandbox.NotConfigured) as error:
-        raise NotDone(str(error)) from error
 
 
 @action(
