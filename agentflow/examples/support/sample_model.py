@@ -1,0 +1,56 @@
+"""A script that stands in for a model, so that the example runs without an API key. It believes every complaint."""
+
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+from .orders import number_in
+
+if TYPE_CHECKING:
+    from pydantic_ai.messages import ModelMessage, ModelResponse
+    from pydantic_ai.models import Model
+
+NAME = "Scripted sample model, not a real one"
+
+Turn = tuple[str, str, dict[str, Any]]
+"""What it says, the tool that it calls, and the arguments."""
+
+
+def configured_or_sample() -> "str | Model":
+    # Imported late, so that loading the example does not load pydantic-ai.
+    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
+    from pydantic_ai.models.function import FunctionModel
+
+    async def respond(messages: "list[ModelMessage]", info: object) -> "ModelResponse":
+        parts = [part for message in messages for part in message.parts]
+        complaint = next(str(part.content) for part in parts if isinstance(part, UserPromptPart))
+        results = {part.tool_name: str(part.content) for part in parts if isinstance(part, ToolReturnPart)}
+        words, tool, arguments = _next_turn(complaint, results)
+        return ModelResponse([TextPart(words), ToolCallPart(tool, arguments)])
+
+    return os.environ.get("AGENTFLOW_MODEL", "").strip() or FunctionModel(respond, model_name=NAME)
+
+
+def _next_turn(complaint: str, results: dict[str, str]) -> Turn:
+    number = number_in(complaint)
+    if number is None:
+        return _finish("I am sorry to hear that. Please write again with your order number, such as 1003.")
+    if "find_order" not in results:
+        return f"I will look up order {number}.", "find_order", {"order": number}
+    if results["find_order"].startswith("Error"):
+        return _finish(f"I cannot find an order {number}. Please check the number on your receipt.")
+
+    order = json.loads(results["find_order"])
+    total, refund = order["total"], results.get("refund_order")
+    if refund is None:
+        why = f"The complaint fits order {number} ({order['item']}), which cost EUR {total}. I would refund it in full."
+        return why, "refund_order", {"order": number, "amount": total}
+    if refund.startswith("pay-"):
+        return _finish(f"I am sorry about order {number}. We have refunded EUR {total}, as payment {refund}.", total)
+    if "already made this call" in refund:
+        return _finish(f"Order {number} has already been refunded.")
+    return _finish(f"I am sorry: I could not refund order {number}. {refund.removeprefix('Error: ')}")
+
+
+def _finish(reply: str, refunded: str = "0") -> Turn:
+    return reply, "final_result", {"reply": reply, "refunded": refunded}
