@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from pydantic import BaseModel, Field
 
-from agentflow import Context, File, Move, Wording, Workflow, ask, done, fail, goto, perform
+from agentflow import Context, File, Move, Reasoning, Wording, Workflow, ask, done, fail, goto, perform, spawn
 
-from . import evidence
+from . import assessment, evidence
 from .actions import enter_in_register, mark_in_register, pay_supplier, send_remittance_notice
 from .checks import Finding, check, why_not_payable
 from .invoice import Details, Invoice, money
@@ -18,11 +18,13 @@ class Payable(BaseModel):
     invoice: Invoice | None = None
     details: Details | None = None
     findings: list[Finding] = []
+    assessment: Reasoning | None = None
     payment: str | None = None
     outcome: str | None = None
 
     def as_read(self) -> tuple[Invoice, Details]:
-        assert self.invoice is not None and self.details is not None
+        assert self.invoice is not None
+        assert self.details is not None
         return self.invoice, self.details
 
 
@@ -50,13 +52,26 @@ def read(state: Payable, ctx: Context) -> Move:
     return perform(enter_in_register.call(ctx.run_id, state.invoice), then="compare")
 
 
-@pay_invoice.step(to=["review", "not_paid"])
+@pay_invoice.step(to=["assess", "review", "not_paid"])
 def compare(state: Payable, ctx: Context) -> Move:
     invoice, details = state.as_read()
     state.outcome = why_not_payable(invoice, details, earlier=ctx.result)
     if state.outcome:
         return perform(mark_in_register.call(ctx.run_id, "not_payable"), then="not_paid")
     state.findings = check(invoice, details, earlier=ctx.result, today=ctx.now.date())
+    state.assessment = None  # Whoever starts a run must not put words into a model's mouth.
+    if not assessment.has_model():
+        return goto("review")
+    prompt = assessment.prompt(invoice, details, state.findings)
+    return spawn(assessment.assessor, {"prompt": prompt}, then="assess", failed="assess")
+
+
+@pay_invoice.step(to=["review"])
+def assess(state: Payable, ctx: Context) -> Move:
+    if ctx.error:
+        state.findings.append(Finding(text="The model failed to assess this invoice.", level="warning"))
+    else:
+        state.assessment = Reasoning(ctx.result.output.text, by=ctx.result.by, confidence=ctx.result.output.confidence)
     return goto("review")
 
 
@@ -80,6 +95,7 @@ def review(state: Payable, ctx: Context) -> Move:
         timeout=time_to_decide(invoice, ctx),
         evidence=[
             *evidence.from_findings(state.findings),
+            *([state.assessment] if state.assessment else []),
             evidence.summary(invoice, details),
             evidence.lines(invoice, details),
             state.file,
