@@ -1,18 +1,30 @@
 """The web application: Django, inside the layers that limit bodies and hold waiting requests."""
 
 import json
-from typing import cast
+from typing import Any, cast
 
 from django.core.handlers.asgi import ASGIHandler
+from django.http import JsonResponse
 
 from agentflow.live.holding import Application, Holding, Message, Receive, Send
 from agentflow.site import bootstrap
 
 MAX_BODY_BYTES = 200 * 1024 * 1024
 
+
+class Handler(ASGIHandler):
+    def create_request(self, scope: Any, body_file: Any) -> Any:
+        """Django raises on an unknown charset in a Content-Type's parameter, before any error handler can answer."""
+        try:
+            return super().create_request(scope, body_file)
+        except (ValueError, LookupError):
+            problem = {"title": "Bad Request", "status": 400, "detail": "The Content-Type header cannot be read."}
+            return None, JsonResponse(problem, status=400, content_type="application/problem+json")
+
+
 bootstrap.configure()
 bootstrap.load_workflows()
-holding = Holding(cast(Application, ASGIHandler()))
+holding = Holding(cast(Application, Handler()))
 
 
 async def application(scope: Message, receive: Receive, send: Send) -> None:
