@@ -19,13 +19,15 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 _VARIABLES = pytest.StashKey[dict]()
-_KEPT_FROM_OUTSIDE = ("AGENTFLOW_CACHE", "AGENTFLOW_CONDA_CHANNEL", "AGENTFLOW_TEST_BROWSER")
+_KEPT_FROM_OUTSIDE = ("AGENTFLOW_CACHE", "AGENTFLOW_CONDA_CHANNEL", "AGENTFLOW_TEST_")
 
 
 def pytest_configure(config):
     # The suite empties its database, so it must never be led to anyone's real one.
     for name in list(os.environ):
-        if name in ("DATABASE_URL", "REDIS_URL") or (name.startswith("AGENTFLOW_") and name not in _KEPT_FROM_OUTSIDE):
+        if name in ("DATABASE_URL", "REDIS_URL") or (
+            name.startswith("AGENTFLOW_") and not name.startswith(_KEPT_FROM_OUTSIDE)
+        ):
             del os.environ[name]
     stack = ExitStack()
     config.add_cleanup(stack.close)
