@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
+from django.contrib.auth import get_user_model
+
 from approvals import access, obligations, owners
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
 from approvals.models import Choice, Decision, Kind, Obligation, Status
@@ -30,7 +32,7 @@ def decide(
 ) -> Obligation:
     """Record one person's decision on the revision with this digest. The same decision again changes nothing."""
     # Read again: whoever may decide is judged now, not when the page was opened or the object was loaded.
-    account = type(account)._default_manager.get(pk=account.pk)
+    account = get_user_model().objects.get(pk=account.pk)
     seen = access.visible_to(account).filter(id=obligation_id).select_related("keyring").first()
     if seen is None:
         raise NotVisible("There is no such obligation, or it is not yours to see.")

@@ -49,10 +49,10 @@ def apply(tree: Tree, patch: Patch) -> Tree:
     """The patched tree. `tree` itself may be changed."""
     root = [tree]
     for operation, path, *value in patch:
-        *parents, last = [0, *path]
         holder: Any = root
-        for key in parents:
-            holder = holder[key]
+        last = 0
+        for key in path:
+            holder, last = holder[last], key
         if operation == "set":
             holder[last] = value[0]
         elif operation == "extend":

@@ -70,8 +70,6 @@ def worker(options: Namespace) -> None:
     threads = max(1, int(environment.positive_number("AGENTFLOW_WORKER_THREADS", _WORKER_THREADS)))
     bootstrap.connect()
     bootstrap.load_workflows()
-    # Celery warns of running as root because of pickled messages, and we accept only JSON.
-    os.environ.setdefault("C_FORCE_ROOT", "1")
     from agentflow.engine import worker
 
     worker.serve(threads)

@@ -19,7 +19,7 @@ def stages(obligation: Obligation) -> list[Stage]:
         return _late_words(effect) + ([] if obligation.is_pending else [_now(effect)])
     if obligation.status != ObligationStatus.APPROVED:
         return []
-    return ([Stage(f"Running {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [_now(effect)]
+    return ([Stage(f"Started {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [_now(effect)]
 
 
 def _now(effect: Effect) -> Stage:
@@ -34,7 +34,7 @@ def _now(effect: Effect) -> Stage:
     if run.status in (Status.PAUSED, Status.FAILED):
         return Stage(f"Held: the run is {run.status}", "waiting")
     if effect.in_flight:
-        return Stage("Waiting for its outcome", "waiting")
+        return Stage("Running", "waiting")
     if effect.attempts:
         return Stage(f"Will be tried again. {outcome['message']}", "waiting")
     if run.move.get("effect") != str(effect.id):

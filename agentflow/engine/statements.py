@@ -36,7 +36,8 @@ _RENEW = """
 
 def claim(run_id: UUID, lease: timedelta, known: list[str]) -> tuple[Run, datetime] | None:
     """Take a ready run of one of the `known` workflows, and count the attempt. Also gives the database's time."""
-    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, known]))
+    values: list[Any] = [lease, run_id, known]
+    rows: list[Any] = list(Run.objects.raw(_CLAIM, values))
     if not rows:
         return None
     run = rows[0]

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import warnings
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -89,9 +90,13 @@ def serve(threads: int) -> None:
     signals.task_received.connect(heartbeat.heard)
     signals.worker_shutting_down.connect(lambda **_: leases.draining.set(), weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)
+    # Celery warns of running as root because of pickled messages, and we accept only JSON.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     heartbeat.start()
     try:
-        options = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
+        options: dict[str, Any] = dict.fromkeys(
+            ("without_gossip", "without_mingle", "without_heartbeat", "quiet"), True
+        )
         doorbell.app.Worker(pool_cls="threads", concurrency=threads, **options).start()
     finally:
         heartbeat.stop()

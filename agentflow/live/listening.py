@@ -51,12 +51,12 @@ class Listener:
     async def _listen(self) -> None:
         while True:
             try:
-                async with Redis.from_url(settings.REDIS_URL, health_check_interval=_PING_SECONDS) as client:
-                    async with client.pubsub() as subscription:
-                        await subscription.subscribe(CHANNEL)
-                        while True:
-                            if message := await subscription.get_message(timeout=_PING_SECONDS):
-                                self._receive(message["type"], message["data"])
+                client = Redis.from_url(settings.REDIS_URL, health_check_interval=_PING_SECONDS)
+                async with client, client.pubsub() as subscription:
+                    await subscription.subscribe(CHANNEL)
+                    while True:
+                        if message := await subscription.get_message(timeout=_PING_SECONDS):
+                            self._receive(message["type"], message["data"])
             except (RedisError, OSError) as error:
                 logger.debug("No hints for now (%s).", type(error).__name__)
                 await asyncio.sleep(_RECONNECT_SECONDS)

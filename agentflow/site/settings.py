@@ -16,7 +16,8 @@ _database = environment.database()
 AGENTFLOW_URL = _address.geturl()
 AGENTFLOW_LEASE = timedelta(seconds=environment.positive_number("AGENTFLOW_LEASE_SECONDS", 15))
 AGENTFLOW_DEMO = os.environ.get("AGENTFLOW_DEMO") == "1"
-AUDIT_MASTER_KEY = environment.master_key(_home)
+# With no database there is nothing to protect, and no reason to leave a key in a home.
+AUDIT_MASTER_KEY = environment.master_key(_home) if _database else os.urandom(32)
 REDIS_URL = environment.redis_url()
 DATABASES = {"default": _database} if _database else {}
 

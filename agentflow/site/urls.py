@@ -11,6 +11,7 @@ urlpatterns = [
     path("readyz", views.readyz),
     path("live/<str:signed_topic>", live.events, name="live"),
     path("api/v1/", include("agentflow.interfaces.rest.urls")),
+    path("demo/", include("agentflow.site.demo")),
     path("", include("agentflow.accounts.urls")),
     path("", include("agentflow.console.urls")),
     path("", include("approvals.urls")),

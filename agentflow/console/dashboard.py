@@ -1,0 +1,45 @@
+"""The operator's first page: is work flowing, and what needs a person?"""
+
+from django.db.models import Count, F, Func, Min, Q, TextField
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from agentflow.console.runs import listed
+from agentflow.engine import presence
+from agentflow.engine.models import Run
+from agentflow.engine.statuses import Status
+from approvals.models import Kind, Obligation
+from approvals.models import Status as ObligationStatus
+from audit.access import account_of
+from audit.clock import Now
+
+_SHOWN = 6
+
+
+@require_safe
+def dashboard(request: HttpRequest) -> HttpResponse:
+    account_of(request, "engine.operate_runs")
+    counts = dict(Run.objects.values_list("status").annotate(Count("id")))
+    most = max(counts.values(), default=1)
+    pending = Obligation.objects.filter(status=ObligationStatus.PENDING)
+    approvals = pending.filter(kind=Kind.APPROVAL)
+    tally = {"count": Count("id"), "overdue": Count("id", filter=Q(deadline__lte=Now()))}
+    groups = Func(F("reviewers"), template="array_to_string(%(expressions)s, ' or ')", output_field=TextField())
+    by_group = approvals.values(group=groups).annotate(**tally, oldest=Min("created_at"), soonest=Min("deadline"))
+    context = {
+        "missing": presence.what_is_missing(),
+        "total": sum(counts.values()),
+        "by_status": [
+            (each, counts.get(each, 0), round(100 * counts.get(each, 0) / most, 1)) for each in Status.values
+        ],
+        "approvals": approvals.aggregate(**tally),
+        "by_group": by_group.order_by("soonest")[:20],
+        "doubts": pending.filter(kind=Kind.IN_DOUBT).count(),
+        "failed": counts.get(Status.FAILED, 0),
+        "failures": Run.objects.filter(status=Status.FAILED).select_related("keyring").order_by("-created_at")[:_SHOWN],
+        "latest": listed(Run.objects.all())[:_SHOWN],
+        "workers": presence.live(presence.WORKER).order_by("started_at"),
+        "scheduler": presence.live(presence.SCHEDULER).order_by("-seen_at").first(),
+    }
+    return render(request, "console/dashboard.html", context)

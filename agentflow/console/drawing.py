@@ -1,0 +1,140 @@
+"""Laying a workflow out from top to bottom, for a template to draw as SVG."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+_NODE_HEIGHT, _ROW, _GAP, _MARGIN = 30, 58, 18, 4
+_CHARACTER, _PADDING, _LONGEST_LABEL = 7.6, 28, 28
+_LANE = 12
+
+Edge = tuple[str, str]
+Slot = str | tuple[Edge, int]
+"""A place in a row: a step, or a long edge that passes through."""
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    label: str
+    x: float
+    y: float
+    width: float
+    state: str
+    height: int = _NODE_HEIGHT
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.x + self.width / 2, self.y + self.height / 2
+
+
+@dataclass(frozen=True)
+class Arrow:
+    path: str
+    taken: bool
+
+
+@dataclass(frozen=True)
+class Drawing:
+    width: float
+    height: float
+    nodes: list[Node]
+    arrows: list[Arrow]
+
+
+def draw(
+    steps: Mapping[str, Sequence[str]], first: str, taken: Collection[Edge] = (), current: str | None = None
+) -> Drawing:
+    """`steps` maps each step to those that it may lead to."""
+    rank, forward, backward = _rank(steps, first)
+    routes = {edge: _route(edge, rank) for edge in forward}
+    rows = _order(first, routes, rank)
+    width = max(_row_width(row) for row in rows)
+
+    centres: dict[Slot, tuple[float, float]] = {}
+    for index, row in enumerate(rows):
+        x = _MARGIN + (width - _row_width(row)) / 2
+        for slot in row:
+            centres[slot] = round(x + _width(slot) / 2, 1), _MARGIN + index * _ROW + _NODE_HEIGHT / 2
+            x += _width(slot) + _GAP
+
+    visited = {first, *(step for edge in taken for step in edge)} if current else set()
+    nodes = {}
+    for name in rank:
+        (x, y), state = centres[name], "current" if name == current else "visited" if name in visited else "other"
+        nodes[name] = Node(name, _label(name), x - _width(name) / 2, y - _NODE_HEIGHT / 2, _width(name), state)
+
+    arrows = [Arrow(_downwards([centres[slot] for slot in route]), edge in taken) for edge, route in routes.items()]
+    edge_of_drawing = _MARGIN + width
+    for edge in backward:
+        edge_of_drawing += _LANE
+        arrows.append(Arrow(_back(nodes[edge[0]], nodes[edge[1]], edge_of_drawing + _LANE / 2), edge in taken))
+    height = 2 * _MARGIN + (len(rows) - 1) * _ROW + _NODE_HEIGHT
+    # The path taken is drawn last, on top.
+    return Drawing(edge_of_drawing + _LANE, height, list(nodes.values()), sorted(arrows, key=lambda arrow: arrow.taken))
+
+
+def _rank(steps: Mapping[str, Sequence[str]], first: str) -> tuple[dict[str, int], list[Edge], list[Edge]]:
+    """Each step's row is its longest way from the start, once the edges that close a loop are set aside."""
+    finished: list[str] = []
+    forward: list[Edge] = []
+    backward: list[Edge] = []
+    path = {first: iter(steps[first])}
+    while path:
+        step = next(reversed(path))
+        if (target := next(path[step], None)) is None:
+            finished.append(path.popitem()[0])
+            continue
+        (backward if target in path else forward).append((step, target))
+        if target not in path and target not in finished:
+            path[target] = iter(steps[target])
+    rank = dict.fromkeys(reversed(finished), 0)
+    for step in rank:
+        for source, target in forward:
+            if source == step:
+                rank[target] = max(rank[target], rank[step] + 1)
+    return rank, forward, backward
+
+
+def _route(edge: Edge, rank: Mapping[str, int]) -> list[Slot]:
+    return [edge[0], *((edge, row) for row in range(rank[edge[0]] + 1, rank[edge[1]])), edge[1]]
+
+
+def _order(first: str, routes: Mapping[Edge, list[Slot]], rank: Mapping[str, int]) -> list[list[Slot]]:
+    """Put each slot under the middle of those that lead to it, which keeps most edges from crossing."""
+    hops = [hop for route in routes.values() for hop in pairwise(route)]
+    rows: list[list[Slot]] = [[first]]
+    for _ in range(max(rank.values())):
+        above: dict[Slot, list[int]] = {}
+        for source, target in hops:
+            if source in rows[-1]:
+                above.setdefault(target, []).append(rows[-1].index(source))
+        middles = {slot: sum(places) / len(places) for slot, places in above.items()}
+        rows.append(sorted(middles, key=middles.__getitem__))
+    return rows
+
+
+def _label(name: str) -> str:
+    return name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
+
+
+def _width(slot: Slot) -> float:
+    return round(len(_label(slot)) * _CHARACTER + _PADDING) if isinstance(slot, str) else _LANE
+
+
+def _row_width(row: list[Slot]) -> float:
+    return sum(map(_width, row)) + _GAP * (len(row) - 1)
+
+
+def _downwards(points: list[tuple[float, float]]) -> str:
+    half, parts = _NODE_HEIGHT / 2, []
+    for (x1, y1), (x2, y2) in pairwise(points):
+        middle = (y1 + y2) / 2 - 3
+        parts.append(f"{x1} {y1 + half} C {x1} {middle}, {x2} {middle - 4}, {x2} {y2 - half - 7} V {y2 - half - 1}")
+    return "M " + " L ".join(parts)
+
+
+def _back(source: Node, target: Node, lane: float) -> str:
+    """Round the right-hand side, from a step to itself or to one above it."""
+    x1, y1, x2, y2 = source.x + source.width, source.centre[1] + 5, target.x + target.width, target.centre[1] - 5
+    return f"M {x1} {y1} H {lane - 5} q 5 0 5 -5 V {y2 + 5} q 0 -5 -5 -5 H {x2 + 1}"

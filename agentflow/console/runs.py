@@ -1,0 +1,132 @@
+"""The list of runs, a run's page, and what an operator can do from it."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from agentflow.console import story
+from agentflow.engine import access, controls, signals
+from agentflow.engine.models import Run, Stand
+from agentflow.engine.statuses import Status
+from agentflow.engine.transition import IllegalTransition
+from agentflow.workflow.definition import workflows
+from agentflow.workflow.errors import InvalidInput
+from audit import codec, downloads, paging
+from audit.access import Account, account_of
+
+_CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": controls.retry, "cancel": controls.cancel}
+
+
+def _workflow_choices() -> list[tuple[str, str]]:
+    return [("", "Any"), *((name, name) for name in workflows.newest())]
+
+
+class RunFilters(paging.Filters):
+    q = forms.CharField(label="Search", max_length=200, widget=forms.TextInput({"type": "search"}))
+    status = forms.ChoiceField(choices=[("", "Any"), *Status.choices])
+    workflow = forms.CharField(max_length=100, widget=forms.Select(choices=_workflow_choices))  # type: ignore[arg-type]
+    waiting_for = forms.ChoiceField(choices=Stand.choices, widget=forms.HiddenInput)
+    before = forms.UUIDField(widget=forms.HiddenInput)
+
+    def apply(self, runs: QuerySet[Run]) -> QuerySet[Run]:
+        if not self.is_valid():
+            return runs.none()
+        chosen = self.cleaned_data
+        if chosen["before"] and (last := runs.filter(id=chosen["before"]).only("created_at").first()):
+            runs = runs.filter(created_at__lte=last.created_at).exclude(created_at=last.created_at, id__gte=last.id)
+        for word in chosen["q"].split():
+            matches = Q(title__icontains=word) | Q(key__icontains=word)
+            runs = runs.filter(matches | Q(id__range=ids) if (ids := paging.id_range(word)) else matches)
+        conditions = {"status": chosen["status"], "workflow": chosen["workflow"], "stand": chosen["waiting_for"]}
+        return runs.filter(**{name: value for name, value in conditions.items() if value})
+
+
+class SignalForm(forms.Form):
+    name = forms.CharField(max_length=100)
+    payload = forms.CharField(required=False)
+    is_json = forms.BooleanField(required=False)
+
+    def clean(self) -> None:
+        typed = self.cleaned_data
+        try:
+            text = typed.get("payload") or None
+            typed["payload"] = codec.parse_json(text) if text and typed["is_json"] else text
+        except ValueError as error:
+            self.add_error("payload", f"The payload is not valid JSON: {error}")
+
+
+def listed(runs: QuerySet[Run]) -> QuerySet[Run]:
+    return runs.defer("state_box", "entry_box", "ending_box", "move", "queue").order_by("-created_at", "-id")
+
+
+@require_safe
+def runs(request: HttpRequest) -> HttpResponse:
+    account = account_of(request)
+    if not access.sees_runs(account):
+        raise PermissionDenied
+    filters = RunFilters(request.GET)
+    page = paging.newest(listed(filters.apply(access.visible_to(account))))
+    context = {"filters": filters, "page": page, "may_start": access.may_start(account)}
+    return render(request, "console/runs.html", context)
+
+
+@require_safe
+def run(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    return _show(request, _find(account_of(request), run_id), SignalForm())
+
+
+@require_POST
+def control(request: HttpRequest, run_id: UUID, verb: str) -> HttpResponse:
+    if verb not in _CONTROLS:
+        raise Http404
+    account = account_of(request)
+    found = _find(account, run_id, to=verb)
+    try:
+        _CONTROLS[verb](found.id, account.username)
+    except IllegalTransition as refusal:
+        messages.error(request, str(refusal))
+    return redirect(found)
+
+
+@require_POST
+def signal(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    account = account_of(request)
+    found, form = _find(account, run_id, to="signal"), SignalForm(request.POST)
+    try:
+        if form.is_valid():
+            signals.send(found.id, form.cleaned_data["name"], form.cleaned_data["payload"], account.username)
+            return redirect(found)
+    except (IllegalTransition, InvalidInput) as refusal:
+        form.add_error(None, str(refusal))
+    return _show(request, found, form, status=422)
+
+
+@require_safe
+def file(request: HttpRequest, run_id: UUID, file_id: UUID) -> HttpResponse:
+    account = account_of(request)
+    found = _find(account, run_id)
+    if not access.may_read_state(account, found):
+        raise PermissionDenied
+    return downloads.download(found.keyring, found.read_state().value, file_id)
+
+
+def _find(account: Account, run_id: UUID, to: str | None = None) -> Run:
+    found = access.find(account, run_id)
+    if found is None:
+        raise Http404
+    if to is not None and not access.may(account, to, found):
+        raise PermissionDenied
+    return found
+
+
+def _show(request: HttpRequest, found: Run, form: SignalForm, status: int = 200) -> HttpResponse:
+    before = request.GET.get("before", "")
+    context: dict[str, Any] = story.tell(found, account_of(request), int(before[:9]) if before.isdecimal() else None)
+    return render(request, "console/run.html", {**context, "form": form}, status=status)

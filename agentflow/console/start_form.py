@@ -1,0 +1,137 @@
+"""A form made from a workflow's state. It only collects: the state's own model says what is valid."""
+
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from agentflow.engine.starting import MAX_NAME
+from agentflow.workflow.errors import InvalidInput
+from agentflow.workflow.files import MAX_BYTES, File, file_fields
+from audit import codec
+
+_PREFIX = "input."
+
+
+class _SeveralFiles(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class _Uploads(forms.Field):
+    """The files as they came. Each is judged when its run is started, so that one bad file spoils no other."""
+
+
+class _Json(forms.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(widget=forms.Textarea({"rows": 3, "class": "code"}), **options)
+
+    def clean(self, value: Any) -> Any:
+        try:
+            return codec.parse_json(text) if (text := super().clean(value)) else None
+        except ValueError as error:
+            raise forms.ValidationError(f"This is not valid JSON: {error}") from None
+
+
+class StartForm(forms.Form):
+    """Asks for the fields that are required or described. The others are the workflow's own working state."""
+
+    key = forms.CharField(
+        required=False,
+        max_length=MAX_NAME,
+        help_text="Such as a ticket number. Starting again with it gives the same run.",
+    )
+    requested_by = forms.CharField(
+        required=False,
+        max_length=MAX_NAME,
+        help_text="The account that asked for this. Like you, it cannot approve it.",
+    )
+    other = _Json(required=False, label="Other fields of the state", help_text="As a JSON object.")
+
+    def __init__(self, model: type[BaseModel], *args: Any) -> None:
+        super().__init__(*args)
+        self._files = file_fields(model)
+        for name, info in model.model_fields.items():
+            if info.is_required() or info.description or name in self._files:
+                self.fields[_PREFIX + name] = self._field_for(name, info)
+
+    def main_fields(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name.startswith(_PREFIX)]
+
+    def extra_fields(self) -> list[forms.BoundField]:
+        return [field for field in self if not field.name.startswith(_PREFIX)]
+
+    def clean_other(self) -> dict[str, Any]:
+        other = self.cleaned_data["other"]
+        if other is not None and not isinstance(other, dict):
+            raise forms.ValidationError('This must be an object, such as {"note": "urgent"}.')
+        return other or {}
+
+    def batches(self) -> list[dict[str, "UploadedFile[bytes]"]]:
+        """The files of each run to start: one run for each file, if the state has just one place for them."""
+        given = {name: self.cleaned_data[_PREFIX + name] for name in self._files}
+        if len(given) == 1 and given[self._files[0]]:
+            return [{self._files[0]: upload} for upload in given[self._files[0]]]
+        return [{name: upload for name, upload in given.items() if upload}]
+
+    def input_with(self, uploads: dict[str, "UploadedFile[bytes]"]) -> dict[str, Any]:
+        typed = {
+            name.removeprefix(_PREFIX): value
+            for name, value in self.cleaned_data.items()
+            if name.startswith(_PREFIX) and not isinstance(self.fields[name], _Uploads) and value not in (None, "")
+        }
+        files = {name: File.from_bytes(each.name or "file", each.read(MAX_BYTES + 1)) for name, each in uploads.items()}
+        return {**self.cleaned_data["other"], **typed, **files}
+
+    def add_problems(self, error: InvalidInput) -> None:
+        for path, why in error.problems.items():
+            name = next((each for each in (_PREFIX + path.split(".")[0], path) if each in self.fields), None)
+            self.add_error(name, why if not path or name in (path, _PREFIX + path) else f"{path}: {why}")
+
+    def _field_for(self, name: str, info: FieldInfo) -> forms.Field:
+        kind = _without_none(info.annotation)
+        options: dict[str, Any] = {
+            "label": info.title or name.replace("_", " ").capitalize(),
+            "help_text": info.description or "",
+            "required": info.is_required(),
+        }
+        if name in self._files:
+            several = len(self._files) == 1
+            options["help_text"] += " Up to 20 MB" + (" each. Each file starts a run of its own." if several else ".")
+            return _Uploads(widget=_SeveralFiles if several else forms.FileInput, **options)
+        if kind is bool:
+            options["required"] = False
+            return forms.BooleanField(initial=info.default is True, **options)
+        if choices := _choices(kind):
+            pairs = [("", "Choose…"), *((text, text) for text in choices)]
+            return forms.TypedChoiceField(choices=pairs, coerce=choices.__getitem__, **options)
+        if kind is date:
+            return forms.CharField(widget=forms.DateInput({"type": "date"}), **options)
+        if kind is str and info.description:
+            return forms.CharField(widget=forms.Textarea({"rows": 3}), **options)
+        if kind in (int, float, Decimal):
+            return forms.CharField(widget=forms.TextInput({"inputmode": "decimal"}), **options)
+        if _is_structured(kind):
+            return _Json(**options | {"help_text": f"{options['help_text']} As JSON."})
+        return forms.CharField(**options)
+
+
+def _without_none(annotation: Any) -> Any:
+    members = [each for each in get_args(annotation) if each is not type(None)]
+    return members[0] if get_origin(annotation) in (Union, UnionType) and len(members) == 1 else annotation
+
+
+def _choices(kind: Any) -> dict[str, Any]:
+    if get_origin(kind) is Literal:
+        return {str(each): each for each in get_args(kind)}
+    return {str(each.value): each for each in kind} if isinstance(kind, type) and issubclass(kind, Enum) else {}
+
+
+def _is_structured(kind: Any) -> bool:
+    base = get_origin(kind) or kind
+    return isinstance(base, type) and issubclass(base, BaseModel | dict | list | tuple | set | frozenset)

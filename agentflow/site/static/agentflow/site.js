@@ -1,0 +1,121 @@
+// Conveniences only: every page and form works without this file.
+"use strict";
+
+const $ = (selector) => document.querySelector(selector);
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+// The server shows times in this zone from the next request on.
+document.cookie = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; max-age=31536000; samesite=lax`;
+$("#mistakes")?.focus();
+
+// Live updates. A hint makes htmx read the page again, and swap those of its `data-live` parts that changed.
+function listen(live) {
+  const AIMING_MS = 1500;
+  const comparable = (part) => part.outerHTML.replace(/ hx-swap-oob="[^"]*"|<input[^>]*csrfmiddlewaretoken[^>]*>/g, "");
+  const shown = new Map(all("[data-live]").map((part) => [part.id, comparable(part)]));
+  const refresh = () => htmx.trigger(live, "changed");
+  let source, retry, pointer = { at: -AIMING_MS };
+
+  live.setAttribute("hx-select-oob", [...shown.keys()].map((id) => `#${id}`).join(","));
+  document.addEventListener("pointermove", (event) => (pointer = { at: performance.now(), over: event.target }));
+
+  document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
+    const old = detail.target;
+    const fresh = detail.fragment.querySelector(`#${old.id}`);
+    const markup = comparable(fresh);
+    // Nothing moves under a pointer that is aiming at it, and no selection is lost.
+    const aiming = performance.now() - pointer.at < AIMING_MS && old.contains(pointer.over);
+    const selecting = !getSelection().isCollapsed && old.contains(getSelection().anchorNode);
+    if (markup === shown.get(old.id)) {
+      detail.shouldSwap = false;
+    } else if (aiming || selecting) {
+      detail.shouldSwap = false;
+      clearTimeout(retry);
+      retry = setTimeout(refresh, AIMING_MS);
+    } else {
+      shown.set(old.id, markup);
+      for (const fold of all("details[id][open]", old)) fresh.querySelector(`#${fold.id}`)?.setAttribute("open", "");
+      offerCopying(fresh);
+    }
+  });
+  document.addEventListener("htmx:afterRequest", ({ detail }) => ($("#stale").hidden = detail.successful === true));
+
+  // A browser has six connections to a host, so tabs in the background give theirs up.
+  function connect() {
+    source?.close();
+    if (document.hidden) return;
+    const mine = (source = new EventSource(live.dataset.stream));
+    mine.onmessage = refresh;
+    mine.onerror = () => {
+      setTimeout(() => {
+        if (source !== mine || document.hidden || mine.readyState === EventSource.OPEN) return;
+        $("#stale").hidden = false;
+        if (mine.readyState === EventSource.CLOSED) connect();
+      }, 3000);
+    };
+  }
+  document.addEventListener("visibilitychange", connect);
+  addEventListener("pagehide", () => source?.close());
+  addEventListener("pageshow", connect);
+}
+if ($("#live")) listen($("#live"));
+
+function offerCopying(root) {
+  for (const id of all("code[data-copy]", root)) {
+    const button = Object.assign(document.createElement("button"), { type: "button", className: "copy", textContent: "Copy" });
+    button.dataset.copy = id.dataset.copy;
+    if (navigator.clipboard) id.after(button);
+  }
+}
+offerCopying(document);
+
+document.addEventListener("click", async ({ target }) => {
+  for (const menu of all("details.menu[open]")) if (!menu.contains(target)) menu.open = false;
+  if (target.matches("[data-shortcuts]")) $("#shortcuts").showModal();
+  if (target.matches("button[data-copy]")) {
+    await navigator.clipboard.writeText(target.dataset.copy);
+    target.textContent = "Copied";
+  }
+});
+
+// A double click must not start two runs, or send two signals.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.matches("[data-once]")) return;
+  if (form.dataset.once) event.preventDefault();
+  form.dataset.once = "sent";
+});
+addEventListener("pageshow", () => all("[data-once]").forEach((form) => (form.dataset.once = "")));
+
+// Shortcuts only move the focus or follow a link. None of them decides.
+function shortcuts(switchedOn) {
+  let goingTo = false;
+  $("[data-shortcuts]").hidden = false;
+  switchedOn.checked = localStorage.shortcuts !== "off";
+  switchedOn.onchange = () => (localStorage.shortcuts = switchedOn.checked ? "on" : "off");
+
+  function step(by) {
+    const rows = all(".row-link");
+    rows[Math.max(0, Math.min(rows.length - 1, rows.indexOf(document.activeElement) + by))]?.focus();
+  }
+  const keys = {
+    j: () => step(1),
+    k: () => step(-1),
+    "/": () => $(".filters input")?.focus(),
+    c: () => $("#id_comment")?.focus(),
+    n: () => $("#next-request")?.click(),
+    g: () => (goingTo = true),
+    "?": () => $("#shortcuts").showModal(),
+  };
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") all("details.menu[open]").forEach((menu) => (menu.open = false));
+    const typing = event.target.closest("input, textarea, select, dialog");
+    if (!switchedOn.checked || typing || event.ctrlKey || event.metaKey || event.altKey) return;
+    const act = goingTo ? () => all("[data-go]").find((link) => link.dataset.go === event.key)?.click() : keys[event.key];
+    goingTo = false;
+    if (!act) return;
+    event.preventDefault();
+    act();
+  });
+}
+if ($("#shortcuts-on")) shortcuts($("#shortcuts-on"));

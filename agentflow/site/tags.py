@@ -1,0 +1,110 @@
+"""The tags and filters that every template has."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from agentflow.accounts import roles
+from agentflow.live import views as live_views
+from agentflow.site import demo, formats, navigation
+from audit import sentences
+from audit.access import account_of
+
+register = template.Library()
+register.filter("label", formats.label)
+register.filter("raw", formats.raw)
+register.filter("span", formats.span)
+register.filter("sentence", sentences.say)
+register.filter("tone", sentences.tone)
+
+_SUMMARY_BUDGET = 400
+# Each status has a shape as well as a colour.
+_LOOKS = {
+    "good": ("completed", "approved", "answered", "done", "alive"),
+    "waiting": ("waiting", "pending"),
+    "active": ("ready", "running", "started", "intended"),
+    "held": ("paused",),
+    "bad": ("failed", "rejected", "in_doubt", "overdue", "deaf"),
+}
+_WORDS = {"dropped": "Never ran", "deaf": "Not receiving"}
+
+
+@register.filter
+def value(stored: object) -> SafeString:
+    """All of it: what a reviewer approves is never cut short."""
+    return formats.Writer().write(stored)
+
+
+@register.filter
+def summary(stored: object) -> SafeString:
+    return formats.Writer(_SUMMARY_BUDGET).write(stored)
+
+
+@register.filter
+def pairs(mapping: dict[Any, Any] | None) -> list[tuple[Any, Any]]:
+    """`mapping.items` would find a key called "items" first."""
+    return list((mapping or {}).items())
+
+
+@register.filter
+def is_number(stored: object) -> bool:
+    return isinstance(stored, int | float | Decimal) and not isinstance(stored, bool)
+
+
+@register.filter
+def holds_numbers(rows: list[list[object]], column: int) -> bool:
+    return any(is_number(row[column]) for row in rows if column < len(row))
+
+
+@register.filter
+def status(name: str) -> SafeString:
+    look = next((look for look, names in _LOOKS.items() if name in names), "over")
+    return format_html("<span class='status {}'>{}</span>", look, _WORDS.get(name) or formats.label(name))
+
+
+@register.filter
+def when(moment: datetime) -> SafeString:
+    """Relative, with the exact time at hand."""
+    written = formats.exact(timezone.localtime(moment))
+    relative = formats.relative(moment, timezone.now())
+    return format_html("<time datetime='{}' title='{}'>{}</time>", moment.isoformat(), written, relative)
+
+
+@register.filter
+def exactly(moment: datetime) -> SafeString:
+    return format_html("<time datetime='{}'>{}</time>", moment.isoformat(), formats.exact(timezone.localtime(moment)))
+
+
+@register.filter
+def short(identifier: object) -> SafeString:
+    whole = identifier.hex() if isinstance(identifier, bytes | memoryview) else str(identifier)
+    return format_html("<code class='id' title='{0}' data-copy='{0}'>{1}</code>", whole, whole[:8])
+
+
+@register.inclusion_tag("components/navigation.html", takes_context=True)
+def site_navigation(context: template.Context) -> dict[str, Any]:
+    request = context["request"]
+    account = account_of(request)
+    return {
+        "request": request,
+        "csrf_token": context.get("csrf_token"),
+        "account": account,
+        "roles": roles.roles_of(account),
+        "sections": navigation.sections(account),
+        "samples": demo.sample_people() if demo.is_sample(request) else None,
+    }
+
+
+@register.inclusion_tag("components/live.html", takes_context=True)
+def live(context: template.Context, topic: object, page: str = "") -> dict[str, Any]:
+    """Have the page's `data-live` parts read again whenever there is a hint about the topic."""
+    request = context["request"]
+    return {
+        "stream": live_views.address(request, topic),
+        "page": request.get_full_path() if request.method == "GET" else page or request.path,
+    }

@@ -1,0 +1,102 @@
+"""The inbox and the decision page. Both show only what is committed."""
+
+from collections import defaultdict
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from approvals import access, deciding, owners
+from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
+from approvals.forms import MOST_URGENT_FIRST, DecisionForm, InboxFilters
+from approvals.models import Obligation, Status
+from audit import downloads
+from audit.access import Account, account_of
+
+PAGE_SIZE = 25
+_REFUSALS = {NotAllowed: 403, Outdated: 409, Malformed: 422}
+
+
+@require_safe
+def inbox(request: HttpRequest) -> HttpResponse:
+    account = account_of(request)
+    if not access.has_inbox(account):
+        raise PermissionDenied
+    filters = InboxFilters(request.GET, account)
+    page = Paginator(filters.apply().defer("request_box"), PAGE_SIZE).get_page(request.GET.get("page"))
+    context = {
+        "filters": filters,
+        "page": page,
+        "can_owe": access.can_owe(account),
+        "groups": access.groups_of(account),
+    }
+    return render(request, "approvals/inbox.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def obligation(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
+    account = account_of(request)
+    form, status = DecisionForm(), 200
+    if request.method == "POST":
+        form, status = DecisionForm(request.POST), 422
+        try:
+            if form.is_valid():
+                return redirect(deciding.decide(obligation_id, account, **form.as_decision()))
+        except NotVisible:
+            raise Http404 from None
+        except (NotAllowed, Outdated, Malformed) as refusal:
+            form.add_error(None, str(refusal))
+            status = _REFUSALS[type(refusal)]
+    context = _page(_find(account, obligation_id), account)
+    return render(request, "approvals/obligation.html", {**context, "form": form}, status=status)
+
+
+@require_safe
+def file(request: HttpRequest, obligation_id: UUID, file_id: UUID) -> HttpResponse:
+    found = _find(account_of(request), obligation_id)
+    return downloads.download(found.keyring, found.request, file_id)
+
+
+def _find(account: Account, obligation_id: UUID) -> Obligation:
+    return get_object_or_404(access.visible_to(account).select_related("keyring"), id=obligation_id)
+
+
+def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
+    asked, owner, decisions = obligation.request, owners.owner_of(obligation), obligation.current_decisions()
+    blocks = defaultdict(list)
+    for block in asked["evidence"]:
+        blocks[block["block"] if block["block"] in ("alert", "check", "reasoning", "file") else "data"].append(block)
+    return {
+        "obligation": obligation,
+        "asked": asked,
+        "alerts": blocks["alert"],
+        "checks": sorted(blocks["check"], key=lambda check: check["passed"]),
+        "reasoning": blocks["reasoning"],
+        "data": blocks["data"],
+        "files": {file["id"]: file for file in downloads.files_in(asked)}.values(),
+        "decisions": decisions,
+        "has_voted": any(each.account_id == account.pk for each in decisions),
+        "why_not": access.why_not(account, obligation),
+        "stages": owner.progress(obligation) if owner else [],
+        "owner_address": owner.address(obligation, account) if owner else None,
+        **_place_in_inbox(obligation, account),
+    }
+
+
+def _place_in_inbox(obligation: Obligation, account: Account) -> dict[str, Any]:
+    others = access.owed_by(account).filter(status=Status.PENDING).exclude(id=obligation.id)
+    if obligation.deadline is None:
+        ahead = Q(deadline=None, id__lt=obligation.id)
+    else:
+        tied = Q(deadline=obligation.deadline, id__lt=obligation.id)
+        ahead = Q(deadline=None) | Q(deadline__lt=obligation.deadline) | tied
+    in_order = others.only("id").order_by(*MOST_URGENT_FIRST)
+    place: dict[str, Any] = {"next": in_order.exclude(ahead).first() or in_order.first()}
+    if obligation.is_pending and access.owed_by(account).filter(id=obligation.id).exists():
+        place |= {"position": others.filter(ahead).count() + 1, "total": others.count() + 1}
+    return place

@@ -1,0 +1,106 @@
+"""The history: every event, and the state before and after each."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime, time
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from audit import codec, paging, sentences, states
+from audit.access import account_of
+from audit.cipher import Unreadable
+from audit.models import Event, Subject
+
+_READ_HISTORY = "audit.read_history"
+_SHOWN_CHANGES = 100
+
+
+def _kinds() -> list[tuple[str, str]]:
+    return [("", "Any"), *sorted(sentences.labels().items(), key=lambda pair: pair[1])]
+
+
+class HistoryFilters(paging.Filters):
+    actor = forms.CharField(label="Person", max_length=150)
+    kind = forms.ChoiceField(label="Event", choices=_kinds)
+    run = forms.CharField(label="Run id", max_length=40)
+    since = forms.DateField(label="From", widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(label="To", widget=forms.DateInput({"type": "date"}))
+    before = forms.IntegerField(widget=forms.HiddenInput)
+
+    def clean_run(self) -> tuple[UUID, UUID] | None:
+        typed = self.cleaned_data["run"]
+        if typed and paging.id_range(typed) is None:
+            raise forms.ValidationError("Give a run's id, or at least its first six characters.")
+        return paging.id_range(typed)
+
+    def apply(self) -> QuerySet[Event]:
+        if not self.is_valid():
+            return Event.objects.none()
+        chosen = self.cleaned_data
+        conditions = {
+            "actor": chosen["actor"],
+            "kind": chosen["kind"],
+            "trail__range": chosen["run"],
+            "at__gte": _moment(chosen["since"], time.min),
+            "at__lte": _moment(chosen["until"], time.max),
+            "id__lt": chosen["before"],
+        }
+        return Event.objects.filter(**{name: value for name, value in conditions.items() if value})
+
+
+def _moment(day: date | None, at: time) -> datetime | None:
+    return datetime.combine(day, at, timezone.get_current_timezone()) if day else None
+
+
+@require_safe
+def history(request: HttpRequest) -> HttpResponse:
+    account_of(request, _READ_HISTORY)
+    filters = HistoryFilters(request.GET)
+    page = paging.newest(filters.apply().defer("payload").order_by("-id"))
+    subjects = _subjects_of(page.rows)
+    rows = [(event, subjects.get(event.trail)) for event in page.rows]
+    return render(request, "audit/history.html", {"filters": filters, "page": page, "rows": rows})
+
+
+def _subjects_of(events: list[Event]) -> dict[UUID, Subject]:
+    trails = defaultdict(set)
+    for event in events:
+        trails[event.subject].add(event.trail)
+    return {
+        subject.id: subject
+        for kind, model in Subject.kinds().items()
+        for subject in model._default_manager.filter(id__in=trails[kind]).only("title")
+    }
+
+
+@require_safe
+def event(request: HttpRequest, trail: UUID, seq: int) -> HttpResponse:
+    account_of(request, _READ_HISTORY)
+    event = get_object_or_404(Event, trail=trail, seq=seq)
+    if event.subject not in Subject.kinds():
+        raise Http404
+    subject = get_object_or_404(Subject.kinds()[event.subject], id=trail)
+    context: dict[str, Any] = {"event": event, "subject": subject}
+    try:
+        before, after = states.state_at(subject, seq - 1), states.state_at(subject, seq)
+        changes = list(_changes(before.value, after.value)) if before and after else []
+        context |= {"data": event.read(subject.cipher).data, "before": before, "after": after}
+        context |= {"changes": changes[:_SHOWN_CHANGES], "more_changes": len(changes) > _SHOWN_CHANGES}
+    except (Unreadable, states.Diverged) as error:
+        context["damage"] = str(error)
+    return render(request, "audit/event.html", context)
+
+
+def _changes(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _changes(old.get(name), new.get(name), f"{path}.{name}" if path else str(name))
+    elif codec.encode(old) != codec.encode(new):
+        yield path, old, new

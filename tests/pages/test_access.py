@@ -1,0 +1,102 @@
+import pytest
+from django.urls import URLResolver, get_resolver
+
+from agentflow import File
+from agentflow.accounts import people
+from agentflow.site import demo
+from approvals.models import Decision
+from tests.support.cast import PASSWORD
+from tests.support.refunds import define_refund
+
+EVERYONE = {"reviewer", "outsider", "operator", "auditor", "admin", "agent"}
+AUDIT = {"auditor", "admin"}
+# Each route, a request to it, and who gets more than a 403 or a 404. The run is nobody's own.
+RULES = {
+    "home": ("GET /", EVERYONE),
+    "password": ("GET /password/", EVERYONE),
+    "inbox": ("GET /inbox/", EVERYONE - {"agent"}),
+    "obligation": ("GET /inbox/{obligation}/", {"reviewer", *AUDIT}),
+    "obligation-file": ("GET /inbox/{obligation}/files/{file}", {"reviewer", *AUDIT}),
+    "dashboard": ("GET /dashboard/", {"operator"}),
+    "runs": ("GET /runs/", {"operator", "agent", *AUDIT}),
+    "choose-workflow": ("GET /runs/new/", {"operator", "agent"}),
+    "start-run": ("POST /runs/new/refund/", {"operator", "agent"}),
+    "run": ("GET /runs/{run}/", {"operator", *AUDIT}),
+    "run-file": ("GET /runs/{run}/files/{file}", set()),
+    "signal-run": ("POST /runs/{run}/signal", {"operator"}),
+    "control-run": ("POST /runs/{run}/pause", {"operator"}),
+    "history": ("GET /history/", AUDIT),
+    "event": ("GET /history/{run}/1/", AUDIT),
+    "live": ("GET /live/everything:unsigned", set()),
+    "demo-switch": ("POST /demo/switch", set()),
+    "demo-bank": ("GET /demo/bank", set()),
+}
+OPEN_TO_STRANGERS = {"sign-in", "sign-out", "demo-enter", "healthz", "readyz"}
+
+
+def page_routes(patterns):
+    for each in patterns:
+        if not isinstance(each, URLResolver):
+            yield each.name or str(each.pattern)
+        elif not str(each.pattern).startswith("api/"):
+            yield from page_routes(each.url_patterns)
+
+
+def test_every_page_has_a_rule():
+    assert set(page_routes(get_resolver().url_patterns)) == {*RULES, *OPEN_TO_STRANGERS}
+
+
+@pytest.mark.parametrize("route", RULES)
+def test_each_page_is_open_to_exactly_those_of_its_rule(engine, cast, visitor, route):
+    file = File.from_bytes("evidence.txt", b"content")
+    run = engine.start(define_refund(asking={"evidence": [file]}).workflow)
+    request, allowed = RULES[route]
+    method, address = request.format(run=run.id, obligation=engine.pending(run)[0].id, file=file.id).split()
+
+    statuses = {who: visitor(getattr(cast, who)).generic(method, address).status_code for who in EVERYONE}
+
+    assert {who for who, status in statuses.items() if status not in (403, 404)} == allowed
+    assert visitor().generic(method, address).url.startswith("/sign-in/?next=")
+
+
+@pytest.mark.parametrize(
+    ("who", "page"), [("reviewer", "/inbox/"), ("operator", "/dashboard/"), ("admin", "/history/")]
+)
+def test_each_role_lands_on_its_own_work(cast, visitor, who, page):
+    credentials = {"username": getattr(cast, who).username, "password": PASSWORD}
+    assert visitor().post("/sign-in/", credentials, follow=True).request["PATH_INFO"] == page
+
+
+def test_an_operator_sees_the_state_only_of_runs_that_they_started(engine, cast, visitor):
+    refund, operator = define_refund(), visitor(cast.operator)
+    own, other = (
+        engine.start(refund.workflow, {"comment": "SECRET"}, started_by=by) for by in ("sample-operator", "x")
+    )
+    assert "SECRET" in operator.read(own.get_absolute_url())
+    assert "SECRET" not in operator.read(other.get_absolute_url())
+
+
+def test_only_a_post_with_its_token_decides(engine, cast, visitor):
+    [obligation] = engine.pending(engine.start(define_refund().workflow))
+    reviewer = visitor(cast.reviewer, enforce_csrf_checks=True)
+    decision = {"decision": "approve", "digest": obligation.digest}
+    assert reviewer.get(obligation.get_absolute_url(), decision).status_code == 200
+    assert reviewer.post(obligation.get_absolute_url(), decision).status_code == 403
+    assert not Decision.objects.exists()
+
+
+def test_the_demos_ways_in_work_only_in_the_demo_and_only_for_samples(cast, visitor, settings):
+    sample = people.add("sample-demo", ["reviewer"], is_sample=True)
+    assert visitor().get(demo.sign_in_link(sample)).status_code == 404
+
+    settings.AGENTFLOW_DEMO = True
+    assert visitor().get(demo.sign_in_link(sample)).url == "/"
+    assert visitor().get(demo.sign_in_link(sample) + "x").url == "/sign-in/"
+    assert visitor().get(demo.sign_in_link(cast.admin)).status_code == 404
+    assert visitor(sample).post("/demo/switch", {"account": cast.admin.username}).status_code == 404
+    assert visitor(cast.admin).post("/demo/switch", {"account": sample.username}).status_code == 404
+
+
+def test_readiness_names_what_is_missing(visitor):
+    answer = visitor().get("/readyz")
+    assert (answer.status_code, len(answer.json()["problems"]), visitor().get("/healthz").status_code) == (503, 2, 200)
