@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -100,6 +101,7 @@ def output_definition(output: type[BaseModel]) -> ToolDefinition:
     )
 
 
+@cache
 def _schema(model: type[BaseModel]) -> dict[str, Any]:
     schema = model.model_json_schema()
     if reference := schema.pop("$ref", None):  # A recursive model: providers want an object at the top.
