@@ -59,11 +59,13 @@ def _migrated(django_db_blocker):
 
 @pytest.fixture
 def database(_migrated):
+    from django.db import connection
+
     from tests.support import storage
 
     storage.empty()
     yield
-    storage.disconnect()
+    connection.close()
 
 
 @pytest.fixture(autouse=True)

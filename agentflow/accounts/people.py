@@ -1,4 +1,4 @@
-"""Adding accounts, and setting their passwords."""
+"""Adding and changing accounts, and setting their passwords."""
 
 import secrets
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
 from agentflow.accounts.models import Account
-from agentflow.accounts.roles import ROLES
+from agentflow.accounts.roles import ROLES, roles_of
+from approvals.access import groups_of
 from audit.access import ROLE_PREFIX
 from audit.models import SYSTEM
 from audit.text import fits_column, for_column
@@ -42,10 +43,6 @@ def add(
     """Without a password, the account can be used only through tokens."""
     if name.casefold() in (SYSTEM, OWNER):
         raise AccountError(f"The name {name!r} is kept for the history's own use.")
-    if unknown := [role for role in roles if role not in ROLES]:
-        raise AccountError(f"There is no role {unknown[0]!r}. The roles are {', '.join(ROLES)}.")
-    if bad := [group for group in groups if not group or ":" in group or group != for_column(group, 150)]:
-        raise AccountError(f"{bad[0]!r} cannot name a group: use up to 150 characters on one line, without ':'.")
     if person is not None and "agent" not in roles:
         raise AccountError("Only an agent's account has a person behind it.")
     account = Account(username=name, email=email, person=find(person) if person else None, is_sample=is_sample)
@@ -54,13 +51,32 @@ def add(
         account.full_clean(exclude=["person"], validate_unique=False, validate_constraints=False)
         with transaction.atomic():
             account.save()
-            names = [*(ROLE_PREFIX + role for role in roles), *groups]
-            account.groups.set([Group.objects.get_or_create(name=each)[0] for each in names])
+            _assign(account, roles, groups)
     except ValidationError as error:
         raise AccountError(" ".join(error.messages)) from None
     except IntegrityError:
         raise AccountError(f"There is already an account named {name!r}.") from None
     return account
+
+
+@transaction.atomic
+def change(
+    account: Account, *, roles: Sequence[str] | None, groups: Sequence[str] | None, is_active: bool | None
+) -> None:
+    """Replace what is given, and keep the rest. It holds from the account's next request on."""
+    _assign(account, roles_of(account) if roles is None else roles, groups_of(account) if groups is None else groups)
+    if is_active is not None:
+        account.is_active = is_active
+        account.save(update_fields=["is_active"])
+
+
+def _assign(account: Account, roles: Sequence[str], groups: Sequence[str]) -> None:
+    if unknown := [role for role in roles if role not in ROLES]:
+        raise AccountError(f"There is no role {unknown[0]!r}. The roles are {', '.join(ROLES)}.")
+    if bad := [group for group in groups if not group or ":" in group or group != for_column(group, 150)]:
+        raise AccountError(f"{bad[0]!r} cannot name a group: use up to 150 characters on one line, without ':'.")
+    names = [*(ROLE_PREFIX + role for role in roles), *groups]
+    account.groups.set([Group.objects.get_or_create(name=each)[0] for each in names])
 
 
 def set_password(account: Account, password: str) -> None:

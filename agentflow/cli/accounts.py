@@ -6,12 +6,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agentflow.site import bootstrap
+from agentflow.accounts import people, roles, tokens
 from agentflow.site.errors import SetupError
-
-bootstrap.connect()
-
-from agentflow.accounts import people, tokens  # noqa: E402 (models need Django to be set up)
+from approvals.access import groups_of
 
 
 @contextmanager
@@ -34,6 +31,14 @@ def add_user(options: Namespace) -> None:
         print(f"Added {account.username}. Get it a token with: agentflow token add {account.username}")
     else:
         print(f"Added {account.username}." if chosen else f"Added {account.username}, with the password {password}")
+
+
+def change_user(options: Namespace) -> None:
+    with _explaining():
+        account = people.find(options.name)
+        people.change(account, roles=options.roles, groups=options.groups, is_active=options.active)
+    held = f"Roles: {', '.join(roles.roles_of(account))}. Groups: {', '.join(groups_of(account)) or 'none'}."
+    print(f"{account.username} is {'active' if account.is_active else 'switched off'}. {held}")
 
 
 def set_password(options: Namespace) -> None:

@@ -4,13 +4,10 @@ from argparse import Namespace
 
 from rich.console import Console
 
-from agentflow.site import bootstrap
+from audit import verification
 
 
 def verify(options: Namespace) -> int:
-    bootstrap.connect()
-    from audit import verification
-
     try:
         with Console(stderr=True).status("Verifying") as status:
             tally = verification.verify(lambda tally: status.update(f"Verified {tally.events:,} events"))

@@ -10,7 +10,9 @@ from typing import NoReturn
 from agentflow.site.environment import DEFAULT_PORT
 from agentflow.site.errors import SetupError
 
-_DJANGO_COMMANDS = ("changepassword", "check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
+_DJANGO_COMMANDS = ("check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
+# Django must be set up before these modules can be imported.
+_USING_MODELS = ("accounts", "auditing", "seeding", "starting")
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
 
 
@@ -21,6 +23,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             _run_django(words)
         options = _parser().parse_args(words or ["--help"])
         module, function = options.handler.split(".")
+        if module in _USING_MODELS:
+            from agentflow.site import bootstrap
+
+            bootstrap.connect()
         sys.exit(getattr(importlib.import_module(f"agentflow.cli.{module}"), function)(options))
     except SetupError as error:
         sys.exit(str(error))
@@ -84,13 +90,18 @@ def _parser() -> argparse.ArgumentParser:
     start.add_argument("--wait", action="store_true", help="until each run waits or ends")
     start.add_argument("--json", action="store_true", help="print a run a line, in order")
 
-    user = family("user", "add accounts, and set their passwords")
+    user = family("user", "add and change accounts")
     user_add = add(user, "add", "accounts.add_user", "add an account")
     user_add.add_argument("name", metavar="NAME")
     user_add.add_argument("--role", action="extend", nargs="+", required=True, choices=_ROLES, dest="roles")
     user_add.add_argument("--group", action="extend", nargs="+", default=[], dest="groups", metavar="GROUP")
     user_add.add_argument("--email", default="", help="a run requested under this address is this person's own")
     user_add.add_argument("--person", metavar="NAME", help="who stands behind an agent, and so may not approve for it")
+    change = add(user, "change", "accounts.change_user", "replace an account's roles or groups, or switch it off")
+    change.add_argument("name", metavar="NAME")
+    change.add_argument("--role", action="extend", nargs="+", choices=_ROLES, dest="roles")
+    change.add_argument("--group", action="extend", nargs="*", dest="groups", metavar="GROUP")
+    change.add_argument("--active", action=argparse.BooleanOptionalAction, help="whether it can sign in and use tokens")
     password = add(user, "password", "accounts.set_password", "give an account a new password")
     password.add_argument("name", metavar="NAME")
     for command in (user_add, password):

@@ -5,28 +5,23 @@ import time
 from argparse import Namespace
 from typing import Any
 
-from agentflow.site import bootstrap
+from django.conf import settings
+from django.utils import timezone
+
+from agentflow.accounts import people, tokens
+from agentflow.accounts.models import Account
+from agentflow.engine import starting
+from agentflow.engine.models import Run
+from agentflow.engine.statuses import Status
+from agentflow.examples import support
+from agentflow.examples.pay_invoice import pay_invoice, samples
+from agentflow.examples.sandbox import client as sandbox
+from agentflow.site.demo import sign_in_link
 from agentflow.site.home import Home
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.files import File
-
-bootstrap.connect()
-
-# Models need Django to be set up.
-from django.conf import settings  # noqa: E402
-from django.utils import timezone  # noqa: E402
-
-from agentflow.accounts import people, tokens  # noqa: E402
-from agentflow.accounts.models import Account  # noqa: E402
-from agentflow.engine import starting  # noqa: E402
-from agentflow.engine.models import Run  # noqa: E402
-from agentflow.engine.statuses import Status  # noqa: E402
-from agentflow.examples import support  # noqa: E402
-from agentflow.examples.pay_invoice import pay_invoice, samples  # noqa: E402
-from agentflow.examples.sandbox import client as sandbox  # noqa: E402
-from agentflow.site.demo import sign_in_link  # noqa: E402
-from approvals import deciding  # noqa: E402
-from approvals.models import Obligation  # noqa: E402
+from approvals import deciding
+from approvals.models import Obligation
 
 REVIEWER, SECOND_REVIEWER, OPERATOR, AGENT = "sample-reviewer", "sample-reviewer-2", "sample-operator", "sample-agent"
 _PEOPLE = {

@@ -7,6 +7,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
+from django.db import InterfaceError, OperationalError, connection
+
+from agentflow.accounts.people import OWNER
+from agentflow.engine import presence, starting
+from agentflow.engine.models import Run
+from agentflow.engine.statuses import Status
+from agentflow.interfaces.representations import describe_run
 from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
 from agentflow.workflow.definition import Workflow
@@ -15,24 +22,13 @@ from agentflow.workflow.files import File, file_fields
 from audit import codec
 from audit.text import revealed
 
-bootstrap.connect()
-bootstrap.load_workflows()
-
-# Models need Django to be set up.
-from django.db import InterfaceError, OperationalError, connection  # noqa: E402
-
-from agentflow.accounts.people import OWNER  # noqa: E402
-from agentflow.engine import presence, starting  # noqa: E402
-from agentflow.engine.models import Run  # noqa: E402
-from agentflow.engine.statuses import Status  # noqa: E402
-from agentflow.interfaces.representations import describe_run  # noqa: E402
-
 _POLL_SECONDS = 0.05
 _REMARK_AFTER_SECONDS = 5
 
 
 def start(options: Namespace) -> int:
     """Exits with 1 if any file was refused or any run has failed, after doing all the others."""
+    bootstrap.load_workflows()
     try:
         workflow = starting.find_workflow(options.workflow)
         given = codec.parse_json(options.input)

@@ -31,6 +31,7 @@ class RunScope:
     def __init__(self, run: Run, known: list[bytes], *, in_step: bool) -> None:
         self.in_step = in_step
         self._run = run
+        self._count = run.message_count
         self._known = known
         self._added: list[bytes] = []
 
@@ -38,7 +39,7 @@ class RunScope:
         return _query(lambda: attachments.read(self._run.keyring, file_id, sha256))
 
     def messages(self) -> Sequence[Any]:
-        if len(self._known) < self._run.message_count:
+        if len(self._known) < self._count:
             self._known += _query(lambda: read_messages(self._run, len(self._known)))
         return [codec.decode(message) for message in self._known + self._added]
 
@@ -49,16 +50,19 @@ class RunScope:
         """The next event commits to them by salted digests, so that they can expire and still be vouched for."""
         if not self._added:
             return
-        t.need_lock()
-        run, rows, digests = t.run, [], {}
+        run, digests = t.run, {}
         for message in self._added:
             run.message_count += 1
             salted = os.urandom(_SALT_BYTES) + message
             box = run.keyring.context_cipher.encrypt(salted, f"message {run.message_count}")
-            rows.append(Message(run=run, ordinal=run.message_count, content_box=box))
+            t.messages.append(Message(run=run, ordinal=run.message_count, content_box=box))
             digests[str(run.message_count)] = hashlib.sha256(salted).hexdigest()
-        Message.objects.bulk_create(rows)
         t.stage_data(messages=digests)
+
+    def remember_messages(self, committed: Run) -> None:
+        """Spare the next step reading back what this one wrote."""
+        if len(self._known) == self._count and committed.message_count == self._count + len(self._added):
+            self._known += self._added
 
 
 def _query(read: Callable[[], T]) -> T:

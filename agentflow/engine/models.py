@@ -97,6 +97,7 @@ class Run(Subject):
         indexes = [
             models.Index(fields=["created_at", "id"], name="run_by_age"),
             models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
+            models.Index(fields=["started_by", "created_at", "id"], name="run_by_starter"),
             models.Index(fields=["parent"], name="run_by_parent", condition=Q(parent__isnull=False)),
             models.Index(fields=["ring_at"], name="run_to_ring", condition=Q(ring_at__isnull=False)),
             models.Index(fields=["wake_at"], name="run_to_wake", condition=Q(wake_at__isnull=False)),

@@ -108,6 +108,7 @@ class Runner:
             self._stumble(error, step.retry)
         else:
             hold.commit(lambda t: _unless_cancelled(t, lent.store_messages, make_move))
+            lent.remember_messages(hold.run)
 
     def _stumble(self, error: BaseException, retry: Retry) -> None:
         where = authors_line(error)
@@ -154,13 +155,15 @@ class Runner:
             )
         except _AUTHORS_ERRORS as raised:
             failure, message = raised, _describe(raised)
-            logger.warning("%s of run %s raised %s.", action.name, hold.run.id, type(raised).__name__)
+            level = logging.INFO if isinstance(raised, NotDone) else logging.WARNING
+            logger.log(level, "%s of run %s raised %s.", action.name, hold.run.id, type(raised).__name__)
             self._record(
                 effect, attempt, {"message": message}, lambda t: effects.miss(t, t.effect(), action, failure, message)
             )
         else:
             outcome, files = _store(result)
             self._record(effect, attempt, outcome, lambda t: _succeed(t, lent, outcome, files))
+            lent.remember_messages(hold.run)
 
     def _record(self, effect: Effect, attempt: int, outcome: dict[str, Any], change: stepping.Change) -> None:
         try:
@@ -207,6 +210,7 @@ def _store(result: object) -> tuple[dict[str, Any], dict[UUID, bytes]]:
     """The call has happened, so nothing about its result may raise."""
     try:
         with noticing_files() as files:
+            # Wrapped as deeply as events and outcomes will wrap it, so that no later encoding can hit the limit.
             return {"result": codec.decode(codec.encode([[result]]))[0][0]}, unstored(files)
     except _AUTHORS_ERRORS as error:
         return {"unstorable": _describe(error)}, {}

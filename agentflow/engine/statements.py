@@ -1,6 +1,7 @@
 """The engine's only SQL. A claim is one statement, and so is a commit, because the ORM would cost three times more."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -9,9 +10,11 @@ from uuid import UUID
 from django.db import connection, models
 
 from agentflow.engine.models import Effect, Run
-from audit.models import Event, Keyring
+from audit.models import Keyring
 
 Columns = tuple[str, ...]
+Snapshot = dict[str, Any]
+"""A row's attributes as they were read."""
 
 _CLAIM = """
     UPDATE engine_run AS run
@@ -36,7 +39,7 @@ _RENEW = """
 
 def claim(run_id: UUID, lease: timedelta, known: list[str]) -> tuple[Run, datetime] | None:
     """Take a ready run of one of the `known` workflows, and count the attempt. Also gives the database's time."""
-    values: list[Any] = [lease, run_id, known]
+    values: Any = [lease, run_id, known]
     rows: list[Any] = list(Run.objects.raw(_CLAIM, values))
     if not rows:
         return None
@@ -51,41 +54,40 @@ def renew(held: Sequence[tuple[UUID, int]], lease: timedelta) -> None:
 
 
 def commit(
-    run: Run, before: dict[str, Any], events: list[Event], effects: Iterable[tuple[Effect, dict[str, Any] | None]]
+    run: Run, before: Snapshot, added: Iterable[models.Model], changed: Iterable[tuple[Effect, Snapshot]]
 ) -> datetime | None:
-    """Write what changed in a run and its effects, with its events, or nothing if anyone else got there first.
+    """Write a run, its new rows and its changed effects, or nothing if anyone else got there first.
 
-    `before` is a row's attributes as they were read, and None for a new effect. Gives the database's time, or None.
+    Gives the database's time, or None.
     """
     run_columns = _changed(run, before)
     values = [*_values(run, run_columns), run.id, before["seq"], before["epoch"]]
-    for event in events:
-        values += _values(event, _all_columns(Event))
-    effect_columns: list[Columns | None] = []
-    for effect, was in effects:
-        if was is None:
-            effect_columns.append(None)
-            values += _values(effect, _all_columns(Effect))
-        elif columns := _changed(effect, was):
-            effect_columns.append(columns)
+    inserts = []
+    for model, group in itertools.groupby(added, type):
+        rows = list(group)
+        inserts.append((model, len(rows)))
+        values += [value for row in rows for value in _values(row, _fields(model))]
+    updates = []
+    for effect, was in changed:
+        if columns := _changed(effect, was):
+            updates.append(columns)
             values += [*_values(effect, columns), effect.id]
     with connection.cursor() as cursor:
-        cursor.execute(_commit_sql(run_columns, len(events), tuple(effect_columns)), values)
-        row = cursor.fetchone()
-    return row[0] if row else None
+        cursor.execute(_commit_sql(run_columns, tuple(inserts), tuple(updates)), values)
+        answer = cursor.fetchone()
+    return answer[0] if answer else None
 
 
 @functools.lru_cache(maxsize=512)
-def _commit_sql(run_columns: Columns, events: int, effects: tuple[Columns | None, ...]) -> str:
-    # Every other part selects from `moved`, and so does nothing when the guard fails.
-    parts = [f"UPDATE engine_run SET {_assign(run_columns)} WHERE id = %s AND seq = %s AND epoch = %s RETURNING 1"]
-    if events:
-        parts.append(_insert(Event, events))
-    for columns in effects:
-        update = f"UPDATE engine_effect SET {_assign(columns or ())} FROM moved WHERE id = %s"
-        parts.append(update if columns else _insert(Effect, 1))
-    named = ", ".join(f"{f'part{index}' if index else 'moved'} AS ({part})" for index, part in enumerate(parts))
-    return f"WITH {named} SELECT audit_now() FROM moved"
+def _commit_sql(
+    run_columns: Columns, inserts: tuple[tuple[type[models.Model], int], ...], updates: tuple[Columns, ...]
+) -> str:
+    guarded = f"UPDATE engine_run SET {_assign(run_columns)} WHERE id = %s AND seq = %s AND epoch = %s RETURNING 1"
+    # Each of these selects from `moved`, and so does nothing when the guard fails.
+    parts = [_insert(model, rows) for model, rows in inserts]
+    parts += [f"UPDATE engine_effect SET {_assign(columns)} FROM moved WHERE id = %s" for columns in updates]
+    named = "".join(f", part{index} AS ({part})" for index, part in enumerate(parts))
+    return f"WITH moved AS ({guarded}){named} SELECT audit_now() FROM moved"
 
 
 def _assign(columns: Columns) -> str:
@@ -105,16 +107,12 @@ def _fields(model: type[models.Model]) -> dict[str, Any]:
     return {field.attname: field for field in model._meta.concrete_fields if not isinstance(field, models.AutoField)}
 
 
-def _all_columns(model: type[models.Model]) -> Columns:
-    return tuple(_fields(model))
-
-
-def _changed(row: models.Model, before: dict[str, Any]) -> Columns:
+def _changed(row: models.Model, before: Snapshot) -> Columns:
     now = vars(row)
     return tuple(column for column in _fields(type(row)) if now[column] != before[column])
 
 
-def _values(row: models.Model, columns: Columns) -> list[Any]:
+def _values(row: models.Model, columns: Iterable[str]) -> list[Any]:
     fields, now = _fields(type(row)), vars(row)
     return [
         fields[column].get_db_prep_save(now[column], connection) if type(now[column]) in (dict, list) else now[column]

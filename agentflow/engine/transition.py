@@ -1,4 +1,4 @@
-"""One commit of one run: its row, its events and its effects, changed in memory and then written together.
+"""One commit of one run: its row, its events, effects and messages, changed in memory and then written together.
 
 The same code serves two callers. A worker builds on the run that it holds in memory and commits in one statement,
 guarded by the epoch and the trail's head. Everyone else, and a worker whose guard failed, builds on a locked row.
@@ -13,7 +13,7 @@ from uuid import UUID
 from django.db import transaction
 
 from agentflow.engine import doorbell, statements
-from agentflow.engine.models import NEEDS_WORKER, Effect, Run, Stand
+from agentflow.engine.models import NEEDS_WORKER, Effect, Message, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, Status
 from audit import clock, states
 from audit.models import SYSTEM, Event
@@ -43,6 +43,7 @@ class Transition(Trail[Run]):
         """The run's state, where the caller knows it."""
         self.yielding = False
         """The worker is about to let go, so no call should start."""
+        self.messages: list[Message] = []
         self._before = dict(vars(run))
         self._effects: dict[str, tuple[Effect, dict[str, Any] | None]] = {}
         self._change = b""
@@ -139,11 +140,13 @@ class Transition(Trail[Run]):
         run = self.run
         run.updated_at = self.now
         self._store_state()
-        now = statements.commit(run, self._before, self.events, self._effects.values())
+        new = [effect for effect, was in self._effects.values() if was is None]
+        changed = [(effect, was) for effect, was in self._effects.values() if was is not None]
+        now = statements.commit(run, self._before, [*self.events, *self.messages, *new], changed)
         if now is None:
             raise Overtaken
         self.now = now
-        for effect in self.tracked():
+        for effect in new:
             effect._state.adding = False
         if run.status == Status.READY != self._before["status"] and run.not_before is None:
             transaction.on_commit(lambda: doorbell.ring(run.id))

@@ -2,13 +2,13 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from django.db import connection
 
 from agentflow import Agent, Check, action, gated
 from agentflow.engine import controls
 from approvals.models import Obligation
 from audit.verification import verify
 from tests.agents.scripted import NAME, PROMPT, Script, blocks, calls, define_shop, output, transcript
-from tests.support import storage
 from tests.support.driving import Engine
 
 REJECTED = "A reviewer rejected the call, so it did not run. The reason: Too much."
@@ -154,7 +154,7 @@ def test_a_gated_call_still_waits_when_it_is_the_last_and_comes_with_the_final_w
 def test_a_rejection_and_its_reason_outlive_a_restart(engine, cast):
     run = engine.start(define_shop(calls("refund", amount=120)).agent, PROMPT)
     reject(engine, engine.pending(run)[0], cast.reviewer)
-    storage.disconnect()
+    connection.close()
 
     restarted = define_shop("I am sorry.")
     assert output(Engine().work(run)) == "I am sorry."

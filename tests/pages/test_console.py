@@ -49,8 +49,13 @@ def test_the_form_starts_a_run_with_typed_values(claim, cast, visitor):
     run = Run.objects.get()
     assert (response.url, run.key, run.started_by) == (run.get_absolute_url(), "T-1", "sample-operator")
     assert run.read_state().value == {
-        "amount": Decimal("10.10"), "day": date(2026, 2, 28), "size": 2, "urgent": False,
-        "items": [1, 2], "receipt": None, "working_note": "x",
+        "amount": Decimal("10.10"),
+        "day": date(2026, 2, 28),
+        "size": 2,
+        "urgent": False,
+        "items": [1, 2],
+        "receipt": None,
+        "working_note": "x",
     }
 
 

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.db import connection
 from django.db.models import Q
 
 from agentflow.engine import runner, scheduler, starting
@@ -46,7 +47,7 @@ class Engine:
         try:
             runner.advance(run.id, self.leases)
         except Crash:
-            storage.disconnect()
+            connection.close()
         return self.fresh(run)
 
     def move_clock(self, **duration):

@@ -63,8 +63,12 @@ class Installation:
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [self.program, *words, "--port", str(self.port)],
-                cwd=self.folder, env=self.environment, start_new_session=True,
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                cwd=self.folder,
+                env=self.environment,
+                start_new_session=True,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
             )
         until(lambda: "Ctrl-C" in self.output or self.process.poll() is not None, "agentflow to start", 180)
         assert self.process.poll() is None, self.output

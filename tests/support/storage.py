@@ -35,7 +35,3 @@ def set_clock(expression):
         cursor.execute(
             f"CREATE OR REPLACE FUNCTION audit_now() RETURNS timestamptz LANGUAGE sql STABLE AS $$SELECT {expression}$$"
         )
-
-
-def disconnect():
-    connection.close()

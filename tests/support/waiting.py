@@ -4,7 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support import storage
+from django.db import connection
 
 
 def until(condition, what="the condition", seconds=60):
@@ -23,7 +23,7 @@ def in_background(function):
         try:
             return function()
         finally:
-            storage.disconnect()
+            connection.close()
 
     pool = ThreadPoolExecutor(1)
     future = pool.submit(run)
@@ -42,7 +42,7 @@ def until_blocked(count=1):
     """Until that many transactions wait for a lock."""
 
     def blocked():
-        with storage.connection.cursor() as cursor:
+        with connection.cursor() as cursor:
             cursor.execute("SELECT count(DISTINCT pid) FROM pg_locks WHERE NOT granted")
             return cursor.fetchone()[0] >= count
 

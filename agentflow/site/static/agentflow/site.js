@@ -109,7 +109,7 @@ function shortcuts(switchedOn) {
   };
   document.addEventListener("keydown", (event) => {
     if (event.key === "Escape") all("details.menu[open]").forEach((menu) => (menu.open = false));
-    const typing = event.target.closest("input, textarea, select, dialog");
+    const typing = event.target.closest("input, textarea, select, dialog[open]");
     if (!switchedOn.checked || typing || event.ctrlKey || event.metaKey || event.altKey) return;
     const act = goingTo ? () => all("[data-go]").find((link) => link.dataset.go === event.key)?.click() : keys[event.key];
     goingTo = false;

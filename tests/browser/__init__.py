@@ -1,0 +1,1 @@
+"""Tests in a real browser, which share one running demo."""

@@ -1,0 +1,45 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.browser.chromium import find_chromium
+from tests.support.installation import Installation
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="package")
+def site(tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("demo")) as site:
+        yield site.launch("demo")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Not for longer: Playwright runs an event loop on this thread, under which Django refuses queries.
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+        with playwright.chromium.launch(executable_path=find_chromium(), args=quiet) as browser:
+            yield browser
+
+
+@pytest.fixture
+def sign_in(site, browser):
+    """Gives a page that has signed in through the form. A script error or a blocked resource fails the test."""
+    contexts, errors = [], []
+
+    def open_page(name, **options):
+        contexts.append(browser.new_context(base_url=site.url, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        page.goto("/")
+        page.get_by_label("Username").fill(name)
+        page.get_by_label("Password").fill(site.password_of(name))
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_role("navigation", name="Main")).to_be_visible()
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert errors == []

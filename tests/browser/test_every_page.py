@@ -1,0 +1,76 @@
+"""Every page, wide and narrow, light and dark. AGENTFLOW_TEST_SCREENSHOTS names a folder to keep pictures in."""
+
+import os
+from pathlib import Path
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+
+from tests.support.installation import pending
+
+SCREENSHOTS = os.environ.get("AGENTFLOW_TEST_SCREENSHOTS")
+
+
+@pytest.fixture(scope="module")
+def pages(site):
+    """By account, each page's name and address."""
+    (site.folder / "broken.xml").write_text("<Invoice")
+    long_name = "Sample" + "x" * 150 + " \u202e and a very long name" * 8
+    broken, long = site.start_runs("pay-invoice", "broken.xml", site.write_invoice("L" * 120, supplier=long_name))
+    auditor = site.api("sample-auditor")
+
+    def run(key):
+        return auditor.get(f"/runs/{key}", params={"wait": 30}).json()
+
+    def request(of_run):
+        return auditor.get("/obligations", params={"run": of_run["id"]}).json()["items"][0]["url"]
+
+    paid, agent = run("sample-supplies-39.xml"), run("sample-ticket-1")
+    return {
+        "sample-reviewer": {
+            "inbox": "/inbox/",
+            "inbox-empty": "/inbox/?q=nothing-like-this",
+            "decision": request(run("sample-cafe-318.xml")),
+            "decision-agent": request(agent),
+            "decision-long": pending(auditor, long)[0]["url"],
+            "receipt": request(paid),
+            "password": "/password/",
+            "forbidden": "/history/",
+            "sign-in": "/sign-in/",
+        },
+        "sample-operator": {
+            "dashboard": "/dashboard/",
+            "runs": "/runs/",
+            "run": paid["url"],
+            "run-agent": agent["url"],
+            "run-failed": broken["url"],
+            "run-long": long["url"],
+            "choose": "/runs/new/",
+            "start": "/runs/new/pay-invoice/",
+            "bank": "/demo/bank",
+        },
+        "sample-admin": {
+            "history": "/history/",
+            "history-wrong-filter": "/history/?run=x",
+            "event": f"/history/{paid['id']}/2/",
+            "decision-not-mine": request(run("sample-cafe-318.xml")),
+        },
+    }
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("width", [1280, 390])
+def test_axe_finds_nothing_and_nothing_sticks_out(sign_in, pages, width, scheme):
+    problems = []
+    for account, addresses in pages.items():
+        page = sign_in(account, viewport={"width": width, "height": 800}, color_scheme=scheme)
+        for name, address in addresses.items():
+            page.goto(address)
+            if SCREENSHOTS:
+                page.screenshot(path=Path(SCREENSHOTS) / f"{width}-{scheme}-{name}.png", full_page=True)
+            page.evaluate("document.querySelectorAll('details.fold').forEach(fold => fold.open = true)")
+            found = Axe().run(page).response["violations"]
+            problems += [(name, each["id"], each["nodes"][0]["html"][:200]) for each in found]
+            if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+                problems.append((name, "is wider than the window"))
+    assert problems == []
