@@ -1,0 +1,58 @@
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from agentflow.engine import signals
+from agentflow.workflow import loading
+from agentflow.workflow.definition import workflows
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def python_in(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def load_code(code):
+        (tmp_path / "from-the-docs.py").write_text(code)
+        loading.load(["from-the-docs.py"], tmp_path)
+
+    return load_code
+
+
+@pytest.mark.parametrize("code", [pytest.param(code, id=page.name) for page in PAGES for code in python_in(page)])
+def test_each_python_block_is_a_workflow_file(load, code):
+    known = set(workflows.entries)
+    load(code)
+    assert len(set(workflows.entries) - known) == 1
+
+
+@pytest.mark.parametrize(
+    ("order", "parcel", "step", "note"),
+    [
+        ("A", "undamaged", "paid", None),
+        ("A", "dented", "paid", None),
+        ("CLOSED", "dented", "unpaid", "The account is closed."),
+    ],
+)
+def test_the_workflow_of_the_manual_runs(engine, cast, load, order, parcel, step, note):
+    load(*python_in(ROOT / "docs/workflows.md"))
+    run = engine.start(workflows.get("return", 1), {"order": order, "amount": "20"})
+    signals.send(run.id, "parcel", parcel, "sample-operator")
+    run = engine.work(run)
+    if parcel == "dented":
+        run = engine.approve(run, cast.reviewer)
+    assert (run.status, run.step, run.ending.get("note")) == ("completed", step, note)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
