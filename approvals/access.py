@@ -1,9 +1,11 @@
 """Who may see an obligation, and who may decide it."""
 
+from uuid import UUID
+
 from django.db.models import Q, QuerySet
 
 from approvals.models import Kind, Obligation
-from audit.access import ROLE_PREFIX, Account
+from audit.access import ROLE_PREFIX, Account, group_names
 
 
 def can_owe(account: Account) -> bool:
@@ -15,7 +17,7 @@ def has_inbox(account: Account) -> bool:
 
 
 def groups_of(account: Account) -> list[str]:
-    return list(account.groups.exclude(name__startswith=ROLE_PREFIX).order_by("name").values_list("name", flat=True))
+    return [name for name in group_names(account) if not name.startswith(ROLE_PREFIX)]
 
 
 def visible_to(account: Account) -> QuerySet[Obligation]:
@@ -24,6 +26,10 @@ def visible_to(account: Account) -> QuerySet[Obligation]:
     if account.has_perm("approvals.act_as_agent"):
         return Obligation.objects.filter(started_by=account.username)
     return owed_by(account)
+
+
+def find(account: Account, obligation_id: UUID) -> Obligation | None:
+    return next(iter(visible_to(account).select_related("keyring").filter(id=obligation_id)), None)
 
 
 def owed_by(account: Account) -> QuerySet[Obligation]:

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
-from django.contrib.auth import get_user_model
-
 from approvals import access, obligations, owners
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
 from approvals.models import Choice, Decision, Kind, Obligation, Status
 from audit import codec
-from audit.access import Account
+from audit.access import Account, as_it_is_now
 from audit.cipher import Unreadable
 from audit.trails import Trail
 
@@ -32,16 +30,17 @@ def decide(
 ) -> Obligation:
     """Record one person's decision on the revision with this digest. The same decision again changes nothing."""
     # Read again: whoever may decide is judged now, not when the page was opened or the object was loaded.
-    account = get_user_model().objects.get(pk=account.pk)
-    seen = access.visible_to(account).filter(id=obligation_id).select_related("keyring").first()
-    if seen is None:
+    current = as_it_is_now(account)
+    seen = access.find(current, obligation_id) if current else None
+    if current is None or seen is None:
         raise NotVisible("There is no such obligation, or it is not yours to see.")
+    account = current
     if reason := access.why_not(account, seen):
         raise NotAllowed(reason)
     _check_form(seen, choice, comment, answer, arguments)
 
     with owners.locked(seen) as (trail, obligation):
-        earlier = obligation.current_decisions()
+        earlier = list(obligation.current_decisions)
         if any(_is_repeat(each, account, choice, digest, answer) for each in earlier):
             return obligation
         obligations.expire_if_late(trail, obligation)
@@ -88,6 +87,7 @@ def _record(trail: Trail[Any], obligation: Obligation, account: Account, choice:
     )
     decision.words_box = obligation.cipher.write(words, decision.words_place)
     decision.save()
+    obligation.current_decisions.append(decision)
     data = {"digest": obligation.digest, "groups": access.groups_of(account), **words}
     trail.append(f"decision.{choice}", actor=account.username, ref=obligation.id, data=data)
 
@@ -113,7 +113,7 @@ def is_approval_of(obligation: Obligation, action: str, version: int, arguments:
     try:
         encoded = obligation.cipher.decrypt(obligation.request_box, obligation.request_place)
         digest, request = hashlib.sha256(encoded).hexdigest(), codec.decode(encoded)
-        votes = [each for each in obligation.current_decisions() if each.digest == digest and each.words]
+        votes = [each for each in obligation.current_decisions if each.digest == digest and each.words]
     except Unreadable:
         return False
     return (

@@ -111,6 +111,7 @@ class Obligation(Subject):
         request: dict[str, Any] = self.cipher.read(self.request_box, self.request_place)
         return request
 
+    @cached_property
     def current_decisions(self) -> list["Decision"]:
         return list(self.decisions.filter(revision=self.revision).order_by("id"))
 

@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals import access, deciding, owners
@@ -63,11 +63,13 @@ def file(request: HttpRequest, obligation_id: UUID, file_id: UUID) -> HttpRespon
 
 
 def _find(account: Account, obligation_id: UUID) -> Obligation:
-    return get_object_or_404(access.visible_to(account).select_related("keyring"), id=obligation_id)
+    if (found := access.find(account, obligation_id)) is None:
+        raise Http404
+    return found
 
 
 def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
-    asked, owner, decisions = obligation.request, owners.owner_of(obligation), obligation.current_decisions()
+    asked, owner, decisions = obligation.request, owners.owner_of(obligation), obligation.current_decisions
     blocks = defaultdict(list)
     for block in asked["evidence"]:
         blocks[block["block"] if block["block"] in ("alert", "check", "reasoning", "file") else "data"].append(block)

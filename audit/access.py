@@ -1,5 +1,8 @@
 """Who is asking. Every app checks access through `django.contrib.auth` alone."""
 
+from typing import cast
+
+from django.contrib.auth import get_backends
 from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
@@ -16,3 +19,14 @@ def account_of(request: HttpRequest, needing: str | None = None) -> Account:
     if not isinstance(account, AbstractUser) or (needing is not None and not account.has_perm(needing)):
         raise PermissionDenied
     return account
+
+
+def group_names(account: Account) -> list[str]:
+    """As of when the account was loaded, if its backend loaded them along with it."""
+    loaded: list[str] | None = getattr(account, "group_names", None)
+    return list(account.groups.order_by("name").values_list("name", flat=True)) if loaded is None else loaded
+
+
+def as_it_is_now(account: Account) -> Account | None:
+    """None if it has been switched off."""
+    return cast(Account | None, get_backends()[0].get_user(account.pk))

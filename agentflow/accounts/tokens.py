@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 
+from agentflow.accounts.backend import holder_of
 from agentflow.accounts.models import Account, Token
 
 _PREFIX = "af_"
@@ -15,7 +16,7 @@ def issue(account: Account) -> str:
 
 
 def account_for(token: str) -> Account | None:
-    return Account.objects.filter(tokens__digest=_digest(token), is_active=True).first()
+    return holder_of(_digest(token))
 
 
 def revoke_all(account: Account) -> int:

@@ -19,6 +19,8 @@ from agentflow.site.home import Home
 READY_SECONDS = 120
 APP_MODULE = "agentflow"
 SANDBOX_MODULE = "agentflow.examples.sandbox"
+# glibc otherwise keeps a heap for each of many threads, which Python, running one at a time, gains nothing from.
+_FEW_ARENAS = {"MALLOC_ARENA_MAX": "1"}
 
 
 def up(options: Namespace) -> None:
@@ -51,7 +53,7 @@ def run(
     }
 
     def program(name: str, *arguments: str) -> Program:
-        return Program(name, python_module(APP_MODULE, name, *arguments), {**os.environ, **variables})
+        return Program(name, python_module(APP_MODULE, name, *arguments), {**_FEW_ARENAS, **os.environ, **variables})
 
     def start_command(name: str) -> Child:
         return supervisor.start_job(replace(program(name), stderr=supervisor.log(name)))

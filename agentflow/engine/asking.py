@@ -95,7 +95,7 @@ def _take_up(t: Transition, obligation: Obligation, decision: dict[str, Any]) ->
 
 def _summary(obligation: Obligation) -> dict[str, Any]:
     """What `ctx.decision` is made from."""
-    decisions = obligation.current_decisions()
+    decisions = obligation.current_decisions
     deciders = {Status.APPROVED.value: decisions, Status.REJECTED.value: decisions[-1:]}.get(obligation.status, [])
     request = obligation.request
     return {
@@ -158,7 +158,7 @@ def _approval_settled(t: Transition, obligation: Obligation) -> None:
 
 def _doubt_answered(t: Transition, obligation: Obligation) -> None:
     effect = t.effect(t.run.effects.get(doubt=obligation, status=EffectStatus.IN_DOUBT).id)
-    [decision] = obligation.current_decisions()
+    [decision] = obligation.current_decisions
     answer = decision.words["answer"]
     if answer["happened"]:
         effects.succeed(t, effect, {"result": answer.get("result")})

@@ -3,8 +3,9 @@
 import json
 from typing import Any, cast
 
+from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIHandler
-from django.http import JsonResponse
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
 
 from agentflow.live.holding import Application, Holding, Message, Receive, Send
 from agentflow.site import bootstrap
@@ -13,6 +14,14 @@ MAX_BODY_BYTES = 200 * 1024 * 1024
 
 
 class Handler(ASGIHandler):
+    """Every view is synchronous, so a request changes threads once, rather than around each middleware."""
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        super().load_middleware(is_async=False)
+
+    async def get_response_async(self, request: HttpRequest) -> HttpResponseBase:
+        return await sync_to_async(self.get_response)(request)
+
     def create_request(self, scope: Any, body_file: Any) -> Any:
         """Django raises on an unknown charset in a Content-Type's parameter, before any error handler can answer."""
         try:

@@ -97,7 +97,7 @@ def database() -> dict[str, Any] | None:
         raise SetupError("DATABASE_URL must look like postgresql://user:password@host:5432/database.")
     names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
     # The pool's own reconnecting backs off for minutes. Giving up early makes the next caller try afresh.
-    pool = {"min_size": 1, "max_size": 16, "timeout": 5, "max_idle": 60, "reconnect_timeout": 1}
+    pool = {"min_size": 1, "max_size": 16, "timeout": 5, "max_idle": 5, "reconnect_timeout": 1}
     return {
         "ENGINE": "agentflow.site.database",
         **{setting: options.pop(option, "") for setting, option in names.items()},

@@ -9,7 +9,7 @@ from django.db import connection, transaction
 
 from audit import keys
 
-_KEPT = {"auth_permission", "auth_group", "auth_group_permissions", "django_content_type", "audit_keyring"}
+_KEPT = {"audit_keyring"}
 
 
 @contextmanager
@@ -24,7 +24,6 @@ def empty():
     with past_the_triggers() as cursor:
         cursor.execute("; ".join(f"DELETE FROM {table}" for table in tables))
         cursor.execute("DELETE FROM audit_keyring WHERE id <> %s", [keys.INSTALLATION])
-        cursor.execute("DELETE FROM auth_group WHERE name NOT LIKE 'role:%'")
     set_clock("statement_timestamp()")
     with redis.Redis.from_url(settings.REDIS_URL) as client:
         client.flushall()

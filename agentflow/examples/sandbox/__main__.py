@@ -46,7 +46,8 @@ def main() -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit(0))
     with sandbox:
-        print(f"The sandbox is at http://127.0.0.1:{sandbox.port}", file=sys.stderr, flush=True)
+        if not options.port:
+            print(f"The sandbox is at http://127.0.0.1:{sandbox.port}", file=sys.stderr, flush=True)
         sandbox.serve_forever()
 
 

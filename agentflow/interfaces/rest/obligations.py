@@ -69,13 +69,16 @@ def get_obligation(request: Call, id: str, query: Query[Waiting]) -> HttpRespons
 @router.post("/obligations/{id}/decisions", response={200: ObligationOut, **documented(403, 404, 409, 413, 415)})
 def decide(request: Call, id: str, body: DecisionIn) -> HttpResponse:
     """The same decision again changes nothing. 409 if the digest is stale, or the obligation is settled."""
-    seen = _load(request, id)
+    obligation_id = naming.as_id(id)
+    # `decide` checks who may see it. A replay would not get that far.
+    if obligation_id is None or replaying.HEADER in request.headers:
+        obligation_id = _load(request, id).id
     if body.conditions is not None:
         raise invalid({"conditions": "This request cannot be approved with conditions."})
 
     def record() -> tuple[Obligation, HttpResponse]:
         decided = deciding.decide(
-            seen.id,
+            obligation_id,
             request.auth,
             body.decision.value,
             body.digest,
@@ -89,8 +92,7 @@ def decide(request: Call, id: str, body: DecisionIn) -> HttpResponse:
 
 
 def _load(request: Call, name: str) -> Obligation:
-    visible = access.visible_to(request.auth).select_related("keyring")
-    if (obligation_id := naming.as_id(name)) and (obligation := visible.filter(id=obligation_id).first()):
+    if (obligation_id := naming.as_id(name)) and (obligation := access.find(request.auth, obligation_id)):
         return obligation
     raise Problem(404, "There is no such obligation, or it is not yours to see.")
 
