@@ -30,14 +30,12 @@ class Trail(Generic[S]):
         kind: str,
         *,
         actor: str = SYSTEM,
-        step: str = "",
         about: str = "",
         ref: UUID | None = None,
         data: Mapping[str, Any] | None = None,
-        change: bytes = b"",
     ) -> None:
-        """Chain an event. `data` and `change` (see `audit.states`) are encrypted, and the rest is in the clear."""
-        subject = self.subject
+        """Chain an event. `data` is encrypted, and the rest is in the clear."""
+        subject, (step, staged_data, change) = self.subject, self.take_staged()
         event = Event(
             subject=subject.subject_kind,
             trail=subject.id,
@@ -49,12 +47,16 @@ class Trail(Generic[S]):
             about=about,
             ref=ref,
         )
-        salted = chain.salt_payload(data or {}, change)
+        salted = chain.salt_payload({**(data or {}), **staged_data}, change)
         event.payload = subject.cipher.encrypt(salted, event.place)
         event.commitment = chain.commit_to(salted)
         event.hash = chain.link(bytes(subject.head), event, event.commitment)
         subject.seq, subject.head = event.seq, event.hash
         self.events.append(event)
+
+    def take_staged(self) -> tuple[str, Mapping[str, Any], bytes]:
+        """What the subject adds to the next event: its step, further data, and a change (see `audit.states`)."""
+        return "", {}, b""
 
     def save(self) -> None:
         self.write()

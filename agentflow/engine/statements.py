@@ -39,8 +39,7 @@ _RENEW = """
 
 def claim(run_id: UUID, lease: timedelta, known: list[str]) -> tuple[Run, datetime] | None:
     """Take a ready run of one of the `known` workflows, and count the attempt. Also gives the database's time."""
-    values: Any = [lease, run_id, known]
-    rows: list[Any] = list(Run.objects.raw(_CLAIM, values))
+    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, known]))
     if not rows:
         return None
     run = rows[0]
@@ -49,8 +48,9 @@ def claim(run_id: UUID, lease: timedelta, known: list[str]) -> tuple[Run, dateti
 
 
 def renew(held: Sequence[tuple[UUID, int]], lease: timedelta) -> None:
+    values: list[Any] = [lease, [run_id for run_id, _ in held], [epoch for _, epoch in held]]
     with connection.cursor() as cursor:
-        cursor.execute(_RENEW, [lease, [run_id for run_id, _ in held], [epoch for _, epoch in held]])
+        cursor.execute(_RENEW, values)
 
 
 def commit(

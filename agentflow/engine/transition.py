@@ -16,7 +16,7 @@ from agentflow.engine import doorbell, statements
 from agentflow.engine.models import NEEDS_WORKER, Effect, Message, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, Status
 from audit import clock, states
-from audit.models import SYSTEM, Event
+from audit.models import Event
 from audit.trails import Trail
 
 _STATE_WRITTEN_AT_EVERY_STEP = 1024
@@ -53,23 +53,13 @@ class Transition(Trail[Run]):
         if not self.is_locked:
             raise NeedsLock
 
-    def append(
-        self,
-        kind: str,
-        *,
-        actor: str = SYSTEM,
-        step: str = "",
-        about: str = "",
-        ref: UUID | None = None,
-        data: Mapping[str, Any] | None = None,
-        change: bytes = b"",
-    ) -> None:
-        """Each event names the step that the run is at after it, and carries what was staged before it."""
-        change, data = self._change, {**(data or {}), **self._noted}
-        super().append(kind, actor=actor, step=self.run.step, about=about, ref=ref, data=data, change=change)
-        if change:
-            self.run.changed_seq = self.run.seq
+    def take_staged(self) -> tuple[str, Mapping[str, Any], bytes]:
+        """Each event names the step that the run is at after it."""
+        staged = self.run.step, self._noted, self._change
+        if self._change:
+            self.run.changed_seq = self.run.seq + 1
         self._change, self._noted = b"", {}
+        return staged
 
     def stage_state(self, state: states.State) -> None:
         """Change the state with the next event."""
