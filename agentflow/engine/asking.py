@@ -151,7 +151,7 @@ def _approval_settled(t: Transition, obligation: Obligation) -> None:
             # Now rather than at the call, so that of two copies it is the first approved that runs.
             effects.reserve_once(t, effect)
         else:
-            effects.drop(t, effect, obligation.status, f"Its request was {obligation.status}.")
+            effects.drop(t, effect, obligation.status, "It was not approved.")
     if move is run.move:
         _take_up(t, obligation, decision)
 

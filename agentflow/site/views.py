@@ -4,7 +4,7 @@ import sys
 
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFilesSent
-from django.db import InterfaceError, OperationalError
+from django.db import DataError, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
@@ -13,6 +13,8 @@ from django.views.decorators.http import require_safe
 from agentflow.engine import presence
 from agentflow.site.navigation import landing_page
 from audit.access import account_of
+from audit.cipher import Unreadable
+from audit.states import Diverged
 
 _DATABASE_LOST = (OperationalError, InterfaceError)
 
@@ -61,7 +63,13 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if isinstance(sys.exception(), _DATABASE_LOST):
+    error = sys.exception()
+    if isinstance(error, DataError) and "NUL" in str(error):
+        # Forms refuse a NUL by name. This is for one that reaches a query some other way, as in a cookie.
+        return _error(request, 400, "That request could not be read", "It holds a NUL character.")
+    if isinstance(error, Unreadable | Diverged):
+        return _error(request, 500, "This record is damaged", f"{error} Run `agentflow audit verify`.")
+    if isinstance(error, _DATABASE_LOST):
         return _error(request, 503, "The database cannot be reached", "Nothing committed is lost. Try again shortly.")
     return _error(request, 500, "Something went wrong", "The server's log has the details.")
 

@@ -47,6 +47,9 @@ def _validate(model: type[S], values: Any, *, by_alias: bool = False) -> S:
         return model.model_validate(values, strict=False, by_name=True, by_alias=by_alias)
     except ValidationError as error:
         raise InvalidInput.from_pydantic(error) from None
+    except Exception as error:
+        # pydantic passes on whatever a validator raises besides ValueError. Its message could quote the state.
+        raise InvalidInput({"": f"A validator of {model.__name__} raised {type(error).__name__}"}) from error
 
 
 def _accepted_names(model: type[BaseModel]) -> set[object]:

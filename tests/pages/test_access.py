@@ -100,3 +100,9 @@ def test_the_demos_ways_in_work_only_in_the_demo_and_only_for_samples(cast, visi
 def test_readiness_names_what_is_missing(visitor):
     answer = visitor().get("/readyz")
     assert (answer.status_code, len(answer.json()["problems"]), visitor().get("/healthz").status_code) == (503, 2, 200)
+
+
+def test_a_nul_in_the_session_cookie_is_a_400(visitor, settings):
+    stranger = visitor(raise_request_exception=False)
+    answer = stranger.get("/inbox/", headers={"cookie": f'{settings.SESSION_COOKIE_NAME}="\\000abcdefgh"'})
+    assert answer.status_code == 400

@@ -2,12 +2,13 @@ import enum
 import re
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from agentflow import File, NotDone, Workflow, done
 from agentflow.console.drawing import draw
@@ -183,3 +184,13 @@ def test_a_damaged_record_is_said_to_be_damaged(engine, cast, visitor):
         cursor.execute("UPDATE audit_event SET payload = 'x'")
     for address in (run.get_absolute_url(), f"/history/{run.id}/2/"):
         assert "Part of this record is damaged" in admin.read(address)
+
+
+def test_a_validator_that_breaks_is_a_mistake_in_the_form(cast, visitor):
+    class Picky(BaseModel):
+        size: Annotated[str, AfterValidator(lambda size: {"small": "small"}[size])]
+
+    Workflow("picky", state=Picky, start="end").step(name="end")(lambda state, ctx: done())
+    operator = visitor(cast.operator)
+    response = operator.post("/runs/new/picky/", {"input.size": "huge"})
+    assert (response.status_code, "A validator of Picky raised KeyError" in operator.words(response)) == (422, True)

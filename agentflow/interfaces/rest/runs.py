@@ -1,6 +1,5 @@
 """The routes that start and read runs."""
 
-import logging
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -23,8 +22,6 @@ from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
 from audit import sentences, states
 from audit.models import Event
-
-logger = logging.getLogger(__name__)
 
 router = Router(tags=["Runs"])
 
@@ -176,8 +173,3 @@ def _prepare(workflow: Workflow[Any], given: object) -> starting.Beginning:
         return starting.prepare(workflow, given)
     except InvalidInput as error:
         raise invalid({f"input.{field}" if field else "input": why for field, why in error.problems.items()}) from None
-    except Exception as error:
-        # pydantic passes on whatever a validator raises besides ValueError. The message could quote the state.
-        failure = f"A validator of {workflow.name} raised {type(error).__name__}"
-        logger.warning("%s.", failure)
-        raise invalid({"input": failure}) from None
