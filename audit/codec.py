@@ -43,8 +43,13 @@ def decode(encoded: bytes) -> Any:
 
 
 def dump(tree: Tree) -> bytes:
-    # `backslashreplace` writes a lone surrogate as JSON's own escape for it.
-    return json.dumps(tree, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "backslashreplace")
+    text = json.dumps(tree, ensure_ascii=False, separators=(",", ":"))
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        # Reading JSON joins the two halves of a character, so writing must. A lone half gets JSON's own escape.
+        joined = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        return joined.encode("utf-8", "backslashreplace")
 
 
 def pack(value: object, depth: int = 0) -> Tree:
@@ -64,10 +69,9 @@ def pack(value: object, depth: int = 0) -> Tree:
             return float(value) if math.isfinite(value) else {"$float": repr(float(value))}
         case list() | deque():
             return [pack(item, depth) for item in value]
-        case Mapping() if all(type(key) is str and not key.startswith("$") for key in value):
-            return {key: pack(item, depth) for key, item in value.items()}
         case Mapping():
-            return {"$map": [[pack(key, depth), pack(item, depth)] for key, item in value.items()]}
+            pairs = [[pack(key, depth), pack(item, depth)] for key, item in value.items()]
+            return dict(pairs) if all(type(k) is str and not k.startswith("$") for k, _ in pairs) else {"$map": pairs}
         case tuple():
             return {"$tuple": [pack(item, depth) for item in value]}
         case set() | frozenset():

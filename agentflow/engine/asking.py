@@ -148,8 +148,10 @@ def _approval_settled(t: Transition, obligation: Obligation) -> None:
         effect = t.effect(move["effect"])
         if obligation.status == Status.APPROVED:
             effect.decision_box = run.cipher.write(decision, effect.place("decision"))
-            # Now rather than at the call, so that of two copies it is the first approved that runs.
-            effects.reserve_once(t, effect)
+            # Now rather than at the call, so that of two copies it is the first approved that runs. Not while it
+            # is queued, though: the call ahead of it might need the same key, and each would wait for the other.
+            if move is run.move:
+                effects.reserve_once(t, effect)
         else:
             effects.drop(t, effect, obligation.status, "It was not approved.")
     if move is run.move:

@@ -6,8 +6,6 @@ from agentflow.engine.statuses import Status
 from agentflow.engine.transition import Transition
 from agentflow.workflow.moves import Spawn
 
-CHILD_FAILED = "child_failed"
-
 
 def spawn(t: Transition, move: Spawn, beginning: starting.Beginning) -> None:
     t.need_lock()
@@ -38,15 +36,19 @@ def join(t: Transition) -> None:
     child = Run.objects.select_related("keyring").get(id=move["child"])
     if child.status == Status.COMPLETED:
         t.enter(move["ways"]["then"], result=child.read_state().value, workflow=[child.workflow, child.version])
+    elif child.status == Status.FAILED:
+        _go_without(t, "child_failed", f"The child run {child.id} failed: {child.ending['message']}", replaceable=False)
     elif child.status == Status.CANCELLED:
-        t.take_failed_way("child_cancelled", f"The child run {child.id} was cancelled.")
-    elif child.status != Status.FAILED:
+        has_acted = child.effects.filter(read_only=False, attempts__gt=0).exists() or child.children.exists()
+        _go_without(t, "child_cancelled", f"The child run {child.id} was cancelled.", replaceable=not has_acted)
+    else:
         t.stand_at(Stand.CHILD)
         t.append("child.awaited", about=child.workflow, ref=child.id)
+
+
+def _go_without(t: Transition, cause: str, message: str, *, replaceable: bool) -> None:
+    if replaceable or "failed" in t.run.move["ways"]:
+        t.take_failed_way(cause, message)
     else:
-        message = f"The child run {child.id} failed: {child.ending['message']}"
-        if "failed" in move["ways"]:
-            t.take_failed_way(CHILD_FAILED, message)
-        else:
-            # It keeps its move, so that a retry goes on with this child and repeats none of its effects.
-            t.fail(CHILD_FAILED, message)
+        # It keeps its move, so that a retry comes back to this child, and no second one repeats its effects.
+        t.fail(cause, message)

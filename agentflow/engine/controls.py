@@ -9,6 +9,7 @@ from agentflow.engine.models import NEEDS_WORKER, Interrupt, Run, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition, Transition, changing
 from approvals import obligations
+from audit import states
 from audit.models import SYSTEM
 
 
@@ -59,7 +60,9 @@ def retry(run_id: UUID, actor: str) -> Run:
         while t.run.parent_id is not None:
             child_id = t.run.id
             with changing(t.run.parent_id) as t:
-                if t.run.status != Status.FAILED or t.run.move.get("child") != str(child_id):
+                if t.run.move.get("child") != str(child_id):
+                    raise IllegalTransition("Its parent has gone on without it, so a retry could do its work twice.")
+                if t.run.status != Status.FAILED:
                     break
                 _retry(t, actor)
     return Run.objects.get(id=run_id)
@@ -134,5 +137,12 @@ def _retry(t: Transition, actor: str) -> None:
     if run.status != Status.FAILED:
         raise IllegalTransition(f"Only a failed run can be retried, and this one is {run.status}.")
     t.set_status(Status.READY)
-    run.attempts, run.cause, run.ending_box = 0, "", None
+    run.attempts, run.lost_workers, run.cause, run.ending_box = 0, 0, "", None
+    if run.move.get("came_to_nothing"):
+        # The step's changes committed with its move. It runs again, and must not find them already made.
+        run.move = {}
+        if run.changed_seq > run.entered_seq and (as_found := states.state_at(run, run.entered_seq)):
+            t.stage_state(as_found)
     t.append("run.retried", actor=actor)
+    if not run.stand:
+        run.entered_seq = run.seq

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from agentflow.engine.models import Effect, OnceKey, Stand
-from agentflow.engine.statuses import EffectStatus, Status
+from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from agentflow.engine.transition import Transition
 from agentflow.workflow.actions import Action, Call
 from agentflow.workflow.errors import NotDone, TryAgain
@@ -46,7 +46,7 @@ def start(t: Transition, effect: Effect) -> None:
         effect.attempts += 1
         effect.started_at = effect.started_at or t.now
         _note(t, effect, "started", attempt=effect.attempts)
-    elif holder.status == EffectStatus.DONE:
+    elif holder.status in CONCLUDED:
         drop(t, effect, "duplicate", f"Run {holder.run_id} has already made this call.")
         conclude(t, effect)
     else:
@@ -63,9 +63,12 @@ def reserve_once(t: Transition, effect: Effect) -> Effect | None:
     t.need_lock()
     while True:
         OnceKey.objects.bulk_create([OnceKey(fingerprint=effect.once, effect_id=effect.id)], ignore_conflicts=True)
-        # Its holder may have let go between these two statements.
-        if key := OnceKey.objects.filter(fingerprint=effect.once).first():
-            return None if key.effect_id == effect.id else key.effect
+        key = OnceKey.objects.filter(fingerprint=effect.once)
+        if key.filter(effect_id=effect.id).exists():
+            return None
+        # Read along with the key, so that a concluded holder is one that ran. If it has just let go, go round again.
+        if holder := Effect.objects.filter(id__in=key.values("effect_id")).first():
+            return holder
 
 
 def succeed(t: Transition, effect: Effect, outcome: dict[str, Any]) -> None:
@@ -163,6 +166,9 @@ def conclude(t: Transition, effect: Effect) -> None:
 def note_late(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -> None:
     """Keep the word of a worker that had lost the run. It moves nothing."""
     _note(t, effect, "late", attempt=attempt, **outcome)
+    if "message" not in outcome:
+        # A person may have found that it did not happen, which let its business key go. Now it has.
+        reserve_once(t, effect)
 
 
 def _finish(t: Transition, effect: Effect, status: EffectStatus, outcome: dict[str, Any]) -> None:

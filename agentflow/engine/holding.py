@@ -1,7 +1,9 @@
 """A worker's hold on one run: what it knows of it, and how it commits."""
 
 import time
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from django.db import InterfaceError, OperationalError, connection, transaction
 
@@ -15,6 +17,9 @@ from audit.states import State
 
 TIME_SLICE_SECONDS = 5.0
 _RECONNECT_SECONDS = 0.25
+_TRIES_WHILE_STOPPING = 10
+
+T = TypeVar("T")
 
 
 class LeaseLost(Exception):
@@ -45,25 +50,33 @@ class Hold:
     def commit(self, change: Change) -> None:
         """Commit a change exactly once, waiting out a lost database. Holds no connection afterwards."""
         unanswered: list[Transition] = []
-        while True:
-            try:
-                t = (
-                    self._commit_from_memory(change, unanswered)
-                    if self._is_fresh
-                    else self._commit_locked(change, unanswered)
-                )
-                break
-            except (NeedsLock, Overtaken):
-                unanswered.clear()
-            except (OperationalError, InterfaceError):
-                connection.close()
-                if self._draining.wait(_RECONNECT_SECONDS):
-                    raise
-            finally:
-                connection.close()
+
+        def attempt() -> Transition:
+            if self._is_fresh:
+                try:
+                    return self._commit_from_memory(change, unanswered)
+                except (NeedsLock, Overtaken):
+                    unanswered.clear()
+            return self._commit_locked(change, unanswered)
+
+        t = self.persist(attempt)
         self._is_fresh = True
         self.run, self.state, self._clock = t.run, t.state, (t.now, time.monotonic())
         self.effect = next((each for each in t.tracked() if str(each.id) == t.run.move.get("effect")), None)
+
+    def persist(self, write: Callable[[], T]) -> T:
+        """Try until the database answers, since only this thread knows the outcome. A stopping worker has a limit."""
+        tries_left = _TRIES_WHILE_STOPPING
+        while True:
+            try:
+                return write()
+            except (OperationalError, InterfaceError):
+                tries_left -= self._draining.is_set()
+                if not tries_left:
+                    raise
+            finally:
+                connection.close()
+            time.sleep(_RECONNECT_SECONDS)
 
     def _commit_from_memory(self, change: Change, unanswered: list[Transition]) -> Transition:
         # Building changes the run in memory, so unless this commits, the next try must read it again.
@@ -91,6 +104,7 @@ class Hold:
     def _build(self, t: Transition, change: Change) -> Transition:
         t.state = self.state
         t.yielding = self._draining.is_set() or time.monotonic() > self._slice_end
+        t.run.lost_workers = 0
         change(t)
         controls.honour_interrupt(t)
         children.tell_parent(t)

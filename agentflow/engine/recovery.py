@@ -18,10 +18,11 @@ def reap(run_id: UUID) -> None:
         run = t.run
         if run.lease_until is None or run.lease_until > t.now:
             return
+        run.lost_workers += 1
         t.append("run.orphaned")
         # A call counts its own attempts, and what became of it is for the next worker to judge.
-        if run.attempts >= MAX_LOST_WORKERS and not _is_calling(t):
-            t.fail("orphaned", f"The step {run.step!r} lost its worker {run.attempts} times in a row.")
+        if run.lost_workers >= MAX_LOST_WORKERS and not _is_calling(t):
+            t.fail("orphaned", f"The step {run.step!r} lost its worker {run.lost_workers} times in a row.")
         else:
             t.set_status(Status.READY)
         _fence(t)

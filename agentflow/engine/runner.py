@@ -166,11 +166,14 @@ class Runner:
             lent.remember_messages(hold.run)
 
     def _record(self, effect: Effect, attempt: int, outcome: dict[str, Any], change: stepping.Change) -> None:
+        def note_late() -> None:
+            with changing(effect.run_id) as t:
+                effects.note_late(t, t.effect(effect.id), attempt, outcome)
+
         try:
             self._hold.commit(change)
         except LeaseLost:
-            with changing(effect.run_id) as t:
-                effects.note_late(t, t.effect(effect.id), attempt, outcome)
+            self._hold.persist(note_late)
             raise
 
     def _run_authors_code(self, work: Callable[[], Any], lent: RunScope, timeout: timedelta, retry: Retry) -> Any:

@@ -47,7 +47,7 @@ def find_workflow(name: str) -> Workflow[Any]:
 def prepare(workflow: Workflow[Any], given: object) -> Beginning:
     workflow.check()
     with noticing_files() as files:
-        valid, tree = state.to_tree(state.from_input(workflow.state, given))
+        valid, tree = state.to_tree(workflow.state, state.from_input(workflow.state, given))
     if scope.current.get() is None and files.keys() - unstored(files).keys():
         raise InvalidInput({"": "A file must come with its content: a reference to another run's file is of no use."})
     contents = {file.id: file.read() for file in files.values()}

@@ -68,7 +68,7 @@ def prepare(workflow: Workflow[Any], step: Step, run: Run, changed: BaseModel, m
         raise DefinitionError(f"The step {step.name!r} moved to {strays[0]!r}, which its to= does not allow.")
     with noticing_files() as noticed:
         try:
-            valid, tree = state.to_tree(changed)
+            valid, tree = state.to_tree(workflow.state, changed)
         except InvalidInput as error:
             raise DefinitionError(f"The step {step.name!r} left a state that does not fit: {error}") from None
         make_move, calls = _prepare_move(move, run)

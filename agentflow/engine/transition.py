@@ -109,6 +109,7 @@ class Transition(Trail[Run]):
         run.entry_box = run.cipher.write(entry, "entry") if entry else None
         self.stand_at(None)
         self.append("step.entered", about=left)
+        run.entered_seq = run.seq
 
     def fail(self, cause: str, message: str, **detail: Any) -> None:
         error = {"message": message, **detail}
@@ -121,7 +122,7 @@ class Transition(Trail[Run]):
         if step := self.run.move["ways"].get("failed"):
             self.enter(step, error={"cause": cause, "message": message}, decision=decision)
         else:
-            self.run.move = {}
+            self.run.move = {"came_to_nothing": True}
             self.stand_at(None)
             self.fail(cause, message)
 

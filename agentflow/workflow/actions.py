@@ -4,7 +4,8 @@ import inspect
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from functools import cached_property
 from typing import Any, overload
 from uuid import UUID
@@ -13,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapte
 
 from agentflow.workflow import scope
 from agentflow.workflow.errors import DefinitionError, InvalidInput
+from agentflow.workflow.exactness import require_same_models
 from agentflow.workflow.files import noticing_files, unstored
 from agentflow.workflow.registry import Registry
 from agentflow.workflow.requirements import place_of, require_duration, require_name
@@ -87,12 +89,14 @@ class Action:
             raise InvalidInput({"": f"Too many arguments for the action {self.name!r}."})
         with noticing_files() as files:
             try:
-                encoded = codec.encode(self._validate(positional | kwargs))
+                encoded = codec.encode(valid := self._validate(positional | kwargs))
             except codec.Unstorable as error:
                 raise InvalidInput({"": str(error)}) from None
         arguments = self.restore(encoded)
+        require_same_models(valid, arguments)
         key = None if self.once is None else call_with(self.once, arguments)
-        return Call(self, encoded, None if key is None else codec.encode([self.name, key]), unstored(files))
+        once = None if key is None else codec.encode([self.name, _one_spelling(codec.decode(codec.encode(key)))])
+        return Call(self, encoded, once, unstored(files))
 
     def restore(self, encoded: bytes) -> dict[str, Any]:
         """Stored arguments with their types. Raises InvalidInput unless they come back exactly as stored."""
@@ -148,6 +152,21 @@ class Action:
         except ValidationError as error:
             raise InvalidInput.from_pydantic(error) from None
         return {name: getattr(valid, f"field {index}") for index, name in enumerate(self._parameters)}
+
+
+def _one_spelling(key: Any) -> Any:
+    """Equal business keys must give equal bytes: 10 and 10.00, or one instant in two zones."""
+    match key:
+        case int() | float() | Decimal() if not isinstance(key, bool):
+            exact = Decimal(repr(key) if isinstance(key, float) else key)
+            return exact.normalize(Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)) if exact else Decimal(0)
+        case datetime() if key.tzinfo:
+            return key.astimezone(UTC)
+        case list() | tuple():
+            return [_one_spelling(part) for part in key]
+        case Mapping() | set() | frozenset():
+            return sorted(map(_one_spelling, key.items() if isinstance(key, Mapping) else key), key=codec.encode)
+    return key
 
 
 def call_with(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:

@@ -33,8 +33,8 @@ class NotDone(Exception):
 
 
 class TryAgain(NotDone):
-    """Raised by an action to say that nothing happened yet. `after` is the least time to wait."""
+    """Raised by an action to say that nothing happened yet. `after` is the least time to wait, or its seconds."""
 
-    def __init__(self, message: str = "", *, after: timedelta | None = None) -> None:
+    def __init__(self, message: str = "", *, after: timedelta | float | None = None) -> None:
         super().__init__(message)
-        self.after = after
+        self.after = after if after is None or isinstance(after, timedelta) else timedelta(seconds=float(after))

@@ -7,6 +7,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
 
 from agentflow.workflow.definition import S
 from agentflow.workflow.errors import InvalidInput
+from agentflow.workflow.exactness import require_same_models
 from audit import codec
 
 
@@ -22,11 +23,12 @@ def from_input(model: type[S], given: object) -> S:
     return _validate(model, given, by_alias=True)
 
 
-def to_tree(state: S) -> tuple[S, codec.Tree]:
+def to_tree(model: type[S], state: S) -> tuple[S, codec.Tree]:
     """The state as the next step will find it, and its tree. A step may have put anything into its fields."""
     try:
         tree = codec.pack(state)
-        valid = _validate(type(state), codec.unpack(tree))
+        valid = _validate(model, codec.unpack(tree))
+        require_same_models(state, valid)
         return valid, codec.pack(valid)
     except InvalidInput:
         raise

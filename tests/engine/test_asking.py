@@ -1,3 +1,4 @@
+import enum
 import itertools
 from datetime import timedelta
 from decimal import Decimal
@@ -227,3 +228,26 @@ def test_requests_asked_together_are_decided_in_any_order_and_run_in_theirs(engi
 
     assert engine.work(run).read_state().value["notes"] == ["approved A", "rejected None", "approved C"]
     assert ran == ["a", "c"]
+
+
+class Currency(enum.StrEnum):
+    EUR = "EUR"
+
+
+def test_requests_asked_together_with_one_business_key_never_wait_for_each_other(engine, cast):
+    ran = []
+
+    @action(once=lambda: "the same")
+    def send(amounts: dict[Currency, int]):
+        ran.append(amounts)
+
+    flow = Workflow("twins", state=Notes, start="ask_all")
+    ways = dict.fromkeys(("approved", "rejected", "timed_out", "failed"), "collect")
+    flow.step(name="ask_all", to="collect")(
+        lambda state, ctx: AskEach(tuple(ask(send.call({"EUR": n}), **WAYS, **ways) for n in (1, 2)))
+    )
+    flow.step(name="collect", to="collect")(lambda state, ctx: done(ctx.error.cause) if ctx.error else Proceed())
+    run = engine.start(flow)
+    for obligation in reversed(engine.pending(run)):
+        engine.decide(obligation, cast.reviewer)
+    assert (engine.work(run).ending, ran) == ({"note": "duplicate"}, [{Currency.EUR: 1}])

@@ -4,10 +4,11 @@ from pydantic import BaseModel
 from agentflow import File, NotDone, Workflow, done, spawn
 from agentflow.engine import controls
 from agentflow.engine.models import Run
+from agentflow.engine.transition import IllegalTransition
 from approvals.errors import NotAllowed
 from audit.verification import verify
 from tests.support.refunds import define_refund
-from tests.support.waiting import together
+from tests.support.waiting import in_background, together
 
 
 class Case(BaseModel):
@@ -100,3 +101,25 @@ def test_a_child_that_ends_while_its_parent_is_cancelled_never_deadlocks(engine)
         )
         assert [type(outcome) for outcome in outcomes] == [Run, Run]
         assert (engine.work(parent).status, engine.fresh(child).is_finished) == ("cancelled", True)
+
+
+def test_a_child_cannot_be_retried_once_its_parent_has_gone_on_without_it(engine):
+    refund = define_refund(bank=refusing_once, failed=None)
+    child = engine.start(parent_of(refund.workflow, lambda state: {"amount": 1}, failed="finish")).children.get()
+    with pytest.raises(IllegalTransition, match="gone on without it"):
+        controls.retry(child.id, "sample-operator")
+    assert (engine.work(child).status, len(refund.calls)) == ("failed", 1)
+
+
+@pytest.mark.parametrize(("amount", "children", "calls"), [(1, 1, 1), (100, 2, 0)])
+def test_a_cancelled_child_is_replaced_on_retry_only_if_it_made_no_call(engine, amount, children, calls):
+    def cancel_child():
+        controls.cancel(Run.objects.exclude(parent=None).get().id, "sample-operator")
+        return "paid"
+
+    refund = define_refund(bank=lambda calls: in_background(cancel_child).result())
+    parent = engine.start(parent_of(refund.workflow, lambda state: {"amount": amount}))
+    cancel_child()
+    assert engine.work(parent).cause == "child_cancelled"
+    controls.retry(parent.id, "sample-operator")
+    assert (engine.work(parent).children.count(), len(refund.calls)) == (children, calls)

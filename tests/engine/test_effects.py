@@ -236,3 +236,53 @@ def test_the_database_refuses_to_reopen_an_effect(engine, bank, forbidden):
     engine.start(define_refund(bank=answering(bank)).workflow, SMALL)
     with pytest.raises(IntegrityError, match="cannot go from"), transaction.atomic():
         Effect.objects.update(status=forbidden)
+
+
+def test_a_retry_after_a_refused_call_does_not_apply_the_step_twice(engine):
+    refund = define_refund(bank=answering(NotDone("No"), NotDone("Still no"), "ok"), failed=None)
+    step = refund.workflow.steps.pop("review")
+
+    @refund.workflow.step(to=step.to)
+    def review(state, ctx):
+        state.amount += 5
+        return step.function(state, ctx)
+
+    run = engine.start(refund.workflow, SMALL)
+    for _ in range(2):
+        controls.retry(run.id, "sample-operator")
+        run = engine.work(run)
+    assert ([amount for _, amount, _ in refund.calls], run.read_state().value["amount"]) == ([15, 15, 15], 15)
+    verify()
+
+
+def test_try_again_takes_the_seconds_of_a_retry_after_header(engine):
+    run = engine.start(define_refund(bank=answering(TryAgain(after="600"), "ok")).workflow, SMALL)
+    assert (run.not_before - run.updated_at, run.effects.get().status) == (timedelta(minutes=10), "intended")
+
+
+def test_a_stopping_worker_still_records_an_outcome_across_a_lost_connection(engine, monkeypatch):
+    really_commit = statements.commit
+
+    def lose_the_connection(*arguments):
+        monkeypatch.setattr(statements, "commit", really_commit)
+        raise OperationalError("server closed the connection unexpectedly")
+
+    def bank(calls):
+        engine.leases.draining.set()
+        monkeypatch.setattr(statements, "commit", lose_the_connection)
+        return "paid"
+
+    run = engine.advance(engine.start(define_refund(bank=bank).workflow, SMALL, work=False))
+    assert (run.status, run.step, run.effects.get().outcome) == ("ready", "refunded", {"result": "paid"})
+
+
+def test_a_call_that_lands_after_it_was_written_off_takes_its_business_key_back(engine, cast):
+    calling, released = threading.Event(), threading.Event()
+    refund = define_refund(once=by_order, bank=lambda calls: (calling.set(), released.wait(30), "late")[-1])
+    run = engine.start(refund.workflow, SMALL, work=False)
+    frozen = in_background(lambda: engine.advance(run))
+    assert calling.wait(30)
+    settle_doubt(engine, engine.after(run, seconds=16), cast.operator, happened=False)
+    released.set()
+    frozen.result(30)
+    assert (engine.start(refund.workflow, SMALL).read_state().value["error"], len(refund.calls)) == ("duplicate", 1)

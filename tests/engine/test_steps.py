@@ -350,3 +350,35 @@ def test_input_that_does_not_fit_is_refused_by_its_field(engine, given, options,
     with pytest.raises(InvalidInput) as refusal:
         count_to(1).start(given, **options)
     assert (list(refusal.value.problems), Run.objects.count()) == ([field], 0)
+
+
+def test_attempts_that_raised_are_not_counted_as_lost_workers(engine):
+    def work(state, ctx):
+        if ctx.attempt < 7:
+            raise Crash if ctx.attempt == 6 else ConnectionError
+        return done()
+
+    run = engine.start(one_step(work, retry=Retry(attempts=10)))
+    for _ in range(6):
+        run = engine.after(run, minutes=1)
+    assert run.status == "completed"
+
+
+def test_the_halves_of_a_character_joined_by_a_step_leave_the_history_whole(engine):
+    def work(state, ctx):
+        state.log = ["".join([*state.log, chr(0xDE00 if state.log else 0xD83D)])]
+        return goto("work") if state.log == ["\ud83d"] else done()
+
+    assert engine.start(one_step(work)).read_state().value["log"] == ["😀"]
+    verify()
+
+
+def test_a_subclass_whose_fields_would_be_dropped_is_refused(engine):
+    class Larger(Count):
+        more: int = 1
+
+    class Holder(BaseModel):
+        counts: list[Count] = []
+
+    run = engine.start(one_step(lambda state, ctx: state.counts.append(Larger()) or done(), state=Holder))
+    assert "counts.0: A Larger here would be read back as a Count" in run.ending["message"]

@@ -1,12 +1,12 @@
 import subprocess
 import sys
 import textwrap
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 import agentflow
 from agentflow import DefinitionError, File, InvalidInput, Retry, action, ask, perform, wait_for
@@ -164,3 +164,39 @@ def test_a_path_in_json_input_is_never_read():
 
     with pytest.raises(ValueError, match="A file is given as"):
         Upload.model_validate({"file": __file__})
+
+
+class Credit(BaseModel):
+    amount: int
+    account: str = Field(default="house", exclude=True)
+
+
+class Debit(Credit):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("entry", "says"), [(Debit(amount=5), "read back as a Credit"), (Credit(amount=5, account="x"), "would be lost")]
+)
+def test_an_argument_that_would_come_back_as_something_else_is_refused(entry, says):
+    @action
+    def book(entry: Credit | Debit): ...
+
+    with pytest.raises(InvalidInput, match=says):
+        book.call(entry)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        (("A", Decimal("10")), ["A", Decimal("10.00")], True),
+        (10, 10.0, True),
+        (datetime.fromisoformat("2026-01-01T12:00Z"), datetime.fromisoformat("2026-01-01T13:00+01:00"), True),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}, True),
+        (10**40, 10**40 + 1, False),
+        (("a b", "c"), ("a", "b c"), False),
+    ],
+)
+def test_equal_business_keys_are_one_however_they_are_written(one, other, same):
+    keyed = action(name="keyed", once=lambda key: key)(lambda key: None)
+    assert (keyed.call(one).once == keyed.call(other).once) is same

@@ -208,6 +208,10 @@ class Migration(migrations.Migration):
                 ("state_box", models.BinaryField()),
                 ("state_seq", models.IntegerField(default=0)),
                 ("changed_seq", models.IntegerField(default=0)),
+                (
+                    "entered_seq",
+                    models.IntegerField(default=1, help_text="The event as of which the step finds its state."),
+                ),
                 ("patched_bytes", models.IntegerField(default=0)),
                 ("effect_count", models.IntegerField(default=0)),
                 ("message_count", models.IntegerField(default=0)),
@@ -218,6 +222,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("attempts", models.IntegerField(default=0, help_text="Since the run last made progress.")),
+                ("lost_workers", models.IntegerField(default=0, help_text="In a row, with no commit between.")),
                 ("lease_until", models.DateTimeField(null=True)),
                 ("not_before", models.DateTimeField(help_text="The end of a ready run's backoff.", null=True)),
                 (
