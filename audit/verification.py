@@ -45,12 +45,23 @@ def verify(on_progress: Callable[[Tally], None] = lambda tally: None) -> Tally:
 
 
 def _trails(model: type[Subject]) -> Iterator[tuple[Subject, Iterable[Event]]]:
-    subjects = model._default_manager.select_related("keyring").order_by("id").iterator(_BATCH)
-    while batch := {subject.id: subject for subject in itertools.islice(subjects, _BATCH)}:
-        events = Event.objects.filter(trail__in=list(batch)).order_by("trail", "seq").iterator(_BATCH)
-        for trail, group in itertools.groupby(events, lambda event: event.trail):
+    """In pages rather than through a server's cursor, which a fault would leave for the garbage collector to close."""
+    everyone = later = model._default_manager.select_related("keyring").order_by("id")
+    while batch := {subject.id: subject for subject in later[:_BATCH]}:
+        later = everyone.filter(id__gt=max(batch))
+        for trail, group in itertools.groupby(_events_of(list(batch)), lambda event: event.trail):
             yield batch.pop(trail), group
         yield from ((subject, ()) for subject in batch.values())
+
+
+def _events_of(trails: list[UUID]) -> Iterator[Event]:
+    in_order = Event.objects.order_by("trail", "seq")
+    while trails and (page := list(in_order.filter(trail__in=trails)[:_BATCH])):
+        yield from page
+        last = page[-1].trail
+        while page := list(in_order.filter(trail=last, seq__gt=page[-1].seq)[:_BATCH]):
+            yield from page
+        trails = [trail for trail in trails if trail > last]
 
 
 def _verify_trail(subject: Subject, events: Iterable[Event]) -> None:

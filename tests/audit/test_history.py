@@ -9,7 +9,7 @@ from django.db import IntegrityError, connection, transaction
 
 from agentflow.engine import signals
 from agentflow.engine.models import Run
-from audit import chain, codec, sentences
+from audit import chain, codec, sentences, verification
 from audit.models import Event, Keyring
 from audit.verification import Fault, verify
 from tests.support import storage
@@ -144,3 +144,9 @@ def test_each_event_reads_as_a_sentence(run):
     said = [sentences.say(event) for event in Event.objects.filter(trail=run.id).order_by("seq")]
     assert said[2:4] == ["Asked finance for approval", "sample-reviewer approved"]
     assert set(Event.objects.values_list("kind", flat=True)) <= set(sentences.labels())
+
+
+@pytest.mark.parametrize("batch", [1, 2, 3, 9, 12])
+def test_no_event_falls_between_two_pages(run, monkeypatch, batch):
+    monkeypatch.setattr(verification, "_BATCH", batch)
+    assert (verify().trails, verify().events) == (2, 12)
