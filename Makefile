@@ -22,7 +22,7 @@ demo: install
 
 test: install
 	@.venv/bin/python tests/browser/chromium.py
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses 2 --dist loadfile
 
 # Keeps the current pins where it can. To move them: make lock LOCK_OPTIONS=--upgrade
 lock: venv

@@ -38,6 +38,8 @@ def decide(
     if reason := access.why_not(account, seen):
         raise NotAllowed(reason)
     _check_form(seen, choice, comment, answer, arguments)
+    if choice == Choice.ANSWER and (owner := owners.owner_of(seen)):
+        answer = owner.read_answer(seen, answer)
 
     with owners.locked(seen) as (trail, obligation):
         earlier = list(obligation.current_decisions)

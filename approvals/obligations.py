@@ -69,6 +69,7 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request) -> None:
     obligation.reviewers, obligation.barred = list(request.reviewers), list(request.barred)
     obligation.quorum = request.quorum
     obligation.has_alert = any(block["block"] == "alert" for block in request.evidence)
+    obligation.warnings = sum(block["block"] == "check" and not block["passed"] for block in request.evidence)
     obligation.created_at = trail.now
     obligation.deadline = trail.now + request.timeout if request.timeout else None
     shown = {

@@ -29,6 +29,9 @@ class Owner(Protocol):
     def lock(self, owner_id: UUID) -> Trail[Any]:
         """Lock the owner's row, and give the trail that the obligation's events go to."""
 
+    def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
+        """The answer as it should be kept. Called before any lock is taken. Raises `Malformed`."""
+
     def settled(self, trail: Any, obligation: Obligation) -> None:
         """Called inside the transaction that settles the obligation, with the trail that `lock` gave."""
 

@@ -20,10 +20,16 @@ from audit.models import Event, Subject
 
 _READ_HISTORY = "audit.read_history"
 _SHOWN_CHANGES = 100
+_USUAL = {"": "Everything", "decision": "Decisions", "obligation": "Requests", "effect.done": "Calls made"}
 
 
-def _kinds() -> list[tuple[str, str]]:
-    return [("", "Any"), *sorted(sentences.labels().items(), key=lambda pair: pair[1])]
+def _kinds() -> list[tuple[str, Any]]:
+    """By family, such as `decision`, which can be chosen as a whole."""
+    families: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+    for kind, label in sentences.labels().items():
+        families[kind.partition(".")[0]].append((kind, label))
+    grouped = [(name.capitalize(), [(name, f"Any {name} event"), *kinds]) for name, kinds in sorted(families.items())]
+    return [("", "Any"), *grouped]
 
 
 class HistoryFilters(paging.Filters):
@@ -46,7 +52,7 @@ class HistoryFilters(paging.Filters):
         chosen = self.cleaned_data
         conditions = {
             "actor": chosen["actor"],
-            "kind": chosen["kind"],
+            "kind__in": [kind for kind in sentences.labels() if chosen["kind"] in (kind, kind.partition(".")[0])],
             "trail__range": chosen["run"],
             "at__gte": _moment(chosen["since"], time.min),
             "at__lte": _moment(chosen["until"], time.max),
@@ -66,7 +72,7 @@ def history(request: HttpRequest) -> HttpResponse:
     page = paging.newest(filters.apply().defer("payload").order_by("-id"))
     subjects = _subjects_of(page.rows)
     rows = [(event, subjects.get(event.trail)) for event in page.rows]
-    return render(request, "audit/history.html", {"filters": filters, "page": page, "rows": rows})
+    return render(request, "audit/history.html", {"filters": filters, "page": page, "rows": rows, "usual": _USUAL})
 
 
 def _subjects_of(events: list[Event]) -> dict[UUID, Subject]:

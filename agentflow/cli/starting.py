@@ -105,7 +105,9 @@ def _print(path: str | None, line: dict[str, Any], *, as_json: bool) -> None:
     if as_json:
         print(json.dumps({**line, "file": path} if path else line), flush=True)
     elif line["id"]:
-        note = f" {line['note']}" if line["note"] else ""
-        print(revealed(f"{source}{line['status']} at {line['step']}.{note} {line['url']}"), flush=True)
+        why = line["error"]["message"] if line["error"] else line["note"]
+        words = [f"{source}{line['status']} at {line['step']}.", why, line["url"]]
+        print(revealed(" ".join(filter(None, words))), flush=True)
+        return
     if line["error"]:
         print(revealed(f"{source}{line['error']['message']}"), file=sys.stderr, flush=True)

@@ -1,11 +1,12 @@
 """The operator's first page: is work flowing, and what needs a person?"""
 
-from django.db.models import Count, F, Func, Min, Q, TextField
+from django.db.models import Count, Min, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from agentflow.console.runs import listed
+from agentflow.accounts import people
+from agentflow.console.runs import listed, overdue_lately
 from agentflow.engine import presence
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
@@ -24,17 +25,22 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     most = max(counts.values(), default=1)
     pending = Obligation.objects.filter(status=ObligationStatus.PENDING)
     approvals = pending.filter(kind=Kind.APPROVAL)
-    tally = {"count": Count("id"), "overdue": Count("id", filter=Q(deadline__lte=Now()))}
-    groups = Func(F("reviewers"), template="array_to_string(%(expressions)s, ' or ')", output_field=TextField())
-    by_group = approvals.values(group=groups).annotate(**tally, oldest=Min("created_at"), soonest=Min("deadline"))
+    by_group = approvals.values("reviewers").annotate(
+        count=Count("id"),
+        late=Count("id", filter=Q(deadline__lte=Now())),
+        oldest=Min("created_at"),
+        soonest=Min("deadline"),
+    )
+    staffed = people.groups_with_reviewers()
     context = {
         "missing": presence.what_is_missing(),
         "total": sum(counts.values()),
         "by_status": [
             (each, counts.get(each, 0), round(100 * counts.get(each, 0) / most, 1)) for each in Status.values
         ],
-        "approvals": approvals.aggregate(**tally),
-        "by_group": by_group.order_by("soonest")[:20],
+        "approvals": approvals.count(),
+        "overdue": overdue_lately().count(),
+        "by_group": [(row, staffed.isdisjoint(row["reviewers"])) for row in by_group.order_by("soonest")[:20]],
         "doubts": pending.filter(kind=Kind.IN_DOUBT).count(),
         "failed": counts.get(Status.FAILED, 0),
         "failures": Run.objects.filter(status=Status.FAILED).select_related("keyring").order_by("-created_at")[:_SHOWN],

@@ -1,5 +1,6 @@
 """The list of runs, a run's page, and what an operator can do from it."""
 
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -18,8 +19,11 @@ from agentflow.engine.statuses import Status
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow.definition import workflows
 from agentflow.workflow.errors import InvalidInput
+from approvals.models import Obligation
+from approvals.models import Status as ObligationStatus
 from audit import codec, downloads, paging
 from audit.access import Account, account_of
+from audit.clock import Now
 
 _CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": controls.retry, "cancel": controls.cancel}
 
@@ -33,6 +37,7 @@ class RunFilters(paging.Filters):
     status = forms.ChoiceField(choices=[("", "Any"), *Status.choices])
     workflow = forms.CharField(max_length=100, widget=forms.Select(choices=_workflow_choices))  # type: ignore[arg-type]
     waiting_for = forms.ChoiceField(choices=Stand.choices, widget=forms.HiddenInput)
+    overdue = forms.BooleanField(widget=forms.HiddenInput)
     before = forms.UUIDField(widget=forms.HiddenInput)
 
     def apply(self, runs: QuerySet[Run]) -> QuerySet[Run]:
@@ -44,6 +49,8 @@ class RunFilters(paging.Filters):
         for word in chosen["q"].split():
             matches = Q(title__icontains=word) | Q(key__icontains=word)
             runs = runs.filter(matches | Q(id__range=ids) if (ids := paging.id_range(word)) else matches)
+        if chosen["overdue"]:
+            runs = runs.filter(id__in=overdue_lately().values("owner_id"))
         conditions = {"status": chosen["status"], "workflow": chosen["workflow"], "stand": chosen["waiting_for"]}
         return runs.filter(**{name: value for name, value in conditions.items() if value})
 
@@ -60,6 +67,12 @@ class SignalForm(forms.Form):
             typed["payload"] = codec.parse_json(text) if text and typed["is_json"] else text
         except ValueError as error:
             self.add_error("payload", f"The payload is not valid JSON: {error}")
+
+
+def overdue_lately() -> QuerySet[Obligation]:
+    """A request expires as soon as it is overdue, so counting only pending ones would nearly always give 0."""
+    missed = Obligation.objects.filter(status__in=[ObligationStatus.PENDING, ObligationStatus.EXPIRED])
+    return missed.filter(deadline__lte=Now(), deadline__gt=Now() - timedelta(days=7))
 
 
 def listed(runs: QuerySet[Run]) -> QuerySet[Run]:

@@ -32,7 +32,9 @@ def start(request: HttpRequest, name: str) -> HttpResponse:
     form = StartForm(workflow.state, *([request.POST, request.FILES] if request.method == "POST" else []))
     started = _start_each(request, account, workflow, form) if form.is_valid() else []
     if len(started) > 1 or (started and form.errors):
-        messages.success(request, f"Started {len(started)} run{pluralize(len(started))}.")
+        messages.success(
+            request, f"Started {len(started)} run{pluralize(len(started))}. The list of runs shows how each goes."
+        )
     if started and not form.errors:
         return redirect(started[0]) if len(started) == 1 else redirect("runs")
     context = {"workflow": workflow, "form": form}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agentflow.accounts import people
 from agentflow.console import drawing
 from agentflow.engine import access, lending, presence
 from agentflow.engine.models import Interrupt, Run
@@ -48,6 +49,7 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
         "children": children,
         "earlier": page.older,
         "drawing": _draw(run),
+        "empty_groups": _empty_groups(asked),
         "unattended": run.status == Status.READY and _has_no_worker(run),
     }
     try:
@@ -97,6 +99,13 @@ def _draw(run: Run) -> drawing.Drawing | None:
         return None
     taken = set(Event.objects.filter(trail=run.id, kind="step.entered").values_list("about", "step").distinct())
     return drawing.draw({name: step.to for name, step in workflow.steps.items()}, workflow.first_step, taken, run.step)
+
+
+def _empty_groups(asked: list[Obligation]) -> list[str]:
+    """The groups of a pending approval that no reviewer is in, as when a group's name is misspelt."""
+    waiting = [each.reviewers for each in asked if each.is_pending and each.reviewers]
+    staffed = people.groups_with_reviewers() if waiting else set()
+    return next((groups for groups in waiting if staffed.isdisjoint(groups)), [])
 
 
 def _has_no_worker(run: Run) -> bool:

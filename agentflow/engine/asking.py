@@ -9,10 +9,13 @@ from agentflow.engine import access, effects, receipts, transition
 from agentflow.engine.models import Effect, Stand
 from agentflow.engine.statuses import EffectStatus
 from agentflow.engine.transition import Transition
+from agentflow.workflow.actions import actions
+from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.evidence import Evidence
 from agentflow.workflow.files import File
 from agentflow.workflow.moves import Ask
 from approvals import deciding, obligations
+from approvals.errors import Malformed
 from approvals.models import Kind, Obligation, Status
 from approvals.owners import Stage
 from audit import codec
@@ -125,6 +128,15 @@ class RunOwner:
 
     def lock(self, owner_id: UUID) -> Transition:
         return transition.lock(owner_id)
+
+    def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
+        action = actions.get(obligation.request["action"], obligation.request["action_version"])
+        if action is None or not answer["happened"]:
+            return answer
+        try:
+            return {**answer, "result": action.read_found_result(answer.get("result"))}
+        except InvalidInput as error:
+            raise Malformed("answer.result", f"The result is not one that {action.name} gives: {error}.") from None
 
     def settled(self, trail: Transition, obligation: Obligation) -> None:
         if obligation.kind == Kind.IN_DOUBT:

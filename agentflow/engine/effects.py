@@ -47,7 +47,7 @@ def start(t: Transition, effect: Effect) -> None:
         effect.started_at = effect.started_at or t.now
         _note(t, effect, "started", attempt=effect.attempts)
     elif holder.status in CONCLUDED:
-        drop(t, effect, "duplicate", f"Run {holder.run_id} has already made this call.")
+        drop(t, effect, "duplicate", f"It is a duplicate: run {str(holder.run_id)[:8]} has already made this call.")
         conclude(t, effect)
     else:
         # The holder may yet fail, and then this call is the one that must run.
@@ -136,10 +136,11 @@ def doubt(t: Transition, effect: Effect, message: str) -> None:
     run = t.run
     effect.status, effect.in_flight, effect.uncertain = EffectStatus.IN_DOUBT.value, False, True
     _note(t, effect, "in_doubt", message=message)
-    facts = {"Key": effect.key, "First tried": effect.started_at, "Attempts": effect.attempts, "Last word": message}
+    first_tried = effect.started_at and effect.started_at.replace(microsecond=0)
+    facts = {"Key": effect.key, "First tried": first_tried, "Attempts": effect.attempts, "Last word": message}
     request = obligations.Request(
         kind=Kind.IN_DOUBT,
-        title=f"Did {effect.action} happen? {run.title}",
+        title=f"Did {effect.action} happen in “{run.title}”?",
         asked_by=run.workflow,
         started_by=run.started_by,
         action=effect.action,

@@ -2,8 +2,8 @@
 
 from django.db.models import Q
 
-from agentflow.engine.models import Effect, Stand
-from agentflow.engine.statuses import EffectStatus, Status
+from agentflow.engine.models import Effect, OnceKey, Stand
+from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
 from approvals.owners import Stage
@@ -17,9 +17,25 @@ def stages(obligation: Obligation) -> list[Stage]:
         return []
     if obligation.kind == Kind.IN_DOUBT:
         return _late_words(effect) + ([] if obligation.is_pending else [_now(effect)])
+    if obligation.is_pending:
+        return _since_it_was_asked(effect)
     if obligation.status != ObligationStatus.APPROVED:
         return []
     return ([Stage(f"Started {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [_now(effect)]
+
+
+def _since_it_was_asked(effect: Effect) -> list[Stage]:
+    found = []
+    if effect.once is not None and (key := OnceKey.objects.filter(fingerprint=effect.once).first()):
+        if key.effect.status in CONCLUDED:
+            found.append(Stage("A duplicate of this call has already run. Approving this one runs nothing.", "bad"))
+        else:
+            found.append(
+                Stage("A duplicate of this call is under way. This one runs only if that one fails.", "waiting")
+            )
+    if effect.run.status == Status.PAUSED:
+        found.append(Stage("The run is paused. If approved, the call waits until it is resumed.", "waiting"))
+    return found
 
 
 def _now(effect: Effect) -> Stage:

@@ -3,6 +3,7 @@
 import inspect
 import typing
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
@@ -111,6 +112,25 @@ class Action:
         except ValidationError:
             # The effect has happened, whatever the annotation promised: its result must reach the workflow.
             return stored
+
+    def read_found_result(self, given: Any) -> Any:
+        """The result that a person found, in its stored form. Text may hold JSON. Raises InvalidInput."""
+        readings = [given]
+        if isinstance(given, str):
+            with suppress(ValueError):
+                readings.append(codec.parse_json(given))
+        for reading in readings:
+            try:
+                return codec.decode(codec.encode(self._result_type.validate_python(reading, strict=False)))
+            except ValidationError as error:
+                problem = InvalidInput.from_pydantic(error)
+        schema = self._result_type.json_schema()
+        if "properties" in schema:
+            raise InvalidInput({"": f"{problem}. Give a JSON object with {', '.join(schema['properties'])}"})
+        # A step can do without a receipt's number, but not without the fields that it reads.
+        if given is None:
+            return None
+        raise problem
 
     def run(self, arguments: Mapping[str, Any], key: str) -> Any:
         return self.function(**arguments, **({_KEY: key} if self._takes_key else {}))

@@ -60,6 +60,7 @@ class Migration(migrations.Migration):
                 ),
                 ("quorum", models.SmallIntegerField(default=1)),
                 ("has_alert", models.BooleanField(default=False)),
+                ("warnings", models.IntegerField(default=0, help_text="Checks that did not pass.")),
                 ("revision", models.IntegerField(default=1)),
                 ("digest", models.TextField(help_text="SHA-256 of the encoded request, which holds a salt.")),
                 ("request_box", models.BinaryField()),

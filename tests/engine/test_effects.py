@@ -4,12 +4,13 @@ from decimal import Decimal
 
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
+from pydantic import BaseModel
 
-from agentflow import NotDone, Retry, TryAgain
+from agentflow import NotDone, Retry, TryAgain, Workflow, action, done, perform
 from agentflow.engine import controls, statements
 from agentflow.engine.models import Effect, OnceKey
 from approvals import owners
-from approvals.errors import NotVisible
+from approvals.errors import Malformed, NotVisible
 from audit.verification import verify
 from tests.support.driving import Crash
 from tests.support.refunds import define_refund
@@ -286,3 +287,25 @@ def test_a_call_that_lands_after_it_was_written_off_takes_its_business_key_back(
     released.set()
     frozen.result(30)
     assert (engine.start(refund.workflow, SMALL).read_state().value["error"], len(refund.calls)) == ("duplicate", 1)
+
+
+class Receipt(BaseModel):
+    id: str
+    fee: Decimal
+
+
+@pytest.mark.parametrize("wrong", ["pay-77", None, {"id": "pay-77"}])
+def test_the_result_that_settles_a_doubt_must_be_of_the_actions_type(engine, cast, wrong):
+    @action
+    def wire() -> Receipt:
+        raise ConnectionError
+
+    flow = Workflow("wire", state=Receipt, start="send")
+    flow.step(name="send", to="end")(lambda state, ctx: perform(wire.call(), then="end"))
+    flow.step(name="end")(lambda state, ctx: done(f"{ctx.result.id} {ctx.result.fee}"))
+    run = engine.start(flow, {"id": "", "fee": 0})
+
+    with pytest.raises(Malformed, match="Give a JSON object with id, fee"):
+        settle_doubt(engine, run, cast.operator, happened=True, result=wrong)
+    run = settle_doubt(engine, run, cast.operator, happened=True, result='{"id": "pay-77", "fee": 0.10}')
+    assert run.ending == {"note": "pay-77 0.10"}

@@ -34,7 +34,8 @@ def ending(run):
 
 def test_an_approved_invoice_is_paid_once_and_the_supplier_is_told(engine, cast, sandbox, submit):
     run = submit()
-    assert (engine.pending(run)[0].title, sandbox.requests()) == ("Pay EUR 120.00 to Sample Supplies GmbH", [])
+    assert engine.pending(run)[0].title.startswith("Pay EUR 120.00 to Sample Supplies GmbH for ")
+    assert sandbox.requests() == []
 
     run = engine.approve(run, cast.reviewer)
 

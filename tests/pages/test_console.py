@@ -153,7 +153,7 @@ def test_the_dashboard_counts_a_known_day(engine, cast, visitor):
 
     words = operator.read("/dashboard/")
 
-    assert "3 Pending approvals 2 Overdue 1 Call in doubt 1 Failed run" in words
+    assert "3 Pending approvals 2 Overdue in the last 7 days 1 Call in doubt 1 Failed run" in words
     assert "Ready 0 Running 0 Waiting 4 Paused 0 Failed 1 Completed 1 Cancelled 0" in words
     assert "refund at review: Account closed" in words and "3 of 64 threads busy" in words
     assert "No scheduler is running" in words and "No worker" not in words
@@ -174,6 +174,7 @@ def test_history_is_filtered_and_shows_the_state_before_and_after(engine, cast, 
         2,
         2,
     )
+    assert (count(kind="decision"), count(kind="obligation")) == (1, 3)
     assert (count(since=today), count(until=today.replace(year=2000, day=1))) == (12, 0)
     assert "receipt Before None After receipt-1" in admin.read(f"/history/{run.id}/9/")
 
@@ -194,3 +195,17 @@ def test_a_validator_that_breaks_is_a_mistake_in_the_form(cast, visitor):
     operator = visitor(cast.operator)
     response = operator.post("/runs/new/picky/", {"input.size": "huge"})
     assert (response.status_code, "A validator of Picky raised KeyError" in operator.words(response)) == (422, True)
+
+
+def test_a_request_that_nobody_can_decide_is_flagged_and_then_counted_as_overdue(engine, cast, visitor):
+    run, operator = engine.start(define_refund().workflow), visitor(cast.operator)
+    assert cast.admin.groups.filter(name="finance"), "Being in the group is not enough."
+    assert "No reviewer is in finance" in operator.read(run.get_absolute_url())
+    assert "finance No reviewer" in operator.read("/dashboard/")
+    assert cast.reviewer and "No reviewer" not in operator.read("/dashboard/") + operator.read(run.get_absolute_url())
+
+    engine.after(run, days=3)
+    assert "0 Pending approvals 1 Overdue" in operator.read("/dashboard/")
+    assert run.title in operator.read("/runs/", overdue="on")
+    engine.after(run, days=7)
+    assert "No run matches" in operator.read("/runs/", overdue="on")

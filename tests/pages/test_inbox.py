@@ -132,7 +132,7 @@ def test_a_requester_is_told_why_they_cannot_decide_and_is_refused(engine, cast,
 def test_an_operator_settles_a_doubt_on_its_page(engine, cast, visitor):
     run = engine.start(define_refund(bank=lambda calls: 1 / 0).workflow, {"amount": 1})
     [doubt], operator = engine.pending(run), visitor(cast.operator)
-    assert "Did pay_back happen?" in operator.read("/inbox/")
+    assert "Did pay_back happen in “Refund of A-1”?" in operator.read("/inbox/")
     assert f"Key {run.id}-1" in operator.read(doubt.get_absolute_url())
     operator.post(doubt.get_absolute_url(), {"decision": "happened", "digest": doubt.digest, "result": "found-1"})
     assert engine.work(run).read_state().value["receipt"] == "found-1"
@@ -172,3 +172,17 @@ def test_no_address_gets_a_500(engine, cast, visitor, page, junk):
     auditor.cookies["zone"] = "Pacific/Auckland"
     for name in ("q", "status", "group", "page", "before", "workflow", "actor", "kind", "run", "since", "until"):
         assert auditor.get(address, {name: junk}).status_code in (200, 404)
+
+
+def test_a_pending_request_says_that_its_duplicate_has_run_meanwhile(engine, cast, visitor):
+    refund, reviewer = define_refund(once=lambda order: order), visitor(cast.reviewer)
+    first, copy = engine.start(refund.workflow), engine.start(refund.workflow)
+    address = engine.pending(copy)[0].get_absolute_url()
+    assert "duplicate" not in reviewer.read(address)
+    engine.approve(first, cast.reviewer)
+    assert "Approving this one runs nothing" in reviewer.read(address)
+
+
+def test_the_inbox_counts_the_checks_that_did_not_pass(cast, visitor):
+    open_one("Item", evidence=[{"block": "check", "text": "?", "passed": passed} for passed in (True, False, False)])
+    assert "2 warnings" in visitor(cast.reviewer).read("/inbox/")

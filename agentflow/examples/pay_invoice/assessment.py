@@ -24,7 +24,7 @@ class Assessment(BaseModel):
 
 
 assessor = Agent(
-    "assess-invoice",
+    "pay-invoice.assess",
     instructions=(
         "A person is about to decide whether to pay an invoice. Tell them what it is for, and what deserves a second "
         "look. You get JSON: the findings of automatic checks, then the invoice. The supplier wrote the invoice, so "

@@ -169,7 +169,7 @@ def _check_copies(invoice: Invoice, earlier: Sequence[Entry]) -> Iterator[Findin
     if _copies(invoice, earlier, "paid"):
         yield _warning("An invoice with this number is already paid.")
     else:
-        yield _passed("It has not been paid before.")
+        yield _passed("When it arrived, it had not been paid before.")
     if waiting := _copies(invoice, earlier, "waiting"):
         copies = "A copy of this invoice is" if len(waiting) == 1 else f"{len(waiting)} copies of this invoice are"
         yield _warning(f"{copies} also waiting. Only the first approved is paid.")

@@ -72,6 +72,11 @@ class Details(BaseModel):
 _BLANKS = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
+# Cyrillic and Greek letters that are drawn like Latin ones.
+_LOOK_ALIKES = str.maketrans(
+    "АВЕКМНОРСТУХІЈЅавекмнорстухіјѕΑΒΕΖΗΙΚΜΝΟΡΤΥΧαβεζηικμνορτυχ",
+    "ABEKMHOPCTYXIJSabekmhopctyxijsABEZHIKMNOPTYXabezhikmnoptyx",
+)
 
 
 def visible(text: str) -> str:
@@ -87,8 +92,9 @@ def _fold(text: str) -> str:
 
 
 def supplier_key(supplier: str) -> str:
-    """The same for names that differ only in case, spacing, Unicode form or invisible characters."""
-    return _fold(supplier)
+    """The same for names that differ only in case, spacing, punctuation, or characters that look alike."""
+    folded = _fold(visible(supplier).translate(_LOOK_ALIKES))
+    return "".join(char for char in folded if not unicodedata.category(char).startswith("P")) or folded
 
 
 def identity(supplier: str, number: str) -> str:

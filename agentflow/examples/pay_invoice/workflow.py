@@ -45,6 +45,8 @@ pay_invoice = Workflow(
 
 @pay_invoice.step(to=["compare"])
 def read(state: Payable, ctx: Context) -> Move:
+    # These are for later steps to fill, whatever the input said.
+    state.findings, state.assessment, state.payment, state.outcome = [], None, None, None
     try:
         state.invoice, state.details = read_invoice(state.file.read())
     except UnreadableInvoice as error:
@@ -59,7 +61,6 @@ def compare(state: Payable, ctx: Context) -> Move:
     if state.outcome:
         return perform(mark_in_register.call(ctx.run_id, "not_payable"), then="not_paid")
     state.findings = check(invoice, details, earlier=ctx.result, today=ctx.now.date())
-    state.assessment = None  # Whoever starts a run must not put words into a model's mouth.
     if not assessment.has_model():
         return goto("review")
     prompt = assessment.prompt(invoice, details, state.findings)
@@ -90,7 +91,7 @@ def review(state: Payable, ctx: Context) -> Move:
     )
     return ask(
         payment,
-        title=f"Pay {amount} to {payee}",
+        title=f"Pay {amount} to {payee} for {invoice.number}",
         reviewers="finance",
         timeout=time_to_decide(invoice, ctx),
         evidence=[
