@@ -79,7 +79,10 @@ def engine(database):
     """The engine, driven on the test's own thread."""
     from tests.support.driving import Engine
 
-    return Engine()
+    engine = Engine()
+    yield engine
+    # A worker's thread that a failed test left behind would otherwise wait for the database for ever.
+    engine.leases.draining.set()
 
 
 @pytest.fixture

@@ -20,9 +20,6 @@ Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 MAX_HOLD_SECONDS = 300
 _HOLD, _STREAM = "x-agentflow-hold", "x-agentflow-stream"
-# Hints can be lost, so whoever waits reads again this often without one.
-_HOLD_REREAD_SECONDS = 2
-_STREAM_REREAD_SECONDS = 10
 _STREAM_PAUSE_SECONDS = 0.3
 # The browser then connects again, and its access is checked again.
 _STREAM_LIFETIME_SECONDS = 300
@@ -72,7 +69,7 @@ class Holding:
                 for message in kept:
                     await send(message)
                 return
-            await self.listener.wait(topic, read_at, min(left, _HOLD_REREAD_SECONDS))
+            await self.listener.wait(topic, read_at, left)
 
     async def _ask(self, scope: Message, send: Send) -> tuple[dict[str, str], list[Message]]:
         """Run the view once. A marked response is kept back, and any other is sent as it comes."""
@@ -105,7 +102,7 @@ class Holding:
         # The first hint covers what was committed between the page's read and this connection.
         while (sent_at := time.monotonic()) < end and not self.listener.closing:
             await send({"type": "http.response.body", "body": b"retry: 1000\ndata: changed\n\n", "more_body": True})
-            await self.listener.wait(topic, sent_at, _STREAM_REREAD_SECONDS)
+            await self.listener.wait(topic, sent_at)
             await asyncio.sleep(max(0.0, sent_at + _STREAM_PAUSE_SECONDS - time.monotonic()))
         await send({"type": "http.response.body", "body": b""})
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import OrderedDict, defaultdict
 from contextlib import suppress
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 _REMEMBERED_TOPICS = 10_000
 _RECONNECT_SECONDS = 0.5
 _PING_SECONDS = 10
+_REREAD_SECONDS, _DEAF_REREAD_SECONDS = 10, 2
 
 
 class Listener:
@@ -24,11 +26,15 @@ class Listener:
         self.closing = False
         self._waiting: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._hinted_at: OrderedDict[str, float] = OrderedDict()
+        self._hears = False
         self._subscribed_at = 0.0
         self._task: asyncio.Task[None] | None = None
 
-    async def wait(self, topic: str, since: float, seconds: float) -> None:
-        """Until a hint about the topic that is later than `since`, so one that came during a read is not missed."""
+    async def wait(self, topic: str, since: float, seconds: float = math.inf) -> None:
+        """Until a hint about the topic that is later than `since`, so one that came during a read is not missed.
+
+        Hints can be lost, so it also ends now and then without one.
+        """
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._listen())
         if self.closing or max(self._hinted_at.get(topic, 0.0), self._subscribed_at) > since:
@@ -37,7 +43,9 @@ class Listener:
         self._waiting[topic].add(hinted)
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(hinted.wait(), seconds)
+                await asyncio.wait_for(
+                    hinted.wait(), min(seconds, _REREAD_SECONDS if self._hears else _DEAF_REREAD_SECONDS)
+                )
         finally:
             self._waiting[topic].discard(hinted)
             if not self._waiting[topic]:
@@ -58,13 +66,16 @@ class Listener:
                         if message := await subscription.get_message(timeout=_PING_SECONDS):
                             self._receive(message["type"], message["data"])
             except (RedisError, OSError) as error:
+                if self._hears:
+                    self._hears = False
+                    self._wake_all()
                 logger.debug("No hints for now (%s).", type(error).__name__)
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
     def _receive(self, kind: str, data: bytes) -> None:
         if kind == "subscribe":
             # Anything may have happened while nobody listened.
-            self._subscribed_at = time.monotonic()
+            self._hears, self._subscribed_at = True, time.monotonic()
             self._wake_all()
         elif kind == "message":
             for topic in data.decode(errors="replace").split():

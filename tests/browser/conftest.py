@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -10,7 +12,7 @@ expect.set_options(timeout=20_000)
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("demo")) as site:
-        yield site.launch("demo")
+        yield site.launch("demo", "--workflows", str(Path(__file__).with_name("doubtful.py")))
 
 
 @pytest.fixture(scope="module")

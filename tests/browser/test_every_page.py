@@ -40,6 +40,7 @@ def pages(site):
         },
         "sample-operator": {
             "dashboard": "/dashboard/",
+            "doubt": request(*site.start_runs("doubtful")),
             "runs": "/runs/",
             "run": paid["url"],
             "run-agent": agent["url"],
