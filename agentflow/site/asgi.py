@@ -4,6 +4,7 @@ import json
 from typing import Any, cast
 
 from asgiref.sync import sync_to_async
+from django.core.exceptions import BadRequest
 from django.core.handlers.asgi import ASGIHandler
 from django.http import HttpRequest, HttpResponseBase, JsonResponse
 
@@ -26,7 +27,7 @@ class Handler(ASGIHandler):
         """Django raises on an unknown charset in a Content-Type's parameter, before any error handler can answer."""
         try:
             return super().create_request(scope, body_file)
-        except (ValueError, LookupError):
+        except (ValueError, LookupError, BadRequest):
             problem = {"title": "Bad Request", "status": 400, "detail": "The Content-Type header cannot be read."}
             return None, JsonResponse(problem, status=400, content_type="application/problem+json")
 
