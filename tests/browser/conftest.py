@@ -43,5 +43,7 @@ def sign_in(site, browser):
 
     yield open_page
     for context in contexts:
+        # Chromium can hang for good if it is closed in the middle of a navigation.
+        context.pages[0].goto("about:blank")
         context.close()
     assert errors == []

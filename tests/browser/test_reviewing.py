@@ -4,7 +4,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.installation import approve, pending, sample_invoice
-from tests.support.waiting import until
 
 
 def switch_to(page, name):
@@ -159,4 +158,5 @@ def test_a_request_is_decided_by_keyboard_alone(site, sign_in):
         page.keyboard.type("j\n")
     for key in ("c", "Tab", "Enter"):
         page.keyboard.press(key)
-    assert until(lambda: paid(site, "KEYS-1"), "the payment")[0]["name"] == "Sample Keyboards"
+    expect(page.locator("#receipt")).to_contain_text("Done")
+    assert paid(site, "KEYS-1")[0]["name"] == "Sample Keyboards"
