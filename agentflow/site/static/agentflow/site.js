@@ -109,7 +109,9 @@ function shortcuts(switchedOn) {
   };
   document.addEventListener("keydown", (event) => {
     if (event.key === "Escape") all("details.menu[open]").forEach((menu) => (menu.open = false));
-    const typing = event.target.closest("input, textarea, select, dialog[open]");
+    // For a frame after a dialog closes, the focus is still inside it.
+    const dialog = event.target.closest("dialog");
+    const typing = dialog ? dialog.open : event.target.closest("input, textarea, select");
     if (!switchedOn.checked || typing || event.ctrlKey || event.metaKey || event.altKey) return;
     const act = goingTo ? () => all("[data-go]").find((link) => link.dataset.go === event.key)?.click() : keys[event.key];
     goingTo = false;
