@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
 from agentflow.accounts.people import OWNER
 from agentflow.engine import presence, starting
@@ -20,6 +20,7 @@ from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import File, file_fields
 from audit import codec
+from audit.outages import DATABASE_LOST
 from audit.text import revealed
 
 _POLL_SECONDS = 0.05
@@ -79,7 +80,7 @@ def _start_each(
             outcome = str(error)
         except OSError as error:
             outcome = f"The file cannot be read: {error.strerror}."
-        except (OperationalError, InterfaceError):
+        except DATABASE_LOST:
             connection.close()
             outcome = "The database was lost, so this file may not have been started."
         yield path, outcome
@@ -95,7 +96,7 @@ def _at_rest(run: Run) -> Run:
             if remark_at and time.monotonic() > remark_at and (missing := presence.what_is_missing()):
                 print("Still waiting.", *missing, file=sys.stderr)
                 remark_at = None
-        except (OperationalError, InterfaceError):
+        except DATABASE_LOST:
             connection.close()
         time.sleep(_POLL_SECONDS)
 

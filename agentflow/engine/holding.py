@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import connection, transaction
 
 from agentflow.engine import children, controls, transition
 from agentflow.engine.leases import Leases
@@ -13,6 +13,7 @@ from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import Status
 from agentflow.engine.stepping import Change
 from agentflow.engine.transition import NeedsLock, Overtaken, Transition
+from audit.outages import DATABASE_LOST
 from audit.states import State
 
 TIME_SLICE_SECONDS = 5.0
@@ -70,7 +71,7 @@ class Hold:
         while True:
             try:
                 return write()
-            except (OperationalError, InterfaceError):
+            except DATABASE_LOST:
                 tries_left -= self._draining.is_set()
                 if not tries_left:
                     raise

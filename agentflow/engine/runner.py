@@ -12,7 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
 from agentflow.engine import asking, children, effects, recovery, statements, stepping
 from agentflow.engine.holding import Hold, LeaseLost
@@ -30,6 +30,7 @@ from agentflow.workflow.loading import authors_line
 from agentflow.workflow.retry import Retry
 from audit import attachments, codec
 from audit.cipher import Unreadable
+from audit.outages import DATABASE_LOST
 from audit.states import Diverged
 
 logger = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ def advance(run_id: UUID, leases: Leases) -> None:
                 Runner(Hold(run, now, leases), lease).go()
     except LeaseLost:
         logger.warning("Run %s was taken from this worker, which leaves it alone.", run_id)
-    except (OperationalError, InterfaceError):
+    except DATABASE_LOST:
         logger.warning("Run %s waits for the database to come back.", run_id)
     finally:
         connection.close()

@@ -13,7 +13,7 @@ from typing import TypeVar
 from uuid import UUID
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 from django.db.models import QuerySet
 
 from agentflow.engine import controls, doorbell, presence, recovery, signals
@@ -22,6 +22,7 @@ from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
 from approvals import obligations
 from audit import clock
+from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,6 @@ T = TypeVar("T")
 TICK_SECONDS = 0.25
 _BATCH = 200
 _LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
-_DATABASE_LOST = (OperationalError, InterfaceError)
 
 
 def tick(*, reaping: bool = True) -> None:
@@ -51,7 +51,7 @@ def _each(candidates: Iterable[T], duty: Callable[[T], object]) -> None:
     for candidate in candidates:
         try:
             duty(candidate)
-        except _DATABASE_LOST:
+        except DATABASE_LOST:
             raise
         except Exception:
             # One damaged row must not hold up every deadline behind it.
@@ -90,7 +90,7 @@ def serve(stop: threading.Event) -> None:
                 beat_due = time.monotonic() + presence.BEAT_SECONDS
             tick(reaping=time.monotonic() >= reap_from)
             connected = True
-        except _DATABASE_LOST:
+        except DATABASE_LOST:
             if connected:
                 logger.warning("The scheduler waits for the database to come back.")
             reap_from, connected = time.monotonic() + grace, False
@@ -98,5 +98,5 @@ def serve(stop: threading.Event) -> None:
             connection.close()
         stop.wait(TICK_SECONDS)
     if connected:
-        with suppress(*_DATABASE_LOST):
+        with suppress(*DATABASE_LOST):
             me.leave()

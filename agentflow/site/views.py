@@ -4,7 +4,7 @@ import sys
 
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFilesSent
-from django.db import DataError, InterfaceError, OperationalError
+from django.db import DataError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
@@ -14,9 +14,8 @@ from agentflow.engine import presence
 from agentflow.site.navigation import landing_page
 from audit.access import account_of
 from audit.cipher import Unreadable
+from audit.outages import DATABASE_LOST
 from audit.states import Diverged
-
-_DATABASE_LOST = (OperationalError, InterfaceError)
 
 
 @require_safe
@@ -35,7 +34,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 def readyz(request: HttpRequest) -> HttpResponse:
     try:
         missing = presence.what_is_missing()
-    except _DATABASE_LOST:
+    except DATABASE_LOST:
         missing = ["The database cannot be reached."]
     return JsonResponse({"ready": not missing, "problems": missing}, status=503 if missing else 200)
 
@@ -69,7 +68,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
         return _error(request, 400, "That request could not be read", "It holds a NUL character.")
     if isinstance(error, Unreadable | Diverged):
         return _error(request, 500, "This record is damaged", f"{error} Run `agentflow audit verify`.")
-    if isinstance(error, _DATABASE_LOST):
+    if isinstance(error, DATABASE_LOST):
         return _error(request, 503, "The database cannot be reached", "Nothing committed is lost. Try again shortly.")
     return _error(request, 500, "Something went wrong", "The server's log has the details.")
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from pydantic import BaseModel, Field
@@ -18,6 +17,7 @@ from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
 from audit.cipher import Unreadable
 from audit.codec import Unstorable
+from audit.outages import DATABASE_LOST
 from audit.states import Diverged
 
 logger = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ def _problem_of(error: Exception) -> Problem:
             return Problem(400, "The address has too many parameters.")
         case RequestDataTooBig():
             return Problem(413, f"A body can have {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MB, and a file 20 MB.")
-        case OperationalError() | InterfaceError():
+        case _ if isinstance(error, DATABASE_LOST):
             return Problem(503, "The database cannot be reached. Nothing committed is lost: try again shortly.")
         case Unreadable() | Diverged():
             logger.error("%s", error)
