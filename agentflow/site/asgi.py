@@ -1,13 +1,13 @@
 """The web application: Django, inside the layers that limit bodies and hold waiting requests."""
 
-import json
 from typing import Any, cast
 
 from asgiref.sync import sync_to_async
 from django.core.exceptions import BadRequest
 from django.core.handlers.asgi import ASGIHandler
-from django.http import HttpRequest, HttpResponseBase, JsonResponse
+from django.http import HttpRequest, HttpResponseBase
 
+from agentflow.interfaces.problems import Problem
 from agentflow.live.holding import Application, Holding, Message, Receive, Send
 from agentflow.site import bootstrap
 
@@ -28,8 +28,7 @@ class Handler(ASGIHandler):
         try:
             return super().create_request(scope, body_file)
         except (ValueError, LookupError, BadRequest):
-            problem = {"title": "Bad Request", "status": 400, "detail": "The Content-Type header cannot be read."}
-            return None, JsonResponse(problem, status=400, content_type="application/problem+json")
+            return None, Problem(400, "The Content-Type header cannot be read.").response()
 
 
 bootstrap.configure()
@@ -59,7 +58,7 @@ async def application(scope: Message, receive: Receive, send: Send) -> None:
 
 
 async def _refuse(send: Send) -> None:
-    problem = {"title": "Content Too Large", "status": 413, "detail": "A file can have 20 MB, and a request 200 MB."}
-    headers = [(b"content-type", b"application/problem+json")]
-    await send({"type": "http.response.start", "status": 413, "headers": headers})
-    await send({"type": "http.response.body", "body": json.dumps(problem).encode()})
+    response = Problem(413, "A file can have 20 MB, and a request 200 MB.").response()
+    headers = [(name.encode(), value.encode()) for name, value in response.items()]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await send({"type": "http.response.body", "body": response.content})

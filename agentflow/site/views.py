@@ -11,6 +11,7 @@ from django.template.loader import render_to_string
 from django.views.decorators.http import require_safe
 
 from agentflow.engine import presence
+from agentflow.interfaces.problems import Problem
 from agentflow.site.navigation import landing_page
 from audit.access import account_of
 from audit.cipher import Unreadable
@@ -75,7 +76,6 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 def _error(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
     if request.path.startswith("/api/"):
-        problem = {"type": "about:blank", "title": title, "status": status, "detail": detail}
-        return JsonResponse(problem, status=status, content_type="application/problem+json")
+        return Problem(status, f"{title}. {detail}").response()
     # Without the request, so that showing an error needs neither the session nor the database.
     return HttpResponse(render_to_string("error.html", {"title": title, "detail": detail}), status=status)

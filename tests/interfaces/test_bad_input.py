@@ -44,7 +44,7 @@ def test_a_body_that_cannot_be_read_is_refused_with_the_cause(api):
     agent = api("agent")
     for body, cause in {
         b'{"workflow": ': "Expecting value",
-        b'{"workflow": "\xff"}': "can't decode",
+        b'{"workflow": "\xff"}': "Byte 15 is not UTF-8",
         b'{"key": "a", "key": "b"}': "given twice",
         b"9" * 5000: "digits",
         b"[" * 200 + b"]" * 200: "nested",

@@ -10,6 +10,7 @@ from ninja.errors import HttpError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
+from agentflow.interfaces.problems import MEDIA_TYPE
 from agentflow.interfaces.rest import obligations, problems, replaying, runs, steering, workflows
 from agentflow.interfaces.rest.authentication import BearerToken
 from agentflow.interfaces.rest.wire import ExactParser
@@ -44,7 +45,7 @@ class Api(NinjaAPI):
                     operation["parameters"].append(_IDEMPOTENCY_KEY)
                 for status, response in operation["responses"].items():
                     if status >= 400:
-                        response["content"] = {problems.MEDIA_TYPE: response["content"]["application/json"]}
+                        response["content"] = {MEDIA_TYPE: response["content"]["application/json"]}
         return schema
 
 

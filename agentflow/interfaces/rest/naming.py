@@ -5,7 +5,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from agentflow.engine.models import Run
-from agentflow.interfaces.rest.problems import Problem
+from agentflow.interfaces.problems import Problem
 from audit.text import fits_column
 
 

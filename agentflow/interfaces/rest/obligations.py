@@ -9,10 +9,11 @@ from pydantic import Field
 
 from agentflow.engine import access as run_access
 from agentflow.engine.models import Run
+from agentflow.interfaces.problems import Problem, invalid
 from agentflow.interfaces.representations import ObligationOut, ObligationStatus, describe_obligation
 from agentflow.interfaces.rest import naming, paging, replaying
 from agentflow.interfaces.rest.authentication import Call
-from agentflow.interfaces.rest.problems import Problem, documented, invalid
+from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
 from agentflow.live.holding import hold
 from approvals import access, deciding

@@ -8,7 +8,7 @@ from django.db.models import Model, Q, QuerySet
 from django.http import HttpResponse
 from pydantic import BaseModel, Field
 
-from agentflow.interfaces.rest.problems import invalid
+from agentflow.interfaces.problems import invalid
 from agentflow.interfaces.rest.wire import answer
 
 T = TypeVar("T")

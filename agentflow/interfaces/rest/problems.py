@@ -1,9 +1,7 @@
-"""Every refusal as an RFC 9457 problem, and which status each of the services' errors gets."""
+"""Which problem each of the services' errors is, and how problems appear in the OpenAPI description."""
 
-import json
 import logging
 from collections.abc import Mapping
-from http import HTTPStatus
 from typing import Any
 
 from django.conf import settings
@@ -13,6 +11,7 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from pydantic import BaseModel, Field
 
 from agentflow.engine.transition import IllegalTransition
+from agentflow.interfaces.problems import Problem, invalid
 from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
 from audit.cipher import Unreadable
@@ -21,10 +20,6 @@ from audit.outages import DATABASE_LOST
 from audit.states import Diverged
 
 logger = logging.getLogger(__name__)
-
-MEDIA_TYPE = "application/problem+json"
-_MOST_ERRORS = 100
-_LONGEST_TEXT = 2000
 
 
 class FieldError(BaseModel):
@@ -40,34 +35,9 @@ class ProblemOut(BaseModel):
     errors: list[FieldError] = Field(default_factory=list, description="On a 422, each field that is at fault.")
 
 
-class Problem(Exception):
-    def __init__(self, status: int, detail: str, errors: Mapping[str, str] | None = None) -> None:
-        super().__init__(detail)
-        self.status, self.detail, self.errors = status, detail, errors or {}
-
-    def response(self) -> HttpResponse:
-        # Texts are cut, since they can quote whatever the caller sent.
-        body: dict[str, Any] = {
-            "type": "about:blank",
-            "title": HTTPStatus(self.status).phrase,
-            "status": self.status,
-            "detail": self.detail[:_LONGEST_TEXT],
-        }
-        if self.errors:
-            body["errors"] = [
-                {"field": field[:_LONGEST_TEXT], "message": message[:_LONGEST_TEXT]}
-                for field, message in list(self.errors.items())[:_MOST_ERRORS]
-            ]
-        headers = {401: {"WWW-Authenticate": 'Bearer realm="agentflow"'}, 503: {"Retry-After": "1"}}.get(self.status)
-        return HttpResponse(json.dumps(body), status=self.status, content_type=MEDIA_TYPE, headers=headers)
-
-
-def invalid(errors: Mapping[str, str]) -> Problem:
-    return Problem(422, "; ".join(f"{field}: {message}" for field, message in errors.items()), errors)
-
-
 def unauthenticated() -> Problem:
-    return Problem(401, "Send a valid token as `Authorization: Bearer TOKEN`. `agentflow token add NAME` makes one.")
+    detail = "Send a valid token as `Authorization: Bearer TOKEN`. `agentflow token add NAME` makes one."
+    return Problem(401, detail, headers={"WWW-Authenticate": 'Bearer realm="agentflow"'})
 
 
 def documented(*statuses: int) -> dict[int, type[ProblemOut]]:

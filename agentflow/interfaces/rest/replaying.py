@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from django.db import connection, transaction
 from django.http import HttpResponse
 
+from agentflow.interfaces.problems import invalid
 from agentflow.interfaces.rest.authentication import Call
 from agentflow.interfaces.rest.models import Reply
-from agentflow.interfaces.rest.problems import invalid
 from approvals.errors import Outdated
 from audit import clock, codec, keys
 from audit.models import Subject

@@ -12,10 +12,11 @@ from pydantic import BaseModel, Field
 from agentflow.engine import access, starting
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
+from agentflow.interfaces.problems import Problem, invalid
 from agentflow.interfaces.representations import RunOut, describe_run
 from agentflow.interfaces.rest import naming, paging, replaying
 from agentflow.interfaces.rest.authentication import Call
-from agentflow.interfaces.rest.problems import Problem, documented, invalid
+from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
 from agentflow.live.holding import hold
 from agentflow.workflow.definition import Workflow

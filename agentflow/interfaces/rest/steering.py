@@ -9,10 +9,11 @@ from ninja import Body, Query, Router
 
 from agentflow.engine import access, controls, signals
 from agentflow.engine.models import Run
+from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.representations import RunOut
 from agentflow.interfaces.rest import replaying, runs
 from agentflow.interfaces.rest.authentication import Call
-from agentflow.interfaces.rest.problems import Problem, documented
+from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.runs import RunName, Which
 from agentflow.interfaces.rest.wire import Fields, answer
 

@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 
+from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.rest.api import api
-from agentflow.interfaces.rest.problems import Problem
 
 View = Callable[..., Any]
 
@@ -28,9 +28,8 @@ def _exposed(view: View) -> View:
         if "/" in names.get("run", ""):
             # Far more likely a mistyped route than a key with a slash.
             return _no_route(request)
-        refusal = Problem(405, f"This route takes {response['Allow']}, not {request.method}.").response()
-        refusal["Allow"] = response["Allow"]
-        return refusal
+        allowed = response["Allow"]
+        return Problem(405, f"This route takes {allowed}, not {request.method}.", headers={"Allow": allowed}).response()
 
     return login_not_required(csrf_exempt(exposed))
 

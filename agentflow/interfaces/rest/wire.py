@@ -7,7 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from ninja.parser import Parser
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from agentflow.interfaces.rest.problems import Problem
+from agentflow.interfaces.bodies import read_json
+from agentflow.interfaces.problems import Problem
 from agentflow.live.holding import MAX_HOLD_SECONDS
 from audit import codec
 from audit.text import fits_column
@@ -18,11 +19,7 @@ class ExactParser(Parser):
         media_type = request.content_type or "application/json"
         if media_type != "application/json" and not media_type.endswith("+json"):
             raise Problem(415, f"Send the body as `Content-Type: application/json`, not as {media_type}.")
-        try:
-            return codec.parse_json(request.body)
-        except ValueError as error:
-            # Past the semicolon, Python advises on its own settings.
-            raise Problem(400, f"The body cannot be read as JSON: {str(error).partition('; use sys.')[0]}") from None
+        return read_json(request.body)
 
 
 class Fields(BaseModel):

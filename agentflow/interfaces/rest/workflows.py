@@ -9,9 +9,10 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from agentflow.engine import access
+from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.rest import paging
 from agentflow.interfaces.rest.authentication import Call
-from agentflow.interfaces.rest.problems import Problem, documented
+from agentflow.interfaces.rest.problems import documented
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.files import File
 
