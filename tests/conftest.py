@@ -1,16 +1,13 @@
 """One real PostgreSQL and one real Redis for the whole suite. Every commit is real, so each test starts by emptying."""
 
-import os
-import tempfile
 from contextlib import ExitStack
 from unittest import mock
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from agentflow.cli.servers import embedded_servers
 from agentflow.site import bootstrap
-from agentflow.site.home import Home
+from agentflow.testing import installation
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
 
@@ -19,30 +16,18 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 _VARIABLES = pytest.StashKey[dict]()
-_KEPT_FROM_OUTSIDE = ("AGENTFLOW_CACHE", "AGENTFLOW_CONDA_CHANNEL", "AGENTFLOW_TEST_")
 
 
 def pytest_configure(config):
-    # The suite empties its database, so it must never be led to anyone's real one.
-    for name in list(os.environ):
-        if name in ("DATABASE_URL", "REDIS_URL") or (
-            name.startswith("AGENTFLOW_") and not name.startswith(_KEPT_FROM_OUTSIDE)
-        ):
-            del os.environ[name]
+    # For good, since tests start other processes. And now rather than at first use, since they import models.
+    installation.forget_other_installations()
     stack = ExitStack()
     config.add_cleanup(stack.close)
-    home = Home(stack.enter_context(tempfile.TemporaryDirectory(prefix="agentflow-tests-")))
-    servers = stack.enter_context(embedded_servers(home))
-    variables = {"AGENTFLOW_HOME": str(home.path), "DATABASE_URL": servers.database_url, "REDIS_URL": servers.redis_url}
-    config.stash[_VARIABLES] = variables
-    with mock.patch.dict(os.environ, variables):
-        bootstrap.configure()
+    config.stash[_VARIABLES] = stack.enter_context(installation.temporary())
 
     from django.conf import settings
-    from django.db import connection
 
     settings.PASSWORD_HASHERS.insert(0, "django.contrib.auth.hashers.MD5PasswordHasher")
-    stack.callback(connection.close_pool)
 
 
 @pytest.fixture(scope="session")

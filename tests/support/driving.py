@@ -1,28 +1,21 @@
-"""Runs the real worker and scheduler code on the test's thread, so that a test says exactly when each acts."""
+"""The engine as the suite drives it: by its own rows, and with a clock that moves only when a test says so."""
 
 from datetime import timedelta
 
-from django.db import connection
-from django.db.models import Q
-
-from agentflow.engine import runner, scheduler, starting
-from agentflow.engine.leases import Leases
+from agentflow.engine import starting
 from agentflow.engine.models import Run
+from agentflow.testing import driving
+from agentflow.testing.driving import Crash
 from approvals import deciding
-from approvals.models import Obligation
-from audit import clock
 from audit.models import Event
-from tests.support import storage
 
-
-class Crash(BaseException):
-    """Raised in a step or an action, it leaves the database as the worker's death at that line would."""
+__all__ = ["Crash", "Engine"]
 
 
 class Engine:
     def __init__(self):
-        self.leases = Leases()
-        self._offset = timedelta()
+        self._driver = driving.Driver()
+        self.leases = self._driver.leases
 
     def start(self, workflow, given=None, *, work=True, started_by="owner", **options):
         """Start a run and, unless told otherwise, work until it waits or ends."""
@@ -31,28 +24,15 @@ class Engine:
 
     def work(self, run=None):
         """Do all that is due. Gives `run` as it then is."""
-        for _ in range(10_000):
-            scheduler.tick()
-            due = Run.objects.filter(Q(not_before=None) | Q(not_before__lte=clock.Now()), status="ready")
-            known = runner.known_workflows()
-            ready = [each for each in due.order_by("created_at") if f"{each.workflow}:{each.version}" in known]
-            if not ready:
-                return run and self.fresh(run)
-            for each in ready:
-                self.advance(each)
-        raise AssertionError("The runs never came to rest.")
+        self._driver.work()
+        return run and self.fresh(run)
 
     def advance(self, run):
-        """What one Celery task does."""
-        try:
-            runner.advance(run.id, self.leases)
-        except Crash:
-            connection.close()
+        self._driver.advance(run.id)
         return self.fresh(run)
 
     def move_clock(self, **duration):
-        self._offset += timedelta(**duration)
-        storage.set_clock(f"statement_timestamp() + interval '{self._offset.total_seconds()} seconds'")
+        self._driver.move_clock(timedelta(**duration))
 
     def after(self, run, **duration):
         self.move_clock(**duration)
@@ -73,10 +53,7 @@ class Engine:
 
     @staticmethod
     def pending(run):
-        """In the order in which they were opened."""
-        opened = Event.objects.filter(trail=run.id, kind__endswith=".opened").order_by("seq")
-        order = list(opened.values_list("ref", flat=True))
-        return sorted(Obligation.objects.filter(owner_id=run.id, status="pending"), key=lambda o: order.index(o.id))
+        return driving.pending(run.id)
 
     @staticmethod
     def kinds(run):

@@ -1,36 +1,5 @@
-"""What only the database's owner can do: empty it, move its clock, and change what triggers protect."""
+"""What only the database's owner can do, by the name that the suite knows it."""
 
-from contextlib import contextmanager
+from agentflow.testing.storage import empty, past_the_triggers, set_clock
 
-import redis
-from django.apps import apps
-from django.conf import settings
-from django.db import connection, transaction
-
-from audit import keys
-
-_KEPT = {"audit_keyring"}
-
-
-@contextmanager
-def past_the_triggers():
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL session_replication_role = replica")
-        yield cursor
-
-
-def empty():
-    tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True)} - _KEPT
-    with past_the_triggers() as cursor:
-        cursor.execute("; ".join(f"DELETE FROM {table}" for table in tables))
-        cursor.execute("DELETE FROM audit_keyring WHERE id <> %s", [keys.INSTALLATION])
-    set_clock("statement_timestamp()")
-    with redis.Redis.from_url(settings.REDIS_URL) as client:
-        client.flushall()
-
-
-def set_clock(expression):
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"CREATE OR REPLACE FUNCTION audit_now() RETURNS timestamptz LANGUAGE sql STABLE AS $$SELECT {expression}$$"
-        )
+__all__ = ["empty", "past_the_triggers", "set_clock"]

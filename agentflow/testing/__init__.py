@@ -1,0 +1,1 @@
+"""Testing workflows on the real engine."""

@@ -1,0 +1,68 @@
+"""Runs the real worker and scheduler code on the test's thread, so that a test says exactly when each acts."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models import Q
+
+from agentflow.engine import runner, scheduler
+from agentflow.engine.leases import Leases
+from agentflow.engine.models import Run
+from agentflow.engine.statuses import Status
+from agentflow.testing import storage
+from approvals.models import Obligation
+from audit import clock
+from audit.models import Event
+
+_MOST_TURNS = 10_000
+
+
+class Crash(BaseException):
+    """Raised anywhere in the engine or in an author's code, it leaves the database as a death at that line would."""
+
+
+class Driver:
+    def __init__(self) -> None:
+        self.leases = Leases()
+        self._offset = timedelta()
+
+    def tick(self) -> None:
+        """What the scheduler does in one turn."""
+        with suppress(Crash):
+            scheduler.tick()
+
+    def advance(self, run_id: UUID) -> None:
+        """What one Celery task does."""
+        with suppress(Crash):
+            runner.advance(run_id, self.leases)
+
+    def work(self) -> None:
+        """Do all that is due, and leave the clock alone."""
+        for _ in turns():
+            self.tick()
+            due = Run.objects.filter(Q(not_before=None) | Q(not_before__lte=clock.Now()), status=Status.READY)
+            known = runner.known_workflows()
+            ready = [each for each in due.order_by("created_at") if f"{each.workflow}:{each.version}" in known]
+            if not ready:
+                return
+            for each in ready:
+                self.advance(each.id)
+
+    def move_clock(self, duration: timedelta) -> None:
+        self._offset += duration
+        storage.set_clock(f"statement_timestamp() + interval '{self._offset.total_seconds():f} seconds'")
+
+
+def turns() -> Iterator[int]:
+    """For a loop that should end by itself."""
+    yield from range(_MOST_TURNS)
+    raise AssertionError(f"The runs had not come to rest after {_MOST_TURNS:,} turns.")
+
+
+def pending(run_id: UUID) -> list[Obligation]:
+    """In the order in which they were opened."""
+    opened = Event.objects.filter(trail=run_id, kind__endswith=".opened").order_by("seq")
+    order = list(opened.values_list("ref", flat=True))
+    return sorted(Obligation.objects.filter(owner_id=run_id, status="pending"), key=lambda each: order.index(each.id))
