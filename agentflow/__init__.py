@@ -20,9 +20,11 @@ __all__ = [
     "NotDone",
     "Reasoning",
     "Retry",
+    "RolledBack",
     "Started",
     "Table",
     "TryAgain",
+    "Undo",
     "Wording",
     "Workflow",
     "action",
@@ -32,6 +34,7 @@ __all__ = [
     "gated",
     "goto",
     "perform",
+    "roll_back",
     "sleep",
     "spawn",
     "ungated",
@@ -47,8 +50,9 @@ if TYPE_CHECKING:
     from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone, TryAgain
     from agentflow.workflow.evidence import Alert, Check, Facts, Reasoning, Table, Wording
     from agentflow.workflow.files import File
-    from agentflow.workflow.moves import Move, ask, done, fail, goto, perform, sleep, spawn, wait_for
+    from agentflow.workflow.moves import Move, ask, done, fail, goto, perform, roll_back, sleep, spawn, wait_for
     from agentflow.workflow.retry import Retry
+    from agentflow.workflow.undoing import RolledBack, Undo
 else:
     # On first use, because every command imports this package and few of them need pydantic.
     _MODULES = [
@@ -60,6 +64,7 @@ else:
         ".workflow.files",
         ".workflow.moves",
         ".workflow.retry",
+        ".workflow.undoing",
         ".agents.agent",
         ".agents.tools",
     ]

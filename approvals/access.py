@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from approvals.models import Kind, Obligation
+from approvals.models import FOR_OPERATORS, Kind, Obligation
 from audit.access import ROLE_PREFIX, Account, group_names
 
 
@@ -38,7 +38,7 @@ def owed_by(account: Account) -> QuerySet[Obligation]:
     if account.has_perm("approvals.review"):
         addressed |= Q(kind=Kind.APPROVAL, reviewers__overlap=groups_of(account))
     if account.has_perm("approvals.settle_doubts"):
-        addressed |= Q(kind=Kind.IN_DOUBT)
+        addressed |= Q(kind__in=FOR_OPERATORS)
     return Obligation.objects.filter(addressed)
 
 
@@ -46,10 +46,8 @@ def why_not(account: Account, obligation: Obligation) -> str | None:
     """Why the account may not decide, or None if it may. Pages show this; `decide` enforces it."""
     if account.has_perm("approvals.act_as_agent"):
         return "An agent's account never decides."
-    if obligation.kind == Kind.IN_DOUBT:
-        return (
-            None if account.has_perm("approvals.settle_doubts") else "Only an operator can settle an effect in doubt."
-        )
+    if obligation.is_for_operators:
+        return None if account.has_perm("approvals.settle_doubts") else "Only an operator can settle this."
     if not account.has_perm("approvals.review"):
         return "Deciding takes the reviewer role, which you do not have."
     if not set(obligation.reviewers) & set(groups_of(account)):

@@ -13,6 +13,8 @@ class ApprovalsConfig(AppConfig):
             {
                 "obligation.opened": Sentence("Approval asked", "Asked {about} for approval", "waiting"),
                 "doubt.opened": Sentence("Doubt raised", "Asked operators whether {about} happened", "waiting"),
+                "undo_failed.opened": Sentence("Undo failed", "Told operators that {about} was not undone", "bad"),
+                "repeat.opened": Sentence("Repeat asked", "Asked operators whether to make {about} again", "waiting"),
                 "decision.approve": Sentence("A person approved", "{actor} approved", "good"),
                 "decision.reject": Sentence("A person rejected", "{actor} rejected", "bad"),
                 "decision.answer": Sentence("A person answered", "{actor} answered"),

@@ -7,15 +7,13 @@ from uuid import UUID
 
 from approvals import access, obligations, owners
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
-from approvals.models import Choice, Decision, Kind, Obligation, Status
+from approvals.models import Choice, Decision, Obligation, Status
 from audit import codec
 from audit.access import Account, as_it_is_now
 from audit.cipher import Unreadable
 from audit.trails import Trail
 
 MAX_COMMENT = 10_000
-_DOUBT_ANSWER = {"happened", "result"}
-_OFFERED = {Kind.APPROVAL.value: (Choice.APPROVE, Choice.REJECT), Kind.IN_DOUBT.value: (Choice.ANSWER,)}
 
 
 def decide(
@@ -58,7 +56,7 @@ def decide(
 def _check_form(
     obligation: Obligation, choice: str, comment: str, answer: Any, arguments: Mapping[str, Any] | None
 ) -> None:
-    offered = _OFFERED[obligation.kind]
+    offered = [Choice.ANSWER] if obligation.is_for_operators else [Choice.APPROVE, Choice.REJECT]
     if choice not in offered:
         raise Malformed("decision", f"The decision must be {' or '.join(offered)}.")
     if len(comment) > MAX_COMMENT:
@@ -68,8 +66,17 @@ def _check_form(
     if choice != Choice.ANSWER:
         if answer is not None:
             raise Malformed("answer", "This request takes no answer.")
-    elif not isinstance(answer, dict) or type(answer.get("happened")) is not bool or answer.keys() - _DOUBT_ANSWER:
-        raise Malformed("answer", "Say whether it happened: `happened` is true or false, and `result` is optional.")
+    elif not _is_operators_answer(answer):
+        raise Malformed(
+            "answer", "Say whether it happened: `happened` is true, with an optional `result`, or false, with `retry`."
+        )
+
+
+def _is_operators_answer(answer: Any) -> bool:
+    if not isinstance(answer, dict) or answer.keys() - {"happened", "result", "retry"}:
+        return False
+    happened, retry = answer.get("happened"), answer.get("retry", False)
+    return type(happened) is type(retry) is bool and not (happened and retry)
 
 
 def _is_repeat(earlier: Decision, account: Account, choice: str, digest: str, answer: Any) -> bool:

@@ -16,6 +16,12 @@ from audit.models import Subject
 class Kind(models.TextChoices):
     APPROVAL = "approval"
     IN_DOUBT = "in_doubt", "In doubt"
+    UNDO_FAILED = "undo_failed", "Undo failed"
+    REPEAT = "repeat"
+
+
+FOR_OPERATORS = (Kind.IN_DOUBT, Kind.UNDO_FAILED, Kind.REPEAT)
+"""Each has no deadline, and three answers: it has happened, make the call, or go on without it."""
 
 
 class Status(models.TextChoices):
@@ -77,8 +83,8 @@ class Obligation(Subject):
                 condition=models.Q(status="pending") ^ models.Q(settled_at__isnull=False),
             ),
             models.CheckConstraint(
-                name="only_doubt_has_no_deadline",
-                condition=models.Q(kind="in_doubt") ^ models.Q(deadline__isnull=False),
+                name="only_operators_have_no_deadline",
+                condition=models.Q(kind__in=[kind.value for kind in FOR_OPERATORS]) ^ models.Q(deadline__isnull=False),
             ),
         ]
         indexes = [
@@ -102,6 +108,10 @@ class Obligation(Subject):
     @property
     def is_pending(self) -> bool:
         return self.status == Status.PENDING
+
+    @property
+    def is_for_operators(self) -> bool:
+        return self.kind in FOR_OPERATORS
 
     @property
     def request_place(self) -> str:

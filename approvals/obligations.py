@@ -18,6 +18,12 @@ from audit.text import for_column
 from audit.trails import Trail
 
 REQUEST_FORMAT = 1
+_OPENED = {
+    Kind.APPROVAL: "obligation.opened",
+    Kind.IN_DOUBT: "doubt.opened",
+    Kind.UNDO_FAILED: "undo_failed.opened",
+    Kind.REPEAT: "repeat.opened",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +38,8 @@ class Request:
     action: str | None = None
     action_version: int | None = None
     arguments: Mapping[str, Any] | None = None
+    reversible: bool | None = None
+    """Whether the call can be undone. None where that does not arise."""
     reviewers: Sequence[str] = ()
     barred: Sequence[str] = ()
     quorum: int = 1
@@ -84,9 +92,9 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request) -> None:
     obligation.digest = hashlib.sha256(encoded).hexdigest()
     obligation.request_box = obligation.cipher.encrypt(encoded, obligation.request_place)
     obligation.save(force_insert=True)
-    kind = "doubt.opened" if request.kind == Kind.IN_DOUBT else "obligation.opened"
-    about = obligation.action if request.kind == Kind.IN_DOUBT else " or ".join(request.reviewers)
-    trail.append(kind, about=about, ref=obligation.id, data={"digest": obligation.digest, "request": shown})
+    about = obligation.action if obligation.is_for_operators else " or ".join(request.reviewers)
+    data = {"digest": obligation.digest, "request": shown}
+    trail.append(_OPENED[request.kind], about=about, ref=obligation.id, data=data)
 
 
 def settle(trail: Trail[Any], obligation: Obligation, status: Status, actor: str = SYSTEM) -> None:

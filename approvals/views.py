@@ -15,7 +15,7 @@ from approvals import access, deciding, owners
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
 from approvals.forms import MOST_URGENT_FIRST, DecisionForm, InboxFilters
 from approvals.models import Obligation, Status
-from audit import downloads
+from audit import attachments, downloads
 from audit.access import Account, account_of
 
 PAGE_SIZE = 25
@@ -80,7 +80,7 @@ def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
         "checks": sorted(blocks["check"], key=lambda check: check["passed"]),
         "reasoning": blocks["reasoning"],
         "data": blocks["data"],
-        "files": {file["id"]: file for file in downloads.files_in(asked)}.values(),
+        "files": {file["id"]: file for file in attachments.files_in(asked)}.values(),
         "decisions": decisions,
         "has_voted": any(each.account_id == account.pk for each in decisions),
         "why_not": access.why_not(account, obligation),

@@ -1,7 +1,5 @@
 """Handing a stored file to a browser, never as something that the browser would run."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
 from uuid import UUID
 
 from django.http import Http404, HttpResponse
@@ -12,21 +10,10 @@ from audit.cipher import Unreadable
 from audit.models import Keyring
 from audit.text import for_column, revealed
 
-_REFERENCE = {"id", "name", "size", "sha256"}
-
-
-def files_in(value: object) -> Iterator[Mapping[str, Any]]:
-    """The references to files anywhere in a stored value."""
-    if isinstance(value, Mapping) and value.keys() >= _REFERENCE and isinstance(value["id"], UUID):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from files_in(item)
-
 
 def download(keyring: Keyring, shown: object, file_id: UUID) -> HttpResponse:
     """Only a file that is named in `shown`, which the caller knows that the reader may see."""
-    file = next((each for each in files_in(shown) if each["id"] == file_id), None)
+    file = next((each for each in attachments.files_in(shown) if each["id"] == file_id), None)
     if file is None:
         raise Http404
     try:

@@ -175,7 +175,7 @@ class Agent(Workflow[AgentState]):
             transcript.add_result(written, "done", ctx.result)
         if state.queued:
             state.queued -= 1
-            return Proceed()
+            return Proceed(ways={"then": "call"})
         return goto("call" if later else "think")
 
     def _listen(self) -> Move:

@@ -13,7 +13,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from agentflow.console import story
-from agentflow.engine import access, controls, signals
+from agentflow.engine import access, controls, retrying, signals
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
 from agentflow.engine.transition import IllegalTransition
@@ -25,7 +25,7 @@ from audit import codec, downloads, paging
 from audit.access import Account, account_of
 from audit.clock import Now
 
-_CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": controls.retry, "cancel": controls.cancel}
+_CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": retrying.retry, "cancel": controls.cancel}
 
 
 def _workflow_choices() -> list[tuple[str, str]]:

@@ -11,7 +11,7 @@ from agentflow.engine.statuses import RUN_TRANSITIONS, Status
 from agentflow.workflow.definition import workflows
 from approvals import access as obligations
 from approvals.models import Obligation
-from audit import codec, downloads, paging
+from audit import attachments, codec, paging
 from audit.access import Account
 from audit.cipher import Unreadable
 from audit.models import Event
@@ -58,7 +58,7 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
         if with_state:
             state = run.read_state().value
             conversation = map(codec.decode, lending.read_messages(run, max(0, run.message_count - _SHOWN)))
-            story |= {"state": state, "files": list(downloads.files_in(state)), "conversation": list(conversation)}
+            story |= {"state": state, "files": list(attachments.files_in(state)), "conversation": list(conversation)}
     except (Unreadable, Diverged) as error:
         story["damage"] = str(error)
     return story

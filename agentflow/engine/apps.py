@@ -7,8 +7,8 @@ class EngineConfig(AppConfig):
     name = "agentflow.engine"
 
     def ready(self) -> None:
-        from agentflow.engine.asking import RunOwner
         from agentflow.engine.models import Run
+        from agentflow.engine.owner import RunOwner
         from agentflow.engine.sentences import SENTENCES
         from approvals import owners
         from audit import sentences

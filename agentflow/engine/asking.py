@@ -1,30 +1,26 @@
-"""A run's side of an obligation: asking, and what follows inside the transaction that settles it."""
+"""A run's side of an approval: asking, and what follows inside the transaction that settles it."""
 
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
-from uuid import UUID
 
-from agentflow.engine import access, effects, receipts, transition
+from agentflow.engine import effects, lineage
 from agentflow.engine.models import Effect, Stand
-from agentflow.engine.statuses import EffectStatus
 from agentflow.engine.transition import Transition
-from agentflow.workflow.actions import actions
-from agentflow.workflow.errors import InvalidInput
-from agentflow.workflow.evidence import Evidence
+from agentflow.workflow import limits
 from agentflow.workflow.files import File
 from agentflow.workflow.moves import Ask
 from approvals import deciding, obligations
-from approvals.errors import Malformed
-from approvals.models import Kind, Obligation, Status
-from approvals.owners import Stage
+from approvals.models import Obligation, Status
 from audit import codec
-from audit.access import Account
 
 
-def freeze(evidence: Sequence[Evidence]) -> list[dict[str, Any]]:
+def freeze(asked: Ask) -> list[dict[str, Any]]:
     """Evidence as plain stored values. Done before any lock, since encoding can run an author's code."""
-    blocks = [{"block": "file" if isinstance(b, File) else type(b).__name__.lower(), **codec.pack(b)} for b in evidence]
+    blocks = [
+        {"block": "file" if isinstance(b, File) else type(b).__name__.lower(), **codec.pack(b)} for b in asked.evidence
+    ]
+    limits.require_size(codec.dump([blocks, asked.title, dataclasses.asdict(asked.wording)]), "The request")
     frozen: list[dict[str, Any]] = codec.unpack(blocks)
     return frozen
 
@@ -39,6 +35,9 @@ def ask(t: Transition, asks: Sequence[tuple[Ask, list[dict[str, Any]]]]) -> None
 def _open(t: Transition, asked: Ask, evidence: list[dict[str, Any]]) -> dict[str, Any]:
     run, call = t.run, asked.call
     effect = call and effects.intend(t, call)
+    writes = call is not None and not call.action.read_only
+    if call and writes and (warning := lineage.warning(run, call.action.name, call.encoded)):
+        evidence = [{"block": "alert", "text": warning, "was": None, "now": None}, *evidence]
     request = obligations.Request(
         title=asked.title,
         asked_by=run.workflow,
@@ -47,6 +46,7 @@ def _open(t: Transition, asked: Ask, evidence: list[dict[str, Any]]) -> dict[str
         action=call.action.name if call else None,
         action_version=call.action.version if call else None,
         arguments=codec.decode(call.encoded) if call else None,
+        reversible=call.action.undo is not None and not call.undoes if call and writes else None,
         reviewers=list(asked.reviewers),
         barred=run.barred,
         quorum=asked.quorum,
@@ -58,7 +58,8 @@ def _open(t: Transition, asked: Ask, evidence: list[dict[str, Any]]) -> dict[str
     obligation = obligations.open_for(t, request)
     if effect:
         effect.approval = obligation
-    return {"ways": dict(asked.ways), "obligation": str(obligation.id), "effect": effect and str(effect.id)}
+    move = {"ways": dict(asked.ways), "obligation": str(obligation.id), "effect": effect and str(effect.id)}
+    return {**move, "withdrawn_by": dict(asked.withdrawn_by)} if asked.withdrawn_by else move
 
 
 def _wording(asked: Ask) -> dict[str, str]:
@@ -78,13 +79,33 @@ def proceed(t: Transition) -> None:
     """Take up the next of the requests that were asked together. It may have been settled long ago."""
     t.need_lock()
     t.run.move, *t.run.queue = t.run.queue
-    obligation = Obligation.objects.get(id=t.run.move["obligation"])
-    obligation.keyring = t.run.keyring
+    obligation = _of_the_move(t)
     t.append("run.proceeded", ref=obligation.id)
     if obligation.is_pending:
         t.stand_at(Stand.APPROVAL)
     else:
-        _take_up(t, obligation, _summary(obligation))
+        _take_up(t, obligation, summary(obligation))
+
+
+def expire_if_late(t: Transition) -> None:
+    obligations.expire_if_late(t, _of_the_move(t))
+
+
+def withdraw(t: Transition, why: str) -> dict[str, Any]:
+    """Take back the request of the move under way, and drop its call, of which nothing has happened."""
+    obligation = _of_the_move(t)
+    if obligation.is_pending:
+        obligations.settle(t, obligation, Status.WITHDRAWN)
+    if t.run.move["effect"]:
+        effects.drop(t, t.effect(), "withdrawn", why)
+    return summary(obligation, withdrawn=True)
+
+
+def _of_the_move(t: Transition) -> Obligation:
+    """It cannot change meanwhile, since whoever changes an obligation locks its run first."""
+    obligation = Obligation.objects.get(id=t.run.move["obligation"])
+    obligation.keyring = t.run.keyring
+    return obligation
 
 
 def _take_up(t: Transition, obligation: Obligation, decision: dict[str, Any]) -> None:
@@ -96,14 +117,14 @@ def _take_up(t: Transition, obligation: Obligation, decision: dict[str, Any]) ->
         t.enter(move["ways"][way], decision=decision)
 
 
-def _summary(obligation: Obligation) -> dict[str, Any]:
-    """What `ctx.decision` is made from."""
-    decisions = obligation.current_decisions
-    deciders = {Status.APPROVED.value: decisions, Status.REJECTED.value: decisions[-1:]}.get(obligation.status, [])
+def summary(obligation: Obligation, *, withdrawn: bool = False) -> dict[str, Any]:
+    """What `ctx.decision` is made from. A withdrawn call never reads as approved, which a step would take for made."""
+    status, decisions = Status.WITHDRAWN if withdrawn else obligation.status, obligation.current_decisions
+    deciders = {Status.APPROVED.value: decisions, Status.REJECTED.value: decisions[-1:]}.get(status, [])
     request = obligation.request
     return {
         "obligation": str(obligation.id),
-        "status": obligation.status,
+        "status": str(status),
         "by": [each.actor for each in deciders],
         "comment": "\n".join(comment for each in deciders if (comment := each.words["comment"])),
         "at": obligation.settled_at,
@@ -113,9 +134,8 @@ def _summary(obligation: Obligation) -> dict[str, Any]:
 
 
 def why_not_approved(t: Transition, effect: Effect) -> tuple[str, str] | None:
-    """Checked just before the first attempt: the cause and message, if the approval does not cover this call now."""
-    obligation = Obligation.objects.get(id=t.run.move["obligation"])
-    obligation.keyring = t.run.keyring
+    """The cause and message, if the approval does not cover this call now. Checked until something has happened."""
+    obligation = _of_the_move(t)
     if not deciding.is_approval_of(obligation, effect.action, effect.action_version, effect.encoded_arguments):
         return "changed", "The stored call is not the one that was approved."
     if t.now >= obligation.settled_at + obligation.request["valid_for"]:
@@ -123,39 +143,10 @@ def why_not_approved(t: Transition, effect: Effect) -> tuple[str, str] | None:
     return None
 
 
-class RunOwner:
-    """Registered with `approvals` as the owner of obligations that runs open."""
-
-    def lock(self, owner_id: UUID) -> Transition:
-        return transition.lock(owner_id)
-
-    def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
-        action = actions.get(obligation.request["action"], obligation.request["action_version"])
-        if action is None or not answer["happened"]:
-            return answer
-        try:
-            return {**answer, "result": action.read_found_result(answer.get("result"))}
-        except InvalidInput as error:
-            raise Malformed("answer.result", f"The result is not one that {action.name} gives: {error}.") from None
-
-    def settled(self, trail: Transition, obligation: Obligation) -> None:
-        if obligation.kind == Kind.IN_DOUBT:
-            _doubt_answered(trail, obligation)
-        elif obligation.status != Status.WITHDRAWN:
-            _approval_settled(trail, obligation)
-
-    def progress(self, obligation: Obligation) -> list[Stage]:
-        return receipts.stages(obligation)
-
-    def address(self, obligation: Obligation, account: Account) -> str | None:
-        run = access.visible_to(account).filter(id=obligation.trail_id).only("id").first()
-        return run.get_absolute_url() if run else None
-
-
-def _approval_settled(t: Transition, obligation: Obligation) -> None:
+def approval_settled(t: Transition, obligation: Obligation) -> None:
     run = t.run
     move = next(each for each in [run.move, *run.queue] if each.get("obligation") == str(obligation.id))
-    decision = _summary(obligation)
+    decision = summary(obligation)
     if move["effect"]:
         effect = t.effect(move["effect"])
         if obligation.status == Status.APPROVED:
@@ -168,15 +159,3 @@ def _approval_settled(t: Transition, obligation: Obligation) -> None:
             effects.drop(t, effect, obligation.status, "It was not approved.")
     if move is run.move:
         _take_up(t, obligation, decision)
-
-
-def _doubt_answered(t: Transition, obligation: Obligation) -> None:
-    effect = t.effect(t.run.effects.get(doubt=obligation, status=EffectStatus.IN_DOUBT).id)
-    [decision] = obligation.current_decisions
-    answer = decision.words["answer"]
-    if answer["happened"]:
-        effects.succeed(t, effect, {"result": answer.get("result")})
-    else:
-        effects.fail(t, effect, "did_not_happen", f"{decision.actor} found that {effect.action} did not happen.")
-    if t.run.stand == Stand.DOUBT:
-        t.stand_at(Stand.CALL)

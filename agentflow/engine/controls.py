@@ -1,4 +1,4 @@
-"""Pause, resume, cancel and retry. On a running run the first and third are requests, honoured at its next commit."""
+"""Pause, resume and cancel. On a running run, pausing and cancelling are requests, honoured at its next commit."""
 
 from uuid import UUID
 
@@ -6,11 +6,12 @@ from django.db import transaction
 
 from agentflow.engine import children, effects
 from agentflow.engine.models import NEEDS_WORKER, Interrupt, Run, Stand
-from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
+from agentflow.engine.statuses import CONCLUDED, FINISHED, EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition, Transition, changing
 from approvals import obligations
-from audit import states
 from audit.models import SYSTEM
+
+_CANCELLED_AT_A_TIME = 100
 
 
 def pause(run_id: UUID, actor: str) -> Run:
@@ -42,30 +43,9 @@ def cancel(run_id: UUID, actor: str) -> Run:
         if t.run.status == Status.RUNNING:
             _request(t, Interrupt.CANCEL, actor)
         elif t.run.status != Status.CANCELLED:
-            _cancel(t, actor)
+            cancel_now(t, actor)
             children.tell_parent(t)
     return t.run
-
-
-def retry(run_id: UUID, actor: str) -> Run:
-    """Enter a failed run again at its step. A parent and the child that it failed for are retried together."""
-    run = Run.objects.get(id=run_id)
-    if run.status != Status.FAILED:
-        raise IllegalTransition(f"Only a failed run can be retried, and this one is {run.status}.")
-    while run.stand == Stand.JOIN and (child := run.children.filter(id=run.move["child"], status="failed").first()):
-        run = child
-    with transaction.atomic():
-        with changing(run.id) as t:
-            _retry(t, actor)
-        while t.run.parent_id is not None:
-            child_id = t.run.id
-            with changing(t.run.parent_id) as t:
-                if t.run.move.get("child") != str(child_id):
-                    raise IllegalTransition("Its parent has gone on without it, so a retry could do its work twice.")
-                if t.run.status != Status.FAILED:
-                    break
-                _retry(t, actor)
-    return Run.objects.get(id=run_id)
 
 
 def honour_interrupt(t: Transition) -> None:
@@ -74,25 +54,28 @@ def honour_interrupt(t: Transition) -> None:
     interrupt, actor = run.interrupt, run.interrupted_by
     run.interrupt = run.interrupted_by = ""
     if interrupt == Interrupt.CANCEL:
-        _cancel(t, actor)
+        cancel_now(t, actor)
     elif interrupt == Interrupt.PAUSE and run.status not in (Status.COMPLETED, Status.FAILED):
         _pause(t, actor)
 
 
-def cancel_child_of(parent_id: UUID) -> None:
+def cancel_children_of(parent_id: UUID) -> None:
     """Carry a cancellation down. It takes transactions of its own, since a child is locked before its parent."""
     parent = Run.objects.get(id=parent_id)
     if parent.stand != Stand.CHILD:
         return
-    with changing(parent.move["child"]) as t:
-        if t.run.status == Status.RUNNING:
-            _request(t, Interrupt.CANCEL, SYSTEM)
-        elif not t.run.is_finished:
-            _cancel(t, SYSTEM)
+    unreached = children.awaited(parent).exclude(status__in=FINISHED).exclude(interrupt=Interrupt.CANCEL)
+    due = list(unreached.values_list("id", flat=True)[:_CANCELLED_AT_A_TIME])
+    for child_id in due:
+        with changing(child_id) as t:
+            if t.run.status == Status.RUNNING:
+                _request(t, Interrupt.CANCEL, SYSTEM)
+            elif not t.run.is_finished:
+                cancel_now(t, SYSTEM)
     with changing(parent_id) as p:
-        if p.run.stand == Stand.CHILD:
+        if p.run.stand == Stand.CHILD and len(due) < _CANCELLED_AT_A_TIME:
             p.stand_at(None)
-            p.append("child.stopped", about=t.run.workflow, ref=t.run.id)
+            p.append("child.stopped")
 
 
 def close_open_work(t: Transition, actor: str, why: str) -> None:
@@ -118,31 +101,16 @@ def _pause(t: Transition, actor: str) -> None:
     t.append("run.paused", actor=actor)
 
 
-def _cancel(t: Transition, actor: str) -> None:
+def cancel_now(t: Transition, actor: str) -> None:
     run = t.run
     t.set_status(Status.CANCELLED)
     run.cause, run.ending_box = "", None
     t.append("run.cancelled", actor=actor)
     close_open_work(t, actor, "The run was cancelled.")
-    if "child" in run.move:
+    if "children" in run.move:
+        run.planned.all().delete()
         t.stand_at(Stand.CHILD)
         # The scheduler does the same, should this process die first.
-        transaction.on_commit(lambda: cancel_child_of(run.id), robust=True)
+        transaction.on_commit(lambda: cancel_children_of(run.id), robust=True)
     else:
         t.stand_at(None)
-
-
-def _retry(t: Transition, actor: str) -> None:
-    run = t.run
-    if run.status != Status.FAILED:
-        raise IllegalTransition(f"Only a failed run can be retried, and this one is {run.status}.")
-    t.set_status(Status.READY)
-    run.attempts, run.lost_workers, run.cause, run.ending_box = 0, 0, "", None
-    if run.move.get("came_to_nothing"):
-        # The step's changes committed with its move. It runs again, and must not find them already made.
-        run.move = {}
-        if run.changed_seq > run.entered_seq and (as_found := states.state_at(run, run.entered_seq)):
-            t.stage_state(as_found)
-    t.append("run.retried", actor=actor)
-    if not run.stand:
-        run.entered_seq = run.seq

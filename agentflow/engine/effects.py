@@ -1,22 +1,24 @@
 """The effect ledger: each thing that can happen to a call, from its intent to its outcome.
 
-An attempt is committed as started before it is made. Once one attempt's outcome is unknown, only a later success or
-a person can conclude the effect.
+An attempt is committed as started before it is made. Once one attempt's outcome is unknown, only a later success,
+the world's own word or a person can conclude the effect.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
+from agentflow.engine import progress, referring
 from agentflow.engine.models import Effect, OnceKey, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
-from agentflow.engine.transition import Transition
+from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.actions import Action, Call
 from agentflow.workflow.errors import NotDone, TryAgain
-from approvals import obligations
-from approvals.models import Kind
 from audit import codec, keys
+from audit.models import SYSTEM, Event
 
-_LONGEST_WAIT = timedelta(days=30)
+LONGEST_WAIT = timedelta(days=30)
+_SOONEST_SECOND_LOOK = timedelta(seconds=1)
 
 
 def intend(t: Transition, call: Call) -> Effect:
@@ -29,23 +31,24 @@ def intend(t: Transition, call: Call) -> Effect:
         action_version=action.version,
         read_only=action.read_only,
         once=None if call.once is None else keys.fingerprint(call.once),
+        undoes_id=call.undoes,
         created_at=t.now,
     )
     effect.arguments_box = run.cipher.encrypt(call.encoded, effect.place("arguments"))
     t.track(effect)
-    _note(t, effect, "intended", version=action.version, key=effect.key, arguments=codec.decode(call.encoded))
+    note(t, effect, "intended", version=action.version, key=effect.key, arguments=codec.decode(call.encoded))
     return effect
 
 
-def start(t: Transition, effect: Effect) -> None:
+def start(t: Transition, effect: Effect, action: Action) -> None:
     """Start an attempt, unless the run is being stopped or another effect holds the business key."""
     if t.run.interrupt or t.yielding:
         return
     if (holder := reserve_once(t, effect)) is None:
         effect.status, effect.in_flight = EffectStatus.STARTED.value, True
         effect.attempts += 1
-        effect.started_at = effect.started_at or t.now
-        _note(t, effect, "started", attempt=effect.attempts)
+        effect.started_at, effect.lands_by = effect.started_at or t.now, t.now + action.timeout
+        note(t, effect, "started", attempt=effect.attempts)
     elif holder.status in CONCLUDED:
         drop(t, effect, "duplicate", f"It is a duplicate: run {str(holder.run_id)[:8]} has already made this call.")
         conclude(t, effect)
@@ -53,7 +56,7 @@ def start(t: Transition, effect: Effect) -> None:
         # The holder may yet fail, and then this call is the one that must run.
         t.stand_at(Stand.ONCE)
         t.run.blocked_by_id = holder.id
-        _note(t, effect, "blocked", run=holder.run_id)
+        note(t, effect, "blocked", run=holder.run_id)
 
 
 def reserve_once(t: Transition, effect: Effect) -> Effect | None:
@@ -74,11 +77,24 @@ def reserve_once(t: Transition, effect: Effect) -> Effect | None:
 def succeed(t: Transition, effect: Effect, outcome: dict[str, Any]) -> None:
     """`outcome` holds the `result`, or why that is `unstorable`."""
     _finish(t, effect, EffectStatus.DONE, outcome)
+    if not effect.read_only:
+        progress.note_news(t.run)
+    if effect.undoes_id:
+        mark_undone(t, effect.undoes_id, SYSTEM)
 
 
-def drop(t: Transition, effect: Effect, cause: str, message: str) -> None:
-    """The call will never run."""
-    _finish(t, effect, EffectStatus.DROPPED, {"cause": cause, "message": message})
+def mark_undone(t: Transition, original_id: UUID, actor: str) -> None:
+    """On the trail of the run that made the call, in the commit of the rollback that undid it."""
+    t.need_lock()
+    with changing(Effect.objects.only("run_id").get(id=original_id).run_id) as o:
+        if (original := o.effect(original_id)).status == EffectStatus.DONE:
+            original.status = EffectStatus.UNDONE.value
+            o.append("effect.undone", actor=actor, about=original.action, ref=original.id, data={"rollback": t.run.id})
+
+
+def drop(t: Transition, effect: Effect, cause: str, message: str, **reused: Any) -> None:
+    """The call will never run. With a `result`, the run goes on as if it had."""
+    _finish(t, effect, EffectStatus.DROPPED, {"cause": cause, "message": message, **reused})
 
 
 def fail(t: Transition, effect: Effect, cause: str, message: str) -> None:
@@ -88,17 +104,69 @@ def fail(t: Transition, effect: Effect, cause: str, message: str) -> None:
 def miss(t: Transition, effect: Effect, action: Action, error: BaseException | None, message: str) -> None:
     """An attempt ended without a result. `error` is None if its worker was lost or timed out."""
     nothing_happened = isinstance(error, NotDone) or effect.read_only
-    effect.in_flight = False
+    effect.in_flight, t.run.attempts = False, 0
     effect.uncertain = effect.uncertain or not nothing_happened
-    _note(t, effect, "missed" if nothing_happened else "unknown", attempt=effect.attempts, message=message)
+    note(t, effect, "missed" if nothing_happened else "unknown", attempt=effect.attempts, message=message)
 
     delay = action.retry.delay_after(effect.attempts)
     if isinstance(error, TryAgain) and error.after:
-        delay = max(delay, min(error.after, _LONGEST_WAIT))
+        delay = max(delay, min(error.after, LONGEST_WAIT))
     refused = isinstance(error, NotDone) and not isinstance(error, TryAgain)
     if refused or effect.attempts >= action.retry.attempts or not may_repeat(t, effect, action, delay):
-        give_up(t, effect, "not_done" if isinstance(error, NotDone) else "error", message)
+        if effect.uncertain:
+            find_out(t, effect, action, message)
+        else:
+            was_orphaned = error is None and t.run.lost_workers
+            give_up(
+                t,
+                effect,
+                "not_done" if isinstance(error, NotDone) else "orphaned" if was_orphaned else "error",
+                message,
+            )
         return
+    _try_again(t, effect, message, delay)
+
+
+def find_out(t: Transition, effect: Effect, action: Action, message: str) -> None:
+    """An attempt's outcome is unknown, and another attempt would not settle it. Ask the world, or else a person."""
+    if action.reconcile is None:
+        give_up(t, effect, "error", message)
+    else:
+        effect.reconciling = True
+        effect.outcome_box = t.run.cipher.write({"message": message}, effect.place("outcome"))
+        note(t, effect, "reconciling")
+
+
+def find_nothing(t: Transition, effect: Effect, action: Action, asked_at: datetime) -> None:
+    """The world says that the call did not happen. That counts only once the attempt can no longer arrive."""
+    assert effect.lands_by is not None
+    t.run.attempts = 0
+    if take_late_success(t, effect):
+        return
+    if asked_at < effect.lands_by:
+        note(t, effect, "not_found_yet", until=effect.lands_by)
+        waited = max(t.now - (effect.lands_by - action.timeout), _SOONEST_SECOND_LOOK)
+        t.set_status(Status.READY, not_before=min(t.now + waited, effect.lands_by))
+        return
+    note(t, effect, "not_found")
+    effect.uncertain = effect.reconciling = False
+    message = f"No attempt at {effect.action} arrived. {effect.outcome['message']}"
+    if effect.attempts >= action.retry.attempts:
+        give_up(t, effect, "did_not_happen", message)
+    else:
+        _try_again(t, effect, message, action.retry.delay_after(effect.attempts))
+
+
+def reopen(t: Transition, effect: Effect, actor: str) -> None:
+    """A person has found that the call did not happen, and wants it made."""
+    effect.status, effect.uncertain = EffectStatus.INTENDED.value, False
+    effect.outcome_box = t.run.cipher.write(
+        {"message": f"{actor} found that it did not happen."}, effect.place("outcome")
+    )
+    t.append("effect.reopened", actor=actor, about=effect.action, ref=effect.id)
+
+
+def _try_again(t: Transition, effect: Effect, message: str, delay: timedelta) -> None:
     if not effect.uncertain:
         effect.status = EffectStatus.INTENDED.value
     effect.outcome_box = t.run.cipher.write({"message": message}, effect.place("outcome"))
@@ -132,33 +200,23 @@ def abandon(t: Transition, effect: Effect, message: str) -> None:
 
 
 def doubt(t: Transition, effect: Effect, message: str) -> None:
-    t.need_lock()
-    run = t.run
-    effect.status, effect.in_flight, effect.uncertain = EffectStatus.IN_DOUBT.value, False, True
-    _note(t, effect, "in_doubt", message=message)
-    first_tried = effect.started_at and effect.started_at.replace(microsecond=0)
-    facts = {"Key": effect.key, "First tried": first_tried, "Attempts": effect.attempts, "Last word": message}
-    request = obligations.Request(
-        kind=Kind.IN_DOUBT,
-        title=f"Did {effect.action} happen in “{run.title}”?",
-        asked_by=run.workflow,
-        started_by=run.started_by,
-        action=effect.action,
-        action_version=effect.action_version,
-        arguments=codec.decode(effect.encoded_arguments),
-        evidence=[{"block": "facts", "title": "What is known", "values": facts}],
-    )
-    effect.doubt = obligations.open_for(t, request)
+    effect.status, effect.uncertain = EffectStatus.IN_DOUBT.value, True
+    effect.in_flight = effect.reconciling = False
+    note(t, effect, "in_doubt", message=message)
+    effect.doubt = referring.doubt(t, effect, message)
 
 
 def conclude(t: Transition, effect: Effect) -> None:
     """Move the run on from the concluded call of its move."""
     outcome, ways = effect.outcome, t.run.move["ways"]
-    if effect.status != EffectStatus.DONE:
-        t.take_failed_way(outcome["cause"], outcome["message"], effect.decision)
+    if "cause" in outcome and "result" not in outcome:
+        if outcome["cause"] in progress.STALE_CAUSES:
+            progress.note_stale(t.run, effect)
+        t.take_failed_way(outcome["cause"], outcome["message"], decision=effect.decision)
         return
     action = None if outcome.get("result") is None else [effect.action, effect.action_version]
-    t.enter(ways.get("approved") or ways["then"], result=outcome.get("result"), action=action, decision=effect.decision)
+    entry = {"result": outcome.get("result"), "action": action, "effect": action and effect.id}
+    t.enter(ways.get("approved") or ways["then"], **entry, decision=effect.decision)
     if "unstorable" in outcome:
         # Already at the next step, so that a retry goes on from there and never makes the call again.
         t.fail("unstorable", f"{effect.action} ran, but its result was lost. {outcome['unstorable']}")
@@ -166,20 +224,39 @@ def conclude(t: Transition, effect: Effect) -> None:
 
 def note_late(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -> None:
     """Keep the word of a worker that had lost the run. It moves nothing."""
-    _note(t, effect, "late", attempt=attempt, **outcome)
+    note(t, effect, "late", attempt=attempt, **outcome)
     if "message" not in outcome:
         # A person may have found that it did not happen, which let its business key go. Now it has.
         reserve_once(t, effect)
+
+
+def late_success(effect: Effect) -> dict[str, Any] | None:
+    """The outcome, if a worker that had lost the run has reported that its attempt succeeded."""
+    words = Event.objects.filter(trail=effect.run_id, kind="effect.late", ref=effect.id).order_by("seq")
+    for outcome in (event.read(effect.run.cipher).data for event in words):
+        if "message" not in outcome:
+            return {name: value for name, value in outcome.items() if name != "attempt"}
+    return None
+
+
+def take_late_success(t: Transition, effect: Effect) -> bool:
+    """Such a report outweighs whoever has said that the call did not happen, so it is not made again."""
+    if effect.read_only or not effect.attempts or (outcome := late_success(effect)) is None:
+        return False
+    succeed(t, effect, outcome)
+    conclude(t, effect)
+    return True
 
 
 def _finish(t: Transition, effect: Effect, status: EffectStatus, outcome: dict[str, Any]) -> None:
     if status != EffectStatus.DONE and effect.once is not None:
         t.need_lock()
         OnceKey.objects.filter(fingerprint=effect.once, effect_id=effect.id).delete()
-    effect.status, effect.in_flight, effect.finished_at = status.value, False, t.now
+    effect.status, effect.finished_at = status.value, t.now
+    effect.in_flight = effect.reconciling = False
     effect.outcome_box = t.run.cipher.write(outcome, effect.place("outcome"))
-    _note(t, effect, status.value, **outcome)
+    note(t, effect, status.value, **outcome)
 
 
-def _note(t: Transition, effect: Effect, what: str, /, **data: Any) -> None:
+def note(t: Transition, effect: Effect, what: str, /, **data: Any) -> None:
     t.append(f"effect.{what}", about=effect.action, ref=effect.id, data=data)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
+from django.conf import settings
 from django.db import connection, transaction
 
 from agentflow.engine import children, controls, transition
 from agentflow.engine.leases import Leases
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import Status
-from agentflow.engine.stepping import Change
-from agentflow.engine.transition import NeedsLock, Overtaken, Transition
+from agentflow.engine.transition import Change, NeedsLock, Overtaken, Transition
 from audit.outages import DATABASE_LOST
 from audit.states import State
 
@@ -38,10 +38,25 @@ class Hold:
         self._draining = leases.draining
         self._slice_end = time.monotonic() + TIME_SLICE_SECONDS
         self._clock = now, time.monotonic()
+        self._built_at = time.monotonic()
 
     @property
     def is_held(self) -> bool:
         return self.run.status == Status.RUNNING and self.run.epoch == self._epoch
+
+    @property
+    def has_stalled(self) -> bool:
+        """Whether a whole lease has gone by since the last commit was built, as when the process was frozen."""
+        return time.monotonic() - self._built_at > settings.AGENTFLOW_LEASE.total_seconds()
+
+    def read_state(self) -> State:
+        """Proven against history when this worker first needs it, which is before any step or call."""
+        if self.state is None:
+            self.state = self.persist(self.run.read_proven_state)
+        return self.state
+
+    def renew_slice(self) -> None:
+        self._slice_end = max(self._slice_end, time.monotonic() + TIME_SLICE_SECONDS)
 
     def now(self) -> datetime:
         """The database's time, carried forward from its last answer to save a round trip."""
@@ -103,9 +118,9 @@ class Hold:
             return t
 
     def _build(self, t: Transition, change: Change) -> Transition:
+        self._built_at = time.monotonic()
         t.state = self.state
         t.yielding = self._draining.is_set() or time.monotonic() > self._slice_end
-        t.run.lost_workers = 0
         change(t)
         controls.honour_interrupt(t)
         children.tell_parent(t)

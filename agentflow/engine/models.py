@@ -21,11 +21,13 @@ class Stand(models.TextChoices):
     APPROVAL = "approval", "an approval"
     CALL = "call", "its call"
     ONCE = "once", "another run's call with the same key"
+    EFFECT = "effect", "the outcome of a call that it may have to undo"
+    OPERATOR = "operator", "an operator to say how to go on"
     DOUBT = "doubt", "a person to say whether its call happened"
     TIMER = "timer", "a timer"
     SIGNAL = "signal", "a signal"
-    CHILD = "child", "its child run"
-    JOIN = "join", "its child's outcome to be taken up"
+    CHILD = "child", "its child runs"
+    JOIN = "join", "a worker to start or take up its child runs"
 
 
 NEEDS_WORKER = ("", Stand.CALL, Stand.JOIN)
@@ -43,6 +45,20 @@ class Run(Subject):
     version = models.IntegerField()
     key = models.TextField(null=True)  # noqa: DJ001 (NULLs are what lets many runs have no key)
     parent = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="children", db_index=False)
+    ordinal = models.IntegerField(default=0, help_text="Its place among its parent's children, from 1.")
+    generation = models.IntegerField(default=0, help_text="How many ancestors it has.")
+    forked_from = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="forks", db_index=False)
+    origin = models.ForeignKey(
+        "self",
+        null=True,
+        on_delete=models.PROTECT,
+        related_name="+",
+        db_index=False,
+        help_text="For a fork and its descendants, the first original: whose calls they must not repeat unasked.",
+    )
+    rolls_back = models.ForeignKey(
+        "self", null=True, on_delete=models.PROTECT, related_name="rollbacks", db_index=False
+    )
     started_by = models.TextField()
     requested_by = models.TextField(blank=True)
     barred = ArrayField(models.TextField(), help_text="Who may not decide this run's approvals.")
@@ -68,10 +84,14 @@ class Run(Subject):
     patched_bytes = models.IntegerField(default=0)
     effect_count = models.IntegerField(default=0)
     message_count = models.IntegerField(default=0)
+    child_count = models.IntegerField(default=0)
+    step_count = models.IntegerField(default=0)
+    idle_steps = models.IntegerField(default=0, help_text="In a row, that changed nothing and waited for nothing.")
+    stale_calls = ArrayField(models.TextField(), default=list, help_text="Marks of those since the run last got on.")
 
     epoch = models.IntegerField(default=0, help_text="Rises whenever the run changes hands. Guards each commit.")
     attempts = models.IntegerField(default=0, help_text="Since the run last made progress.")
-    lost_workers = models.IntegerField(default=0, help_text="In a row, with no commit between.")
+    lost_workers = models.IntegerField(default=0, help_text="In a row, with no step or attempt ending between.")
     lease_until = models.DateTimeField(null=True)
     not_before = models.DateTimeField(null=True, help_text="The end of a ready run's backoff.")
     ring_at = models.DateTimeField(null=True, help_text="When the scheduler rings for a ready run that nobody took.")
@@ -87,9 +107,11 @@ class Run(Subject):
             ("start_runs", "Can start runs, and read, signal and cancel their own"),
             ("operate_runs", "Can see the dashboard, and list, signal, pause, retry and cancel any run"),
             ("read_runs", "Can read all runs, with their state"),
+            ("correct_runs", "Can correct the state of a paused or failed run"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["key", "workflow"], name="run_key", condition=Q(key__isnull=False)),
+            models.UniqueConstraint(fields=["parent", "ordinal"], name="run_place", condition=Q(parent__isnull=False)),
             models.CheckConstraint(name="run_status", condition=Q(status__in=Status.values)),
             models.CheckConstraint(
                 name="run_leased_while_running", condition=Q(status="running") ^ Q(lease_until__isnull=True)
@@ -100,7 +122,14 @@ class Run(Subject):
             models.Index(fields=["created_at", "id"], name="run_by_age"),
             models.Index(fields=["status", "created_at", "id"], name="run_by_status"),
             models.Index(fields=["started_by", "created_at", "id"], name="run_by_starter"),
-            models.Index(fields=["parent"], name="run_by_parent", condition=Q(parent__isnull=False)),
+            models.Index(
+                fields=["parent", "ordinal"],
+                name="run_incomplete_child",
+                condition=Q(parent__isnull=False) & ~Q(status="completed"),
+            ),
+            models.Index(fields=["forked_from"], name="run_by_original", condition=Q(forked_from__isnull=False)),
+            models.Index(fields=["origin"], name="run_by_origin", condition=Q(origin__isnull=False)),
+            models.Index(fields=["rolls_back"], name="run_by_rolled_back", condition=Q(rolls_back__isnull=False)),
             models.Index(fields=["ring_at"], name="run_to_ring", condition=Q(ring_at__isnull=False)),
             models.Index(fields=["wake_at"], name="run_to_wake", condition=Q(wake_at__isnull=False)),
             models.Index(fields=["blocked_by"], name="run_blocked", condition=Q(blocked_by__isnull=False)),
@@ -113,6 +142,11 @@ class Run(Subject):
     @property
     def is_finished(self) -> bool:
         return self.status in FINISHED
+
+    def awaits(self, child: "Run") -> bool:
+        """Whether the child belongs to the move under way."""
+        first, last = self.move.get("children", (0, -1))
+        return bool(first <= child.ordinal <= last) and not self.is_finished
 
     @property
     def entry(self) -> dict[str, Any]:
@@ -134,6 +168,29 @@ class Run(Subject):
             raise states.Diverged("The events that hold the newest state are missing.")
         return states.replay(stored.tree, changes)
 
+    def read_proven_state(self) -> states.State:
+        """The stored state, once history is seen to rebuild the very same."""
+        stored, rebuilt = self.read_state(), states.state_at(self, self.changed_seq)
+        if rebuilt is None or rebuilt.encoded != stored.encoded:
+            raise states.Diverged("The stored state differs from the one that the run's history rebuilds.")
+        return stored
+
+
+class PlannedChild(models.Model):
+    """A child run that waits for its turn. It becomes a run, and this row goes, when its parent has room."""
+
+    parent = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="planned", db_index=False)
+    ordinal = models.IntegerField()
+    beginning_box = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["parent", "ordinal"], name="planned_child_place")]
+
+    @property
+    def place(self) -> str:
+        return f"planned child {self.ordinal}"
+
 
 class Effect(models.Model):
     """The record of making one call. It is committed before each attempt and after it."""
@@ -149,16 +206,19 @@ class Effect(models.Model):
     once = models.BinaryField(null=True, help_text="The fingerprint of its business key.")
     approval = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
     doubt = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
+    undoes = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
 
     status = models.TextField(choices=EffectStatus, default=EffectStatus.INTENDED)
     attempts = models.IntegerField(default=0)
     in_flight = models.BooleanField(default=False, help_text="An attempt has started, and nothing is known of its end.")
     uncertain = models.BooleanField(default=False, help_text="Some attempt ended with an unknown outcome.")
+    reconciling = models.BooleanField(default=False, help_text="The world is being asked whether it happened.")
     decision_box = models.BinaryField(null=True)
     outcome_box = models.BinaryField(null=True, help_text="The result, or the cause and message of the last error.")
 
     created_at = models.DateTimeField()
     started_at = models.DateTimeField(null=True)
+    lands_by = models.DateTimeField(null=True, help_text="When the last attempt's timeout ends.")
     finished_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -235,6 +295,7 @@ class Process(models.Model):
     role = models.TextField()
     name = models.TextField()
     workflows = ArrayField(models.TextField(), default=list)
+    actions = ArrayField(models.TextField(), default=list)
     busy = models.IntegerField(default=0)
     threads = models.IntegerField(default=0)
     started_at = models.DateTimeField()

@@ -13,7 +13,7 @@ from audit.clock import Now
 
 WORKER, SCHEDULER = "worker", "scheduler"
 BEAT_SECONDS = 2.0
-_SILENT_AFTER = timedelta(seconds=4 * BEAT_SECONDS)
+SILENT_AFTER = timedelta(seconds=4 * BEAT_SECONDS)
 _FORGOTTEN_AFTER = timedelta(hours=1)
 
 
@@ -31,7 +31,7 @@ class Presence:
 
 
 def live(role: str) -> QuerySet[Process]:
-    return Process.objects.filter(role=role, seen_at__gt=Now() - _SILENT_AFTER)
+    return Process.objects.filter(role=role, seen_at__gt=Now() - SILENT_AFTER)
 
 
 def forget_the_silent() -> None:

@@ -4,7 +4,7 @@ from django.db.models import Q
 
 from agentflow.engine.models import Effect, OnceKey, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
-from approvals.models import Kind, Obligation
+from approvals.models import Obligation
 from approvals.models import Status as ObligationStatus
 from approvals.owners import Stage
 from audit.models import Event
@@ -15,7 +15,7 @@ def stages(obligation: Obligation) -> list[Stage]:
     effect = Effect.objects.filter(its_own, run_id=obligation.trail_id).select_related("run__keyring").first()
     if effect is None:
         return []
-    if obligation.kind == Kind.IN_DOUBT:
+    if obligation.is_for_operators:
         return _late_words(effect) + ([] if obligation.is_pending else [_now(effect)])
     if obligation.is_pending:
         return _since_it_was_asked(effect)
@@ -43,6 +43,8 @@ def _now(effect: Effect) -> Stage:
     match effect.status:
         case EffectStatus.DONE:
             return Stage("Done", "good", effect.finished_at, outcome.get("result"))
+        case EffectStatus.UNDONE:
+            return Stage("Done, and later undone", "bad", effect.finished_at, outcome.get("result"))
         case EffectStatus.FAILED | EffectStatus.DROPPED:
             return Stage(f"Not done. {outcome['message']}", "bad", effect.finished_at)
         case EffectStatus.IN_DOUBT:
@@ -51,6 +53,8 @@ def _now(effect: Effect) -> Stage:
         return Stage(f"Held: the run is {run.status}", "waiting")
     if effect.in_flight:
         return Stage("Running", "waiting")
+    if effect.reconciling:
+        return Stage("Its outcome never arrived. The other system is being asked whether it happened.", "waiting")
     if effect.attempts:
         return Stage(f"Will be tried again. {outcome['message']}", "waiting")
     if run.move.get("effect") != str(effect.id):

@@ -4,9 +4,9 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import children, controls
+from agentflow.engine import children, controls, effects
 from agentflow.engine.models import Stand
-from agentflow.engine.statuses import Status
+from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.retry import Retry
 
@@ -21,10 +21,13 @@ def reap(run_id: UUID) -> None:
         run.lost_workers += 1
         t.append("run.orphaned")
         # A call counts its own attempts, and what became of it is for the next worker to judge.
-        if run.lost_workers >= MAX_LOST_WORKERS and not _is_calling(t):
-            t.fail("orphaned", f"The step {run.step!r} lost its worker {run.lost_workers} times in a row.")
-        else:
+        message = f"The step {run.step!r} lost its worker {run.lost_workers} times in a row."
+        if run.lost_workers < MAX_LOST_WORKERS or _is_calling(t):
             t.set_status(Status.READY)
+        elif run.stand == Stand.CALL and t.effect().status == EffectStatus.STARTED:
+            effects.give_up(t, t.effect(), "orphaned", message)
+        else:
+            t.fail("orphaned", message)
         _fence(t)
 
 
@@ -36,6 +39,10 @@ def time_out(run_id: UUID, epoch: int, timeout: timedelta, retry: Retry) -> None
         if _is_calling(t):
             t.append("run.overran", about=t.effect().action)
             t.set_status(Status.READY)
+        elif t.run.stand == Stand.CALL:
+            stumble_in_check(t, retry, f"A check on it took longer than its timeout of {timeout}.")
+            if t.run.status == Status.RUNNING:
+                t.set_status(Status.READY)
         else:
             stumble(t, retry, "timeout", f"The step took longer than its timeout of {timeout}.")
         _fence(t)
@@ -49,6 +56,17 @@ def stumble(t: Transition, retry: Retry, cause: str, message: str, **detail: Any
     else:
         t.set_status(Status.READY, not_before=t.now + retry.delay_after(attempt))
         t.append("step.failed", about=cause, data={"attempt": attempt, "message": message, **detail})
+
+
+def stumble_in_check(t: Transition, retry: Retry, message: str, at_least: timedelta | None = None) -> None:
+    """A call's precondition or reconcile gave no answer. Ask again after a while, or give the call up."""
+    attempt, effect = t.run.attempts, t.effect()
+    if attempt >= retry.attempts:
+        effects.give_up(t, effect, "error", message)
+    else:
+        delay = max(retry.delay_after(attempt), min(at_least or timedelta(), effects.LONGEST_WAIT))
+        t.set_status(Status.READY, not_before=t.now + delay)
+        effects.note(t, effect, "unchecked", attempt=attempt, message=message)
 
 
 def _is_calling(t: Transition) -> bool:

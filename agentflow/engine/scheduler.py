@@ -37,7 +37,7 @@ def tick(*, reaping: bool = True) -> None:
     _each(obligations.overdue(now, _BATCH), obligations.expire)
     _each(_ids(Run.objects.filter(wake_at__lte=now).order_by("wake_at")), signals.wake)
     _each(_ids(Run.objects.filter(blocked_by__status__in=CONCLUDED)), _unblock)
-    _each(_ids(Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)), controls.cancel_child_of)
+    _each(_ids(Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)), controls.cancel_children_of)
     if reaping:
         _each(_ids(Run.objects.filter(status=Status.RUNNING, lease_until__lte=now)), recovery.reap)
     _ring_again(now)
@@ -63,6 +63,8 @@ def _unblock(run_id: UUID) -> None:
         if t.run.stand == Stand.ONCE:
             t.stand_at(Stand.CALL)
             t.append("effect.unblocked", about=t.effect().action, ref=t.effect().id)
+        elif t.run.stand == Stand.EFFECT:
+            t.enter(t.run.move["ways"]["then"])
 
 
 def _ring_again(now: datetime) -> None:

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -11,12 +11,13 @@ from pydantic import BaseModel
 
 from agentflow.engine import doorbell
 from agentflow.engine.models import Run
+from agentflow.engine.statuses import Status
 from agentflow.engine.transition import Transition
-from agentflow.workflow import scope, state
+from agentflow.workflow import limits, scope, state
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
-from audit import attachments, clock, keys
+from audit import attachments, clock, codec, keys
 from audit.states import State
 from audit.text import fits_column, for_column
 
@@ -30,10 +31,15 @@ MAX_LABELS = 32
 class Beginning:
     """A validated input. Making one runs the author's code, so that storing it does not."""
 
-    workflow: Workflow[Any]
+    workflow: str
+    version: int
+    step: str
     state: State
     title: str
     files: Mapping[uuid.UUID, bytes]
+    entry: Mapping[str, Any] = field(default_factory=dict)
+    """What the first step finds in its context, as `Transition.enter` takes it."""
+    rolls_back: uuid.UUID | None = None
 
 
 def find_workflow(name: str) -> Workflow[Any]:
@@ -51,7 +57,14 @@ def prepare(workflow: Workflow[Any], given: object) -> Beginning:
     if scope.current.get() is None and files.keys() - unstored(files).keys():
         raise InvalidInput({"": "A file must come with its content: a reference to another run's file is of no use."})
     contents = {file.id: file.read() for file in files.values()}
-    return Beginning(workflow, State.of(tree), title_of(workflow, valid), contents)
+    title = title_of(workflow, valid)
+    return Beginning(workflow.name, workflow.version, workflow.first_step, state_of(tree), title, contents)
+
+
+def state_of(tree: codec.Tree) -> State:
+    storable = State.of(tree)
+    limits.require_size(storable.encoded, "The state")
+    return storable
 
 
 def title_of(workflow: Workflow[Any], valid: BaseModel) -> str:
@@ -80,7 +93,7 @@ def start(
     if (running := scope.current.get()) and running.in_step:
         raise DefinitionError("A step may run more than once, so it cannot start a run itself. Return spawn(…).")
     labels = dict(labels or {})
-    _check_names(key, requested_by, labels)
+    check_names(key, requested_by, labels)
     beginning = given if isinstance(given, Beginning) else prepare(workflow, given)
     requested_by = (requested_by or "").strip()
     barred = list(dict.fromkeys(filter(None, [started_by, requested_by, *behind])))
@@ -95,34 +108,46 @@ def start(
         return existing, False
 
 
-def create(run: Run, beginning: Beginning) -> Run:
+def create(run: Run, beginning: Beginning, *, actor: str | None = None) -> Run:
     """Store a new run and its first event, in the caller's transaction."""
-    workflow, now = beginning.workflow, clock.now()
-    run.workflow, run.version, run.step = workflow.name, workflow.version, workflow.first_step
-    run.title = beginning.title or (f"{workflow.name} {run.key}" if run.key else workflow.name)
+    name, now = beginning.workflow, clock.now()
+    run.workflow, run.version, run.step = name, beginning.version, beginning.step
+    run.title = beginning.title or (f"{name} {run.key}" if run.key else name)
+    run.rolls_back_id = beginning.rolls_back
     run.created_at = run.updated_at = now
-    run.ring_at = now + doorbell.PATIENCE
+    run.ring_at = now + doorbell.PATIENCE if run.status == Status.READY else None
     run.keyring = keys.new_keyring(run.id)
     run.keyring.save(force_insert=True)
+    data = {"version": run.version, "key": run.key, "requested_by": run.requested_by or None, "labels": run.labels}
+    if beginning.entry:
+        run.entry_box = run.cipher.write(beginning.entry, "entry")
+        data["entry"] = beginning.entry
     run.save(force_insert=True)
     attachments.store(run.keyring, beginning.files)
 
     t = Transition(run, now, is_locked=True)
     t.stage_state(beginning.state)
-    data = {"version": run.version, "key": run.key, "requested_by": run.requested_by or None, "labels": run.labels}
-    t.append("run.started", actor=run.started_by, about=workflow.name, ref=run.parent_id, data=data)
+    t.append("run.started", actor=actor or run.started_by, about=name, ref=run.parent_id, data=data)
     t.save()
     transaction.on_commit(lambda: doorbell.ring(run.id))
     return run
 
 
-def _check_names(key: str | None, requested_by: str | None, labels: Mapping[str, str]) -> None:
+def on_behalf_of(original: Run, actor: str) -> Run:
+    """An unsaved fork or rollback. It stays the first starter's, or the actor could read a state that was closed."""
+    barred = list(dict.fromkeys([*original.barred, actor]))
+    return Run(
+        started_by=original.started_by, requested_by=original.requested_by, barred=barred, labels=original.labels
+    )
+
+
+def check_names(key: str | None, requested_by: str | None, labels: Mapping[str, str]) -> None:
     """These are searchable columns, so what PostgreSQL cannot hold is refused rather than altered."""
     if key == "":
         raise InvalidInput({"key": "A key cannot be empty"})
     if len(labels) > MAX_LABELS:
         raise InvalidInput({"labels": f"A run can have up to {MAX_LABELS} labels"})
     named = [("key", key or ""), ("requested_by", requested_by or "")]
-    for field, text in named + [("labels", each) for pair in labels.items() for each in pair]:
+    for name, text in named + [("labels", each) for pair in labels.items() for each in pair]:
         if not isinstance(text, str) or len(text) > MAX_NAME or not fits_column(text):
-            raise InvalidInput({field: f"Must be text of up to {MAX_NAME} characters, with no NUL"})
+            raise InvalidInput({name: f"Must be text of up to {MAX_NAME} characters, with no NUL"})

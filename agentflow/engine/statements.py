@@ -16,14 +16,23 @@ Columns = tuple[str, ...]
 Snapshot = dict[str, Any]
 """A row's attributes as they were read."""
 
-_CLAIM = """
+# A run keeps its version while any live worker has that. Otherwise a worker with a later one takes it, to migrate it.
+CLAIMABLE = """
+    status = 'ready' AND (not_before IS NULL OR not_before <= audit_now())
+    AND (
+        workflow || ':' || version = ANY(%s::text[])
+        OR version < (%s::jsonb ->> workflow)::int AND NOT EXISTS (
+            SELECT FROM engine_process WHERE seen_at > audit_now() - %s AND workflow || ':' || version = ANY(workflows)
+        )
+    )
+"""
+
+_CLAIM = f"""
     UPDATE engine_run AS run
     SET status = 'running', epoch = epoch + 1, attempts = attempts + 1,
         lease_until = audit_now() + %s, not_before = NULL, ring_at = NULL
     FROM audit_keyring AS keyring
-    WHERE run.id = %s AND keyring.id = run.keyring_id
-      AND status = 'ready' AND (not_before IS NULL OR not_before <= audit_now())
-      AND workflow || ':' || version = ANY(%s::text[])
+    WHERE run.id = %s AND keyring.id = run.keyring_id AND {CLAIMABLE}
     RETURNING run.*, keyring.record, keyring.context, audit_now() AS now
 """
 
@@ -36,10 +45,17 @@ _RENEW = """
     )
 """
 
+WITH_DESCENDANTS = """
+    WITH RECURSIVE family (id) AS (
+        SELECT unnest(%s::uuid[]) UNION SELECT child.id FROM engine_run AS child JOIN family ON parent_id = family.id
+    )
+    SELECT id FROM family
+"""
 
-def claim(run_id: UUID, lease: timedelta, known: list[str]) -> tuple[Run, datetime] | None:
-    """Take a ready run of one of the `known` workflows, and count the attempt. Also gives the database's time."""
-    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, known]))
+
+def claim(run_id: UUID, lease: timedelta, code: Sequence[Any]) -> tuple[Run, datetime] | None:
+    """Take a ready run, and count the attempt. Also gives the database's time. `code` fills in `CLAIMABLE`."""
+    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, *code]))
     if not rows:
         return None
     run = rows[0]

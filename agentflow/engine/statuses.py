@@ -20,6 +20,7 @@ class EffectStatus(models.TextChoices):
     FAILED = "failed"
     IN_DOUBT = "in_doubt", "In doubt"
     DROPPED = "dropped", "Never ran"
+    UNDONE = "undone"
 
 
 RUN_TRANSITIONS: dict[str, set[str]] = {
@@ -32,18 +33,20 @@ RUN_TRANSITIONS: dict[str, set[str]] = {
     "cancelled": set(),
 }
 
-# An attempt that surely did nothing takes its effect back to `intended`.
+# An attempt that surely did nothing, or that the world or a person says did nothing, takes its effect back to
+# `intended`. From there it is done without another start if that attempt's worker then reports that it succeeded.
 EFFECT_TRANSITIONS: dict[str, set[str]] = {
-    "intended": {"started", "failed", "dropped"},
+    "intended": {"started", "done", "failed", "dropped"},
     "started": {"intended", "done", "failed", "in_doubt", "dropped"},
-    "in_doubt": {"done", "failed"},
-    "done": set(),
+    "in_doubt": {"intended", "done", "failed"},
+    "done": {"undone"},
+    "undone": set(),
     "failed": set(),
     "dropped": set(),
 }
 
 FINISHED = [status for status, onward in RUN_TRANSITIONS.items() if not onward]
-CONCLUDED = [status for status, onward in EFFECT_TRANSITIONS.items() if not onward]
+CONCLUDED = [status for status, onward in EFFECT_TRANSITIONS.items() if onward <= {"undone"}]
 
 
 def guard_sql(table: str, transitions: dict[str, set[str]]) -> str:

@@ -1,63 +1,31 @@
-"""Running one step: its context going in, and its move and state coming out, ready to be committed."""
+"""The end of a step: its move and its state, checked and made ready to be committed."""
 
-from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
 
-from agentflow.engine import asking, children, controls, effects, signals, starting
+from agentflow.engine import (
+    asking,
+    children,
+    controls,
+    effects,
+    lineage,
+    progress,
+    referring,
+    rollback,
+    signals,
+    starting,
+)
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
-from agentflow.engine.transition import Transition
-from agentflow.workflow import moves, state
-from agentflow.workflow.actions import Call, actions
-from agentflow.workflow.context import Context, Decision, Failure
-from agentflow.workflow.definition import Step, Workflow, workflows
+from agentflow.engine.transition import Change, Transition
+from agentflow.workflow import limits, moves, state
+from agentflow.workflow.actions import Call
+from agentflow.workflow.definition import Step, Workflow
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
 from audit import attachments, codec
 from audit.models import SYSTEM
-from audit.states import State
-
-Change = Callable[[Transition], None]
-"""Builds a commit. It may be called again on a locked run, so it holds no author's code and keeps no state."""
-
-
-def context_for(run: Run, now: datetime) -> Context:
-    entry = run.entry
-    return Context(
-        run_id=str(run.id),
-        step=run.step,
-        now=now,
-        attempt=run.attempts,
-        key=run.key,
-        requested_by=run.requested_by or None,
-        labels=dict(run.labels),
-        result=_typed_result(entry),
-        signal=entry.get("signal"),
-        decision=_decision(**entry["decision"]) if "decision" in entry else None,
-        error=Failure(**entry["error"]) if "error" in entry else None,
-    )
-
-
-def _typed_result(entry: dict[str, Any]) -> Any:
-    result = entry.get("result")
-    if "action" in entry and (action := actions.get(*entry["action"])):
-        return action.restore_result(result)
-    if "workflow" in entry and (workflow := workflows.get(*entry["workflow"])):
-        return state.from_tree(workflow.state, codec.pack(result))
-    return result
-
-
-def _decision(*, action: list[Any], arguments: dict[str, Any] | None, **settled: Any) -> Decision:
-    if declared := actions.get(*action):
-        try:
-            arguments = declared.restore(codec.encode(arguments))
-        except InvalidInput:
-            # The action has changed since. What was decided on has not.
-            return Decision(arguments=arguments, **settled)
-    return Decision(arguments=arguments, **settled)
 
 
 def prepare(workflow: Workflow[Any], step: Step, run: Run, changed: BaseModel, move: object) -> Change:
@@ -66,6 +34,8 @@ def prepare(workflow: Workflow[Any], step: Step, run: Run, changed: BaseModel, m
         raise DefinitionError(f"The step {step.name!r} must return a move, such as done(), not {type(move).__name__}.")
     if strays := sorted(move.targets() - set(step.to)):
         raise DefinitionError(f"The step {step.name!r} moved to {strays[0]!r}, which its to= does not allow.")
+    if workflow.signals is not None and (strays := sorted(move.signal_ways().keys() - workflow.signals.keys())):
+        raise DefinitionError(f"The step {step.name!r} waits for {strays[0]!r}, which signals= does not name.")
     with noticing_files() as noticed:
         try:
             valid, tree = state.to_tree(workflow.state, changed)
@@ -73,14 +43,16 @@ def prepare(workflow: Workflow[Any], step: Step, run: Run, changed: BaseModel, m
             raise DefinitionError(f"The step {step.name!r} left a state that does not fit: {error}") from None
         make_move, calls = _prepare_move(move, run)
     files = unstored(noticed) | {file_id: content for call in calls for file_id, content in call.files.items()}
-    new_state, title = State.of(tree), starting.title_of(workflow, valid)
+    new_state, title = starting.state_of(tree), starting.title_of(workflow, valid)
 
     def change(t: Transition) -> None:
         if files:
             t.need_lock()
             attachments.store(t.run.keyring, files)
+        is_new = t.state is None or t.state.encoded != new_state.encoded
+        progress.note_step(t.run, changed_something=is_new or bool(t.messages))
         t.stage_state(new_state)
-        t.run.title = title or t.run.title
+        t.run.title, t.run.lost_workers = title or t.run.title, 0
         make_move(t)
 
     return change
@@ -88,34 +60,50 @@ def prepare(workflow: Workflow[Any], step: Step, run: Run, changed: BaseModel, m
 
 def _prepare_move(move: moves.Move, run: Run) -> tuple[Change, list[Call]]:
     match move:
-        case moves.Goto():
+        case moves.Proceed() if run.queue:
+            return asking.proceed, []
+        case moves.Goto() | moves.Proceed() if move.ways:
             return lambda t: t.enter(move.ways["then"]), []
         case moves.Perform():
             return lambda t: _perform(t, move), [move.call]
         case moves.Ask() | moves.AskEach():
-            asks = [(each, asking.freeze(each.evidence)) for each in getattr(move, "asks", [move])]
-            return lambda t: asking.ask(t, asks), [each.call for each, _ in asks if each.call]
-        case moves.Proceed() if run.queue:
-            return asking.proceed, []
+            asks = [(each, asking.freeze(each)) for each in getattr(move, "asks", [move])]
+            return lambda t: _ask(t, asks), [each.call for each, _ in asks if each.call]
         case moves.Sleep():
             return lambda t: signals.sleep(t, move), []
         case moves.WaitFor():
             return lambda t: signals.wait_for(t, move), []
         case moves.Spawn():
-            beginning = starting.prepare(move.workflow, move.input)
-            return lambda t: children.spawn(t, move, beginning), []
+            return children.prepare(run, move), []
+        case moves.RollBack():
+            return lambda t: children.spawn(t, [rollback.beginning(t.run)], {"ways": dict(move.ways)}), []
+        case rollback.EngineMove():
+            return move.change, []
         case moves.Done():
+            limits.require_size(codec.encode(move.note), "The note")
             return lambda t: _complete(t, move.note), []
         case moves.Fail():
+            limits.require_size(codec.encode(move.reason), "The reason")
             return lambda t: t.fail("failed", move.reason), []
     raise DefinitionError(f"The move {type(move).__name__} cannot be made here.")
 
 
+def _ask(t: Transition, asks: list[tuple[moves.Ask, list[dict[str, Any]]]]) -> None:
+    withdrawn_by = asks[0][0].withdrawn_by
+    if not (withdrawn_by and signals.take_early(t, withdrawn_by)):
+        asking.ask(t, asks)
+
+
 def _perform(t: Transition, move: moves.Perform) -> None:
-    effect = effects.intend(t, move.call)
+    action, effect = move.call.action, effects.intend(t, move.call)
     t.run.move = {"ways": dict(move.ways), "effect": str(effect.id)}
+    if not action.read_only and (warning := lineage.warning(t.run, action.name, move.call.encoded)):
+        effect.doubt = referring.repeat(t, effect, warning)
+        t.stand_at(Stand.OPERATOR)
+        return
     t.stand_at(Stand.CALL)
-    effects.start(t, effect)
+    if action.precondition is None:
+        effects.start(t, effect, action)
 
 
 def _complete(t: Transition, note: str) -> None:

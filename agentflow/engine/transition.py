@@ -4,7 +4,7 @@ The same code serves two callers. A worker builds on the run that it holds in me
 guarded by the epoch and the trail's head. Everyone else, and a worker whose guard failed, builds on a locked row.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
@@ -98,17 +98,23 @@ class Transition(Trail[Run]):
         if run.stand in NEEDS_WORKER:
             if run.status == Status.WAITING:
                 self.set_status(Status.READY)
-        elif run.status == Status.RUNNING:
-            self.set_status(Status.WAITING)
+        else:
+            run.idle_steps = 0
+            if run.status == Status.RUNNING:
+                self.set_status(Status.WAITING)
 
     def enter(self, step: str, **entry: Any) -> None:
         """Go on to a step, which will find `entry` in its context."""
         run = self.run
-        left, run.step, run.move = run.step, step, {}
+        left, run.step, run.move, run.lost_workers = run.step, step, {}, 0
         entry = {name: value for name, value in entry.items() if value is not None}
         run.entry_box = run.cipher.write(entry, "entry") if entry else None
         self.stand_at(None)
-        self.append("step.entered", about=left)
+        # History has the result and the decision already. It is told where, so that a fork can find them.
+        sources = {name: value for name, value in entry.items() if name not in ("result", "decision")}
+        if "decision" in entry:
+            sources["obligation"] = entry["decision"]["obligation"]
+        self.append("step.entered", about=left, data={"entry": sources} if sources else None)
         run.entered_seq = run.seq
 
     def fail(self, cause: str, message: str, **detail: Any) -> None:
@@ -117,10 +123,10 @@ class Transition(Trail[Run]):
         self.run.cause, self.run.ending_box = cause, self.run.cipher.write(error, "ending")
         self.append("run.failed", about=cause, data=error)
 
-    def take_failed_way(self, cause: str, message: str, decision: object = None) -> None:
+    def take_failed_way(self, cause: str, message: str, **entry: Any) -> None:
         """The move surely did not happen. Go to its `failed=`, or fail so that a retry runs the step again."""
         if step := self.run.move["ways"].get("failed"):
-            self.enter(step, error={"cause": cause, "message": message}, decision=decision)
+            self.enter(step, error={"cause": cause, "message": message}, **entry)
         else:
             self.run.move = {"came_to_nothing": True}
             self.stand_at(None)
@@ -154,6 +160,10 @@ class Transition(Trail[Run]):
         """After a lost connection: did this commit reach the database?"""
         last = self.events[-1] if self.events else None
         return last is not None and Event.objects.filter(trail=last.trail, seq=last.seq, hash=last.hash).exists()
+
+
+Change = Callable[[Transition], None]
+"""Builds a commit. It may be called again on a locked run, so it holds no author's code and keeps no state."""
 
 
 def lock(run_id: UUID) -> Transition:

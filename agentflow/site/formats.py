@@ -11,7 +11,7 @@ from django.template.defaultfilters import filesizeformat
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from audit import codec, downloads
+from audit import attachments, codec
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 _LONGEST_WRITTEN_OUT = 40
@@ -58,7 +58,7 @@ class Writer:
 
     def write(self, value: Any) -> SafeString:
         self._budget -= 1
-        if isinstance(value, Mapping) and next(downloads.files_in(value), None) is value:
+        if isinstance(value, Mapping) and next(attachments.files_in(value), None) is value:
             return format_html("{} <span class='quiet'>{}</span>", value["name"], filesizeformat(value["size"]))
         if isinstance(value, Mapping) and value:
             rows = self._within_budget(value.items())

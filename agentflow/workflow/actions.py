@@ -5,24 +5,26 @@ import typing
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
-from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, overload
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 
-from agentflow.workflow import scope
-from agentflow.workflow.errors import DefinitionError, InvalidInput
+from agentflow.workflow import business_keys, scope
+from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone
 from agentflow.workflow.exactness import require_same_models
 from agentflow.workflow.files import noticing_files, unstored
+from agentflow.workflow.limits import require_size
 from agentflow.workflow.registry import Registry
 from agentflow.workflow.requirements import place_of, require_duration, require_name
 from agentflow.workflow.retry import Retry
+from agentflow.workflow.undoing import Undo
 from audit import codec
 
 _KEY = "idempotency_key"
+_RESULT = "result"
 _TIMEOUT = timedelta(minutes=10)
 _RETRY = Retry(attempts=10)
 # Providers forget keys: Stripe may after 24 hours.
@@ -39,6 +41,7 @@ class Call:
     encoded: bytes = field(repr=False)
     once: bytes | None = field(repr=False)
     files: Mapping[UUID, bytes] = field(repr=False)
+    undoes: UUID | None = field(default=None, repr=False)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -58,6 +61,9 @@ class Action:
     timeout: timedelta
     retry: Retry
     key_lifetime: timedelta
+    reconcile: Callable[..., object] | None = None
+    precondition: Callable[..., object] | None = None
+    undo: Undo | None = None
 
     def __post_init__(self) -> None:
         self.place = place_of(self.function)
@@ -69,10 +75,13 @@ class Action:
         self._parameters = parameters
         if any(each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters.values()):
             raise DefinitionError(f"Each parameter of the action {self.name!r} needs a name that reviewers can see.")
-        if self.once is not None:
-            if self.read_only or not callable(self.once):
-                raise DefinitionError("once= takes a function of the arguments, and only on an action that writes.")
-            self.check_takes_arguments(self.once, "once=")
+        if self.read_only and any(option is not None for option in (self.once, self.reconcile, self.undo)):
+            raise DefinitionError("once=, reconcile= and undo= belong only on an action that writes.")
+        for option, besides in {"once": [], "precondition": [], "reconcile": [_KEY]}.items():
+            if (function := getattr(self, option)) is not None:
+                self.check_takes_arguments(function, f"{option}=", *besides)
+        if self.undo is not None:
+            self._check_undo(self.undo)
         actions.add(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -90,13 +99,13 @@ class Action:
             raise InvalidInput({"": f"Too many arguments for the action {self.name!r}."})
         with noticing_files() as files:
             try:
-                encoded = codec.encode(valid := self._validate(positional | kwargs))
+                encoded = require_size(codec.encode(valid := self._validate(positional | kwargs)), "The call")
             except codec.Unstorable as error:
                 raise InvalidInput({"": str(error)}) from None
         arguments = self.restore(encoded)
         require_same_models(valid, arguments)
         key = None if self.once is None else call_with(self.once, arguments)
-        once = None if key is None else codec.encode([self.name, _one_spelling(codec.decode(codec.encode(key)))])
+        once = None if key is None else business_keys.encode(self.name, key)
         return Call(self, encoded, once, unstored(files))
 
     def restore(self, encoded: bytes) -> dict[str, Any]:
@@ -135,6 +144,31 @@ class Action:
     def run(self, arguments: Mapping[str, Any], key: str) -> Any:
         return self.function(**arguments, **({_KEY: key} if self._takes_key else {}))
 
+    def look_for(self, arguments: Mapping[str, Any], key: str) -> Any:
+        """Ask the world whether the call happened. `read_finding` says what the answer means."""
+        assert self.reconcile is not None
+        return call_with(self.reconcile, {**arguments, _KEY: key})
+
+    def read_finding(self, found: object) -> object:
+        """The result that `reconcile` found. Raises NotDone for a no, and DefinitionError if it could be either."""
+        if found is not None and found is not False:
+            return found
+        for nothing in (found, None):
+            with suppress(ValidationError):
+                self._result_type.validate_python(nothing, strict=True)
+                raise DefinitionError(
+                    f"reconcile= returned {found}, which could be a result of {self.name} as well as a no. "
+                    "It must raise NotDone for a no, and return True or the result for a yes."
+                )
+        raise NotDone
+
+    def call_to_undo(self, arguments: Mapping[str, Any], result: object) -> Call:
+        assert self.undo is not None
+        known, undoing = {_RESULT: result, **arguments}, self.undo.action
+        if self.undo.arguments is not None:
+            return undoing.call(**call_with(self.undo.arguments, known))
+        return undoing.call(**{name: known[name] for name in undoing._parameters if name in known})
+
     def check(self) -> None:
         try:
             _ = self.parameters, self._result_type
@@ -142,10 +176,25 @@ class Action:
             reason = str(error).split(". ")[0]
             raise DefinitionError(f"{self.place}: The types of {self.name!r} cannot be used: {reason}.") from None
 
-    def check_takes_arguments(self, function: Callable[..., object], what: str) -> None:
+    def check_takes_arguments(self, function: Callable[..., object], what: str, *besides: str) -> None:
+        if not callable(function):
+            raise DefinitionError(f"{what} takes a function of the arguments that it names.")
         for name, parameter in inspect.signature(function).parameters.items():
-            if name not in self._parameters and parameter.kind is not parameter.VAR_KEYWORD:
+            if name not in (*self._parameters, *besides) and parameter.kind is not parameter.VAR_KEYWORD:
                 raise DefinitionError(f"{what} asks for {name!r}, which is not a parameter of {self.name!r}.")
+
+    def _check_undo(self, undo: Undo) -> None:
+        if not isinstance(undo.action, Action) or undo.action.read_only:
+            raise DefinitionError("undo= takes an action that writes, or an Undo of one.")
+        if undo.arguments is not None:
+            self.check_takes_arguments(undo.arguments, "Undo's arguments=", _RESULT)
+            return
+        for name, parameter in undo.action._parameters.items():
+            if name not in (*self._parameters, _RESULT) and parameter.default is parameter.empty:
+                raise DefinitionError(
+                    f"The undo {undo.action.name!r} needs {name!r}, which is neither a parameter of {self.name!r} "
+                    "nor `result`. Say where it comes from with Undo(…, arguments=)."
+                )
 
     @cached_property
     def parameters(self) -> type[BaseModel]:
@@ -174,21 +223,6 @@ class Action:
         return {name: getattr(valid, f"field {index}") for index, name in enumerate(self._parameters)}
 
 
-def _one_spelling(key: Any) -> Any:
-    """Equal business keys must give equal bytes: 10 and 10.00, or one instant in two zones."""
-    match key:
-        case int() | float() | Decimal() if not isinstance(key, bool):
-            exact = Decimal(repr(key) if isinstance(key, float) else key)
-            return exact.normalize(Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)) if exact else Decimal(0)
-        case datetime() if key.tzinfo:
-            return key.astimezone(UTC)
-        case list() | tuple():
-            return [_one_spelling(part) for part in key]
-        case Mapping() | set() | frozenset():
-            return sorted(map(_one_spelling, key.items() if isinstance(key, Mapping) else key), key=codec.encode)
-    return key
-
-
 def call_with(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     """Call a function with those of a call's arguments that it names."""
     wanted = inspect.signature(function).parameters
@@ -210,6 +244,9 @@ def action(
     timeout: timedelta = ...,
     retry: Retry = ...,
     key_lifetime: timedelta = ...,
+    reconcile: Callable[..., object] | None = ...,
+    precondition: Callable[..., object] | None = ...,
+    undo: Action | Undo | None = ...,
 ) -> Callable[[Callable[..., Any]], Action]: ...
 def action(
     function: Callable[..., Any] | None = None,
@@ -223,17 +260,35 @@ def action(
     timeout: timedelta = _TIMEOUT,
     retry: Retry = _RETRY,
     key_lifetime: timedelta = _KEY_LIFETIME,
+    reconcile: Callable[..., object] | None = None,
+    precondition: Callable[..., object] | None = None,
+    undo: Action | Undo | None = None,
 ) -> Action | Callable[[Callable[..., Any]], Action]:
     """Declare a function that touches the world.
 
     When an attempt's outcome is unknown, a `read_only` action is tried again, an `idempotent` one is tried again with
-    the same `idempotency_key` within `key_lifetime`, and any other goes to a person. `once` gives a business key from
-    the arguments that it names: no two calls with that key ever run, in any run.
+    the same `idempotency_key` within `key_lifetime`, one with `reconcile` asks the world, and any other goes to a
+    person.
+
+    `once`, `precondition` and `reconcile` are functions of the arguments that they name. `once` gives a business key:
+    no two calls with that key ever run, in any run. `precondition` must return True just before the call. `reconcile`,
+    which may also name `idempotency_key`, returns the result if the call happened, and raises NotDone if it did not.
     """
 
     def declare(function: Callable[..., Any]) -> Action:
         return Action(
-            function, name or function.__name__, version, read_only, idempotent, once, timeout, retry, key_lifetime
+            function,
+            name=name or function.__name__,
+            version=version,
+            read_only=read_only,
+            idempotent=idempotent,
+            once=once,
+            timeout=timeout,
+            retry=retry,
+            key_lifetime=key_lifetime,
+            reconcile=reconcile,
+            precondition=precondition,
+            undo=undo if undo is None or isinstance(undo, Undo) else Undo(undo),
         )
 
     return declare if function is None else declare(function)

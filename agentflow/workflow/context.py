@@ -40,7 +40,7 @@ class Context:
     requested_by: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     result: Any = None
-    """What the last move produced: the call's result, the signal's payload or the child's final state."""
+    """What the last move produced: the call's result, the signal's payload or the children's final states."""
     signal: str | None = None
     decision: Decision | None = None
     error: Failure | None = None

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from agentflow.workflow.context import Context
-from agentflow.workflow.errors import DefinitionError
+from agentflow.workflow.errors import DefinitionError, InvalidInput
+from agentflow.workflow.limits import MAX_STEPS
+from agentflow.workflow.migrations import Migration, Route, StateMigration
 from agentflow.workflow.moves import Move
 from agentflow.workflow.registry import Registry
-from agentflow.workflow.requirements import place_of, require_duration, require_name
+from agentflow.workflow.requirements import place_of, require_count, require_duration, require_name
 from agentflow.workflow.retry import Retry
 
 S = TypeVar("S", bound=BaseModel)
@@ -43,7 +45,10 @@ class Started:
 
 
 class Workflow(Generic[S]):
-    """`title` makes a run's line in lists from its state. Titles are searchable, and so are not encrypted."""
+    """`title` makes a run's line in lists from its state. Titles are searchable, and so are not encrypted.
+
+    `signals` gives the type of each signal's payload. With it, any other signal or payload is refused.
+    """
 
     def __init__(
         self,
@@ -54,6 +59,8 @@ class Workflow(Generic[S]):
         version: int = 1,
         title: Callable[[S], str] | None = None,
         description: str = "",
+        signals: Mapping[str, Any] | None = None,
+        max_steps: int = MAX_STEPS,
     ) -> None:
         if not (isinstance(state, type) and issubclass(state, BaseModel)):
             raise DefinitionError(f"The state of the workflow {name!r} must be a pydantic model class.")
@@ -64,7 +71,13 @@ class Workflow(Generic[S]):
         self.title = title
         self.description = description
         self.steps: dict[str, Step] = {}
+        self.signals = None if signals is None else {name: _payload_type(name, signals[name]) for name in signals}
+        self.max_steps = require_count(max_steps, "max_steps=")
+        self.migrations: dict[int, Migration] = {}
         self.place = _place_of_caller(self)
+        self._register()
+
+    def _register(self) -> None:
         workflows.add(self)
 
     def step(
@@ -91,6 +104,41 @@ class Workflow(Generic[S]):
 
         return declare
 
+    def migrate_from(
+        self, version: int, *, state: StateMigration | None = None, steps: Mapping[str, str] | None = None
+    ) -> None:
+        """Carry on the runs of an older version. Each migration leads to the next one named, and the last to this.
+
+        `state` gets the stored fields as a dict, and changes it or returns another. `steps` is `{old name: new name}`.
+        """
+        if type(version) is not int or not 0 < version < self.version:
+            raise DefinitionError(f"migrate_from takes a version of {self.name!r} below its version={self.version}.")
+        if version in self.migrations:
+            raise DefinitionError(f"The workflow {self.name!r} already has a migration from version {version}.")
+        if state is not None and not callable(state):
+            raise DefinitionError("migrate_from's state= takes a function of the stored fields.")
+        self.migrations[version] = Migration(state, dict(steps or {}))
+
+    def route_from(self, version: int) -> Route | None:
+        if version != self.version and version not in self.migrations:
+            return None
+        return Route(tuple(self.migrations[each] for each in sorted(self.migrations) if each >= version))
+
+    def read_signal(self, name: str, payload: Any) -> Any:
+        """A payload with its declared type. Raises InvalidInput."""
+        if self.signals is None:
+            return payload
+        if name not in self.signals:
+            takes = f"only the signals {', '.join(self.signals)}" if self.signals else "no signals"
+            raise InvalidInput({"name": f"The workflow {self.name!r} takes {takes}"})
+        try:
+            return self.signals[name].validate_python(payload, strict=False, by_name=True)
+        except ValidationError as error:
+            problems = InvalidInput.from_pydantic(error).problems
+            raise InvalidInput({f"payload.{field}".rstrip("."): why for field, why in problems.items()}) from None
+        except Exception as error:
+            raise InvalidInput({"payload": f"Its validator raised {type(error).__name__}"}) from error
+
     def check(self) -> None:
         """Raise the first mistake that shows only once every step is declared."""
         if self.first_step not in self.steps:
@@ -105,6 +153,11 @@ class Workflow(Generic[S]):
         for step in self.steps.values():
             if step.name not in reached:
                 raise self._mistake(step, "is unreachable: no step that runs names it in to=")
+        for version, migration in self.migrations.items():
+            route = self.route_from(version)
+            for old in migration.steps:
+                if route and (new := route.step(old)) not in self.steps:
+                    raise DefinitionError(f"{self.place}: A migration renames {old!r} to {new!r}, which is not a step.")
 
     def start(
         self,
@@ -122,6 +175,15 @@ class Workflow(Generic[S]):
 
     def _mistake(self, step: Step, problem: str) -> DefinitionError:
         return DefinitionError(f"{place_of(step.function)}: The step {step.name!r} of {self.name!r} {problem}.")
+
+
+def _payload_type(signal: str, annotation: Any) -> TypeAdapter[Any]:
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+    except PydanticUserError:
+        raise DefinitionError(f"The type of the signal {signal!r} is not one that pydantic can validate.") from None
+    require_name(signal, "A signal")
+    return adapter
 
 
 def _place_of_caller(workflow: object) -> str:

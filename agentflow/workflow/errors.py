@@ -28,6 +28,10 @@ class InvalidInput(ValueError):
         )
 
 
+class OverLimit(InvalidInput):
+    """More than one of the limits in `limits` allows."""
+
+
 class NotDone(Exception):
     """Raised by an action to say that nothing happened, and that trying again would not help."""
 

@@ -1,22 +1,32 @@
 """What a step can return. A move only describes what should happen; the engine commits it and does it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import BaseModel
 
 from agentflow.workflow.actions import Call
-from agentflow.workflow.errors import DefinitionError
+from agentflow.workflow.errors import DefinitionError, OverLimit
 from agentflow.workflow.evidence import Evidence, Wording
-from agentflow.workflow.requirements import require_duration, require_name
-from audit.text import for_column
+from agentflow.workflow.limits import MAX_CHILDREN
+from agentflow.workflow.requirements import (
+    require_count,
+    require_duration,
+    require_groups,
+    require_name,
+    require_quorum,
+)
 
 if TYPE_CHECKING:
     from agentflow.workflow.definition import Workflow
 
 _VALID_FOR = timedelta(hours=24)
+
+Input = BaseModel | Mapping[str, Any]
+OnFailure = Literal["finish", "stop", "collect"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +35,11 @@ class Move:
     """The step that each outcome leads to."""
 
     def targets(self) -> set[str]:
-        return set(self.ways.values())
+        return {*self.ways.values(), *self.signal_ways().values()}
+
+    def signal_ways(self) -> Mapping[str, str]:
+        """The step that each signal leads to."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,10 @@ class Ask(Move):
     valid_for: timedelta
     evidence: tuple[Evidence, ...]
     wording: Wording
+    withdrawn_by: Mapping[str, str]
+
+    def signal_ways(self) -> Mapping[str, str]:
+        return self.withdrawn_by
 
 
 @dataclass(frozen=True)
@@ -65,7 +83,7 @@ class AskEach(Move):
 
 @dataclass(frozen=True)
 class Proceed(Move):
-    pass
+    """With no request left, as in a fork, it takes its way `then`."""
 
 
 @dataclass(frozen=True)
@@ -78,14 +96,22 @@ class WaitFor(Move):
     signals: Mapping[str, str]
     timeout: timedelta | None
 
-    def targets(self) -> set[str]:
-        return super().targets() | set(self.signals.values())
+    def signal_ways(self) -> Mapping[str, str]:
+        return self.signals
 
 
 @dataclass(frozen=True)
 class Spawn(Move):
     workflow: "Workflow[Any]"
-    input: BaseModel | Mapping[str, Any]
+    inputs: tuple[Input, ...]
+    many: bool
+    at_once: int
+    on_failure: OnFailure
+
+
+@dataclass(frozen=True)
+class RollBack(Move):
+    pass
 
 
 @dataclass(frozen=True)
@@ -101,6 +127,12 @@ class Fail(Move):
 def _ways(required: Mapping[str, Any], **optional: str | None) -> dict[str, str]:
     given = {**required, **{way: step for way, step in optional.items() if step is not None}}
     return {way: require_name(step, f"The step in {way}=") for way, step in given.items()}
+
+
+def _signal_ways(steps: Mapping[str, Any]) -> dict[str, str]:
+    if not isinstance(steps, Mapping):
+        raise DefinitionError(f'Expected {{"signal": "step", …}}, not {steps!r}.')
+    return {require_name(name, "A signal"): step for name, step in _ways(steps).items()}
 
 
 def _require_call(call: Call) -> Call:
@@ -132,15 +164,15 @@ def ask(
     valid_for: timedelta = _VALID_FOR,
     evidence: Sequence[Evidence] = (),
     wording: Wording | None = None,
+    withdrawn_by: Mapping[str, str] | None = None,
 ) -> Ask:
-    """Run a call only once `quorum` people from the `reviewers` groups approve. With None, it is a plain sign-off."""
-    groups = (reviewers,) if isinstance(reviewers, str) else tuple(reviewers or ())
-    if not groups or not all(isinstance(group, str) and group and group == for_column(group, 150) for group in groups):
-        raise DefinitionError(f"reviewers= must name a group, or several, not {reviewers!r}.")
+    """Run a call only once `quorum` people from the `reviewers` groups approve. With None, it is a plain sign-off.
+
+    A signal in `withdrawn_by`, `{signal: step}`, takes the request back at any time until the call starts.
+    """
+    groups = require_groups(reviewers)
     if not isinstance(title, str) or not title.strip():
         raise DefinitionError("title= must say what the reviewer is deciding.")
-    if type(quorum) is not int or not 1 <= quorum <= 100:
-        raise DefinitionError(f"quorum= must be a number of people from 1 to 100, not {quorum!r}.")
     blocks = tuple(evidence)
     if not all(isinstance(block, Evidence) for block in blocks):
         raise DefinitionError("evidence= takes Alert, Check, Facts, File, Reasoning and Table.")
@@ -149,10 +181,11 @@ def ask(
         title,
         groups,
         require_duration(timeout, "timeout="),
-        quorum,
+        require_quorum(quorum),
         require_duration(valid_for, "valid_for="),
         blocks,
         wording or Wording(),
+        _signal_ways(withdrawn_by or {}),
         ways=_ways({"approved": approved, "rejected": rejected, "timed_out": timed_out}, failed=failed),
     )
 
@@ -176,21 +209,47 @@ def wait_for(
         raise DefinitionError('wait_for takes a signal and then=, or {"signal": "step", …} alone.')
     if (timeout is None) != (timed_out is None):
         raise DefinitionError("wait_for takes timeout= and timed_out= together.")
-    steps = _ways({signal: then} if isinstance(signal, str) else signal)
+    steps = _signal_ways({signal: then} if isinstance(signal, str) else signal)
     if not steps:
         raise DefinitionError("wait_for needs at least one signal.")
     return WaitFor(
-        {require_name(name, "A signal"): step for name, step in steps.items()},
+        steps,
         None if timeout is None else require_duration(timeout, "timeout="),
         ways=_ways({}, timed_out=timed_out),
     )
 
 
 def spawn(
-    workflow: "Workflow[Any]", input: BaseModel | Mapping[str, Any], *, then: str, failed: str | None = None
+    workflow: "Workflow[Any]",
+    input: Input | Iterable[Input],
+    *,
+    then: str,
+    failed: str | None = None,
+    at_once: int = 20,
+    on_failure: OnFailure = "finish",
 ) -> Move:
-    """Start a child run and wait for it. `then` gets its final state; `failed`, `ctx.error` if it does not complete."""
-    return Spawn(workflow, input, ways=_ways({"then": then}, failed=failed))
+    """Start a child run, or one for each of a list of inputs, and wait. `then` gets the final state, or all in order.
+
+    No more than `at_once` are unfinished at a time. When one fails, "finish" lets all the others run and "stop" starts
+    no more; both then take `failed`. "collect" goes on to `then`, with a `Failure` in that child's place.
+    """
+    if on_failure not in get_args(OnFailure):
+        raise DefinitionError(f'on_failure= must be "finish", "stop" or "collect", not {on_failure!r}.')
+    if isinstance(input, BaseModel | Mapping):
+        inputs, many = tuple[Input, ...]([input]), False
+    elif isinstance(input, Iterable) and not isinstance(input, str | bytes):
+        inputs, many = tuple(islice(input, MAX_CHILDREN + 1)), True
+    else:
+        raise DefinitionError(f"spawn takes the child's input, or a list of inputs, not {type(input).__name__}.")
+    if len(inputs) > MAX_CHILDREN:
+        raise OverLimit({"": f"A run can have up to {MAX_CHILDREN:,} children"})
+    ways = _ways({"then": then}, failed=failed)
+    return Spawn(workflow, inputs, many, require_count(at_once, "at_once="), on_failure, ways=ways)
+
+
+def roll_back(*, then: str, failed: str | None = None) -> Move:
+    """Undo the calls that this run and its children have made, newest first. `then` gets a `RolledBack`."""
+    return RollBack(ways=_ways({"then": then}, failed=failed))
 
 
 def done(note: str = "") -> Move:

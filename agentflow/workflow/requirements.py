@@ -1,12 +1,13 @@
-"""What names and durations must look like. They are stored in the clear, and appear in addresses and sentences."""
+"""What names, groups, counts and durations must look like. Names are stored in the clear, and appear in addresses."""
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
 from agentflow.workflow.errors import DefinitionError
+from audit.text import for_column
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 _LONGEST = timedelta(days=36_500)
@@ -26,6 +27,25 @@ def require_duration(duration: timedelta, what: str) -> timedelta:
     if not isinstance(duration, timedelta) or not timedelta() < duration <= _LONGEST:
         raise DefinitionError(f"{what} must be a positive timedelta of at most 100 years, not {duration!r}.")
     return duration
+
+
+def require_groups(reviewers: str | Sequence[str]) -> tuple[str, ...]:
+    groups = (reviewers,) if isinstance(reviewers, str) else tuple(reviewers or ())
+    if not groups or not all(isinstance(group, str) and group and group == for_column(group, 150) for group in groups):
+        raise DefinitionError(f"reviewers= must name a group, or several, not {reviewers!r}.")
+    return groups
+
+
+def require_quorum(quorum: int) -> int:
+    if type(quorum) is not int or not 1 <= quorum <= 100:
+        raise DefinitionError(f"quorum= must be a number of people from 1 to 100, not {quorum!r}.")
+    return quorum
+
+
+def require_count(count: int, what: str) -> int:
+    if type(count) is not int or not 0 < count < 2**31:
+        raise DefinitionError(f"{what} must be a whole number from 1, not {count!r}.")
+    return count
 
 
 def place_of(function: Callable[..., Any]) -> str:

@@ -1,6 +1,6 @@
 """Between a workflow's typed state and its stored tree. Each crossing validates, and none drops a value in silence."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ValidationError
@@ -9,6 +9,8 @@ from agentflow.workflow.definition import S
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.exactness import require_same_models
 from audit import codec
+
+_GONE = "The stored state has this field, and the code no longer does"
 
 
 def from_input(model: type[S], given: object) -> S:
@@ -39,8 +41,41 @@ def to_tree(model: type[S], state: S) -> tuple[S, codec.Tree]:
 def from_tree(model: type[S], tree: codec.Tree) -> S:
     stored = codec.unpack(tree)
     if model.model_config.get("extra") != "allow" and (gone := [n for n in stored if n not in model.model_fields]):
-        raise InvalidInput(dict.fromkeys(gone, "The stored state has this field, and the code no longer does"))
+        raise InvalidInput(dict.fromkeys(gone, _GONE))
     return _validate(model, stored)
+
+
+def from_older_tree(model: type[S], tree: codec.Tree) -> S:
+    """Like `from_tree`, for a state that other code may have stored. Fields at any depth must survive."""
+    valid = from_tree(model, tree)
+    if (kept := codec.pack(valid)) != tree and (gone := list(_dropped(tree, kept, ()))):
+        raise InvalidInput(dict.fromkeys(gone[:20], _GONE))
+    return valid
+
+
+def from_correction(model: type[S], values: dict[str, Any]) -> S:
+    """Stored fields with a person's changes. A misspelt name, at any depth, is refused rather than dropped."""
+    try:
+        given = codec.pack(values)
+    except codec.Unstorable as error:
+        raise InvalidInput({"": str(error)}) from None
+    valid = _validate(model, values)
+    # A file that is given with its content is stored as a reference.
+    if gone := [path for path in _dropped(given, codec.pack(valid), ()) if not path.endswith((".text", ".base64"))]:
+        raise InvalidInput(dict.fromkeys(gone[:20], "The workflow's state has no such field"))
+    return valid
+
+
+def _dropped(stored: codec.Tree, kept: codec.Tree, path: tuple[object, ...]) -> Iterator[str]:
+    if type(stored) is type(kept) is dict:
+        for name, item in stored.items():
+            if name in kept:
+                yield from _dropped(item, kept[name], (*path, name))
+            elif not name.startswith("$"):
+                yield ".".join(map(str, (*path, name)))
+    elif type(stored) is type(kept) is list:
+        for index, (item, other) in enumerate(zip(stored, kept, strict=False)):
+            yield from _dropped(item, other, (*path, index))
 
 
 def _validate(model: type[S], values: Any, *, by_alias: bool = False) -> S:

@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 
 from agentflow import Agent, Check, action, gated
-from agentflow.engine import controls
+from agentflow.engine import retrying
 from approvals.models import Obligation
 from audit.verification import verify
 from tests.agents.scripted import NAME, PROMPT, Script, blocks, calls, define_shop, output, transcript
@@ -62,7 +62,7 @@ def test_a_rejected_call_asked_again_and_again_gets_the_reason_and_is_stopped(en
     assert (run.status, Obligation.objects.count(), shop.ran) == ("failed", 1, [])
     assert run.ending["message"] == "The agent was stopped: it kept asking for refund after a rejection."
 
-    controls.retry(run.id, "sample-operator")
+    retrying.retry(run.id, "sample-operator")
     assert output(engine.work(run)) == "I give up."
 
 

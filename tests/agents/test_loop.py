@@ -10,7 +10,7 @@ from pydantic_ai.messages import ThinkingPart
 
 from agentflow import Agent, DefinitionError, Workflow, action, done, gated, spawn
 from agentflow.agents import translating
-from agentflow.engine import controls, signals
+from agentflow.engine import retrying, signals
 from agentflow.engine.models import Message
 from approvals.models import Obligation
 from audit.models import Event
@@ -119,7 +119,7 @@ def test_an_agent_stops_at_its_limit_of_turns_and_a_retry_gives_it_more(engine):
     shop = define_shop(*[calls("look_up", order="A-1")] * 3, "Done.", max_turns=2)
     run = engine.start(shop.agent, PROMPT)
     assert (run.status, len(shop.script.seen)) == ("failed", 2)
-    controls.retry(run.id, "sample-operator")
+    retrying.retry(run.id, "sample-operator")
     assert output(engine.work(run)) == "Done."
 
 
@@ -148,7 +148,7 @@ def test_a_retry_after_a_failed_model_call_neither_loses_nor_doubles_a_message(e
     run = engine.start(shop.agent, PROMPT)
     assert (run.status, run.step) == ("failed", "think")
 
-    controls.retry(run.id, "sample-operator")
+    retrying.retry(run.id, "sample-operator")
     run = engine.work(run)
     assert [each["text"] for each in transcript(run)] == [PROMPT["prompt"], "", "sent", "Done."]
     assert (output(run), len(shop.ran)) == ("Done.", 1)

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from agentflow.engine import controls
+from agentflow.engine import retrying
 from tests.agents.provider import chat, error, serving
 from tests.agents.scripted import PROMPT, define_shop, output, transcript
 from tests.support.waiting import together
@@ -101,7 +101,7 @@ def test_a_lasting_refusal_fails_at_once_with_advice_and_a_retry_goes_on(engine,
     assert advice in run.ending["message"]
     assert "a-sample-key" not in run.ending["message"]
 
-    controls.retry(run.id, "sample-operator")
+    retrying.retry(run.id, "sample-operator")
     assert output(engine.work(run)) == "Done."
     assert provider.requests[1] == provider.requests[0]
 

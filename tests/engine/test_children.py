@@ -2,7 +2,7 @@ import pytest
 from pydantic import BaseModel
 
 from agentflow import File, NotDone, Workflow, done, spawn
-from agentflow.engine import controls
+from agentflow.engine import controls, retrying
 from agentflow.engine.models import Run
 from agentflow.engine.transition import IllegalTransition
 from approvals.errors import NotAllowed
@@ -69,7 +69,7 @@ def test_retrying_either_goes_on_with_the_same_child(engine, retried):
     child = define_refund(bank=refusing_once, failed=None).workflow
     parent = engine.start(parent_of(child, lambda state: {"amount": 1}))
     assert (parent.status, parent.cause) == ("failed", "child_failed")
-    controls.retry(parent.id if retried == "parent" else parent.children.get().id, "sample-operator")
+    retrying.retry(parent.id if retried == "parent" else parent.children.get().id, "sample-operator")
     assert (engine.work(parent).ending, Run.objects.count()) == ({"note": "Refund second"}, 2)
 
 
@@ -84,7 +84,7 @@ def test_cancelling_reaches_the_child(engine, monkeypatch, dies_first):
     parent = engine.start(parent_of(define_refund().workflow))
     with monkeypatch.context() as dead:
         if dies_first:
-            dead.setattr(controls, "cancel_child_of", lambda parent_id: None)
+            dead.setattr(controls, "cancel_children_of", lambda parent_id: None)
         controls.cancel(parent.id, "sample-operator")
     child = engine.work(parent.children.get())
     assert (child.status, engine.pending(child)) == ("cancelled", [])
@@ -107,7 +107,7 @@ def test_a_child_cannot_be_retried_once_its_parent_has_gone_on_without_it(engine
     refund = define_refund(bank=refusing_once, failed=None)
     child = engine.start(parent_of(refund.workflow, lambda state: {"amount": 1}, failed="finish")).children.get()
     with pytest.raises(IllegalTransition, match="gone on without it"):
-        controls.retry(child.id, "sample-operator")
+        retrying.retry(child.id, "sample-operator")
     assert (engine.work(child).status, len(refund.calls)) == ("failed", 1)
 
 
@@ -121,5 +121,5 @@ def test_a_cancelled_child_is_replaced_on_retry_only_if_it_made_no_call(engine, 
     parent = engine.start(parent_of(refund.workflow, lambda state: {"amount": amount}))
     cancel_child()
     assert engine.work(parent).cause == "child_cancelled"
-    controls.retry(parent.id, "sample-operator")
+    retrying.retry(parent.id, "sample-operator")
     assert (engine.work(parent).children.count(), len(refund.calls)) == (children, calls)

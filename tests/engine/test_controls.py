@@ -3,7 +3,7 @@ import itertools
 import pytest
 from django.db import IntegrityError, transaction
 
-from agentflow.engine import controls
+from agentflow.engine import controls, retrying
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import RUN_TRANSITIONS
 from agentflow.engine.transition import IllegalTransition
@@ -128,7 +128,7 @@ def test_a_cancel_racing_an_approval_never_deadlocks_or_pays(engine, cast):
     verify()
 
 
-@pytest.mark.parametrize("control", [controls.pause, controls.resume, controls.cancel, controls.retry])
+@pytest.mark.parametrize("control", [controls.pause, controls.resume, controls.cancel, retrying.retry])
 def test_a_completed_run_refuses_every_control(engine, control):
     run = engine.start(define_refund().workflow, SMALL)
     with pytest.raises(IllegalTransition, match="completed"):

@@ -7,7 +7,7 @@ from django.db import IntegrityError, OperationalError, connection, transaction
 from pydantic import BaseModel
 
 from agentflow import NotDone, Retry, TryAgain, Workflow, action, done, perform
-from agentflow.engine import controls, statements
+from agentflow.engine import controls, retrying, statements
 from agentflow.engine.models import Effect, OnceKey
 from approvals import owners
 from approvals.errors import Malformed, NotVisible
@@ -57,7 +57,7 @@ def test_not_done_with_no_failed_way_fails_the_run_and_a_retry_asks_again(engine
     run = engine.approve(engine.start(refund.workflow), cast.reviewer)
     assert (run.status, run.cause, run.ending["message"]) == ("failed", "not_done", "Account closed")
 
-    controls.retry(run.id, "sample-operator")
+    retrying.retry(run.id, "sample-operator")
     assert (engine.work(run).status, len(refund.calls)) == ("waiting", 1)
     assert engine.approve(run, cast.reviewer).status == "completed"
     assert [key for *_, key in refund.calls] == [f"{run.id}-1", f"{run.id}-2"]
@@ -178,7 +178,7 @@ def test_a_result_that_cannot_be_stored_stops_the_run_and_never_repeats_the_effe
     refund = define_refund(bank=lambda calls: result)
     run = engine.start(refund.workflow, SMALL)
     assert (run.status, run.cause, run.effects.get().status) == ("failed", "unstorable", "done")
-    controls.retry(run.id, "sample-operator")
+    retrying.retry(run.id, "sample-operator")
     assert (engine.work(run).status, len(refund.calls)) == ("completed", 1)
 
 
@@ -250,7 +250,7 @@ def test_a_retry_after_a_refused_call_does_not_apply_the_step_twice(engine):
 
     run = engine.start(refund.workflow, SMALL)
     for _ in range(2):
-        controls.retry(run.id, "sample-operator")
+        retrying.retry(run.id, "sample-operator")
         run = engine.work(run)
     assert ([amount for _, amount, _ in refund.calls], run.read_state().value["amount"]) == ([15, 15, 15], 15)
     verify()

@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from pydantic import BaseModel
 
 from agentflow import File, InvalidInput, Retry, Workflow, action, done, fail, goto, perform, sleep
-from agentflow.engine import controls, holding, recovery, runner, signals
+from agentflow.engine import holding, recovery, retrying, runner, signals
 from agentflow.engine.models import Run
 from agentflow.workflow.definition import workflows
 from audit import states
@@ -41,6 +41,9 @@ def count_to(limit, note=""):
     return one_step(work)
 
 
+TAKING_UP = len(["the claim", "the events that prove its state"])
+
+
 def statements_of(engine, run):
     sent = []
     with connection.execute_wrapper(lambda execute, sql, *rest: sent.append(sql) or execute(sql, *rest)):
@@ -50,7 +53,7 @@ def statements_of(engine, run):
 
 def test_a_plain_step_costs_one_statement(engine):
     run = engine.start(count_to(20), work=False)
-    assert len(statements_of(engine, run)) == 1 + 20
+    assert len(statements_of(engine, run)) == TAKING_UP + 20
     assert engine.fresh(run).read_state().value["n"] == 20
 
 
@@ -62,7 +65,7 @@ def test_a_step_with_an_effect_costs_two_statements(engine):
         return done() if state.n == 10 else perform(touch.call(state.n), then="work")
 
     run = engine.start(one_step(work), work=False)
-    assert len(statements_of(engine, run)) == 1 + 2 * 10 + 1
+    assert len(statements_of(engine, run)) == TAKING_UP + 2 * 10 + 1
     assert engine.fresh(run).read_state().value["n"] == 10
 
 
@@ -309,7 +312,7 @@ def test_a_state_field_that_the_code_no_longer_has_stops_the_run_by_name(engine)
     run = engine.work(run)
     assert (run.cause, "log:" in run.ending["message"]) == ("no_migration", True)
     workflows.entries["flow", 1] = old
-    controls.retry(run.id, "sample-operator")
+    retrying.retry(run.id, "sample-operator")
     assert engine.work(run).status == "completed"
 
 

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.http import HttpResponse
 from ninja import Body, Query, Router
 
-from agentflow.engine import access, controls, signals
+from agentflow.engine import access, controls, retrying, signals
 from agentflow.engine.models import Run
 from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.representations import RunOut
@@ -59,7 +59,7 @@ def cancel_run(request: Call, run: RunName, which: Query[Which], body: Nothing |
 @router.post("/runs/{path:run}/retry", response={200: RunOut, **_ERRORS})
 def retry_run(request: Call, run: RunName, which: Query[Which], body: Nothing | None = None) -> HttpResponse:
     """Enters a failed run again at its step. 409 for any other."""
-    return _act(request, runs.load(request, run, which), "retry", controls.retry)
+    return _act(request, runs.load(request, run, which), "retry", retrying.retry)
 
 
 def _act(request: Call, run: Run, verb: str, service: Callable[[UUID, str], Run], status: int = 200) -> HttpResponse:

@@ -1,0 +1,186 @@
+"""What a worker does with a run that stands at a call: check it, make it, or find out what became of it."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from agentflow.engine import asking, deploys, effects, recovery, shielding, signals
+from agentflow.engine.holding import Hold, LeaseLost
+from agentflow.engine.leases import Lease
+from agentflow.engine.lending import RunScope
+from agentflow.engine.models import Effect
+from agentflow.engine.shielding import AUTHORS_ERRORS, describe
+from agentflow.engine.statuses import CONCLUDED
+from agentflow.engine.transition import Change, Transition, changing
+from agentflow.workflow import limits
+from agentflow.workflow.actions import Action, actions, call_with
+from agentflow.workflow.errors import DefinitionError, NotDone, TryAgain
+from agentflow.workflow.files import noticing_files, unstored
+from audit import attachments, codec
+
+logger = logging.getLogger(__name__)
+
+Files = dict[UUID, bytes]
+
+
+def go_on(hold: Hold, lease: Lease, messages: list[bytes], *, inherited: bool) -> None:
+    """Make one commit's progress. `inherited` says that an attempt in flight was started by an earlier holder."""
+    effect = hold.effect = hold.effect or hold.persist(lambda: Effect.objects.get(id=hold.run.move["effect"]))
+    effect.run = hold.run
+    action = actions.get(effect.action, effect.action_version)
+    if effect.status in CONCLUDED:
+        hold.commit(lambda t: effects.conclude(t, t.effect()))
+    elif action is None:
+        hold.commit(lambda t: deploys.do_without_action(t, t.effect()))
+    elif effect.in_flight and inherited:
+        message = "Its worker was lost, or it outlived its timeout."
+        hold.commit(lambda t: effects.miss(t, t.effect(), action, None, message))
+    else:
+        Caller(hold, lease, RunScope(hold, messages, in_step=False), effect, action).go_on()
+
+
+class Caller:
+    def __init__(self, hold: Hold, lease: Lease, lent: RunScope, effect: Effect, action: Action) -> None:
+        self._hold, self._lease, self._lent, self._effect, self._action = hold, lease, lent, effect, action
+
+    def go_on(self) -> None:
+        effect, action, encoded = self._effect, self._action, self._effect.encoded_arguments
+        try:
+            arguments = action.restore(encoded)
+        except AUTHORS_ERRORS as error:
+            self._give_up("changed", f"The stored arguments no longer fit {action.name}: {describe(error)}")
+            return
+        if effect.in_flight:
+            self._attempt(arguments)
+        elif effect.reconciling:
+            self._reconcile(arguments)
+        # After an attempt of unknown outcome, it may be this very call that has moved the world on.
+        elif effect.uncertain or action.precondition is None or self._precondition_holds(arguments):
+            self._hold.commit(lambda t: _start_if_allowed(t, t.effect(), action))
+
+    def _precondition_holds(self, arguments: dict[str, Any]) -> bool:
+        """If not, the run has been moved on."""
+        precondition, refusal = self._action.precondition, f"The precondition of {self._action.name} no longer holds."
+        assert precondition is not None
+        try:
+            holds = self._run(lambda: call_with(precondition, arguments))
+            if holds is None:
+                refusal = f"The precondition of {self._action.name} returned None, and only True lets the call run."
+            if holds:
+                # Or a precondition slower than the time slice would be checked for ever.
+                self._hold.renew_slice()
+                return True
+        except AUTHORS_ERRORS as error:
+            if not _is_no(error):
+                self._stumble("Its precondition could not be checked.", error)
+                return False
+            refusal = describe(error) if str(error) else refusal
+        self._give_up("precondition", refusal)
+        return False
+
+    def _attempt(self, arguments: dict[str, Any]) -> None:
+        effect, action = self._effect, self._action
+        try:
+            if self._hold.has_stalled:
+                raise TryAgain("Its worker stalled before making the call, and did not make it.")
+            result = self._run(lambda: action.run(arguments, effect.key))
+        except AUTHORS_ERRORS as raised:
+            failure, message = raised, describe(raised)
+            level = logging.INFO if isinstance(raised, NotDone) else logging.WARNING
+            logger.log(level, "%s of run %s raised %s.", action.name, effect.run_id, type(raised).__name__)
+            self._record({"message": message}, {}, lambda t: effects.miss(t, t.effect(), action, failure, message))
+        else:
+            outcome, files = _store(result)
+            self._record(outcome, files, lambda t: self._succeed(t, outcome, files))
+            self._lent.remember_messages(self._hold.run)
+
+    def _reconcile(self, arguments: dict[str, Any]) -> None:
+        action, asked_at = self._action, self._hold.now()
+        if action.reconcile is None:
+            self._give_up("changed", f"{action.name} no longer has a reconcile=.")
+            return
+        try:
+            result = action.read_finding(self._run(lambda: action.look_for(arguments, self._effect.key)))
+        except AUTHORS_ERRORS as error:
+            if _is_no(error):
+                self._hold.commit(lambda t: effects.find_nothing(t, t.effect(), action, asked_at))
+            else:
+                self._stumble("The world could not be asked whether it happened.", error)
+        else:
+            outcome, files = _store(result)
+            self._hold.commit(lambda t: self._succeed(t, outcome, files, found=True))
+
+    def _run(self, work: Callable[[], Any]) -> Any:
+        timeout, retry = self._action.timeout, self._action.retry
+        return shielding.run(lambda: shielding.finish(work(), timeout), self._lease, self._lent, timeout, retry)
+
+    def _record(self, outcome: dict[str, Any], files: Files, change: Change) -> None:
+        effect, attempt = self._effect, self._effect.attempts
+
+        def end_attempt(t: Transition) -> None:
+            t.run.lost_workers = 0
+            change(t)
+
+        def note_late() -> None:
+            with changing(effect.run_id) as t:
+                attachments.store(t.run.keyring, files)
+                effects.note_late(t, t.effect(effect.id), attempt, outcome)
+
+        try:
+            self._hold.commit(end_attempt)
+        except LeaseLost:
+            self._hold.persist(note_late)
+            raise
+
+    def _succeed(self, t: Transition, outcome: dict[str, Any], files: Files, *, found: bool = False) -> None:
+        if files:
+            t.need_lock()
+            attachments.store(t.run.keyring, files)
+        self._lent.store_messages(t)
+        effect = t.effect()
+        if found:
+            effects.note(t, effect, "found")
+        effects.succeed(t, effect, outcome)
+        effects.conclude(t, effect)
+
+    def _stumble(self, what: str, error: BaseException) -> None:
+        logger.warning("A check on %s of run %s raised %s.", self._action.name, self._hold.run.id, type(error).__name__)
+        message, retry = f"{what} {describe(error)}", self._action.retry
+        if isinstance(error, DefinitionError):
+            self._give_up("error", message)
+        else:
+            at_least = error.after if isinstance(error, TryAgain) else None
+            self._hold.commit(lambda t: recovery.stumble_in_check(t, retry, message, at_least))
+
+    def _give_up(self, cause: str, message: str) -> None:
+        self._hold.commit(lambda t: effects.give_up(t, t.effect(), cause, message))
+
+
+def _is_no(error: BaseException) -> bool:
+    return isinstance(error, NotDone) and not isinstance(error, TryAgain)
+
+
+def _start_if_allowed(t: Transition, effect: Effect, action: Action) -> None:
+    if effect.uncertain:
+        if effects.may_repeat(t, effect, action):
+            effects.start(t, effect, action)
+        else:
+            effects.find_out(t, effect, action, "Its key is too old to be trusted, so it was not tried again.")
+    elif effects.take_late_success(t, effect) or signals.withdraw_if_told(t):
+        return
+    elif effect.approval_id and (refusal := asking.why_not_approved(t, effect)):
+        effects.give_up(t, effect, *refusal)
+    else:
+        effects.start(t, effect, action)
+
+
+def _store(result: object) -> tuple[dict[str, Any], Files]:
+    """The call has happened, so nothing about its result may raise."""
+    try:
+        with noticing_files() as files:
+            # Wrapped as deeply as events and outcomes will wrap it, so that no later encoding can hit the limit.
+            encoded = limits.require_size(codec.encode([[result]]), "The result")
+        return {"result": codec.decode(encoded)[0][0]}, unstored(files)
+    except AUTHORS_ERRORS as error:
+        return {"unstorable": describe(error)}, {}

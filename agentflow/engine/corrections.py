@@ -1,0 +1,81 @@
+"""An admin's correction of the state of a run that is standing still."""
+
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID
+
+from agentflow.engine import catalog, starting
+from agentflow.engine.models import Run
+from agentflow.engine.statuses import Status
+from agentflow.engine.transition import IllegalTransition, changing
+from agentflow.workflow import state
+from agentflow.workflow.errors import InvalidInput
+from agentflow.workflow.files import noticing_files, unstored
+from audit import attachments, codec
+
+CORRECTABLE = (Status.PAUSED, Status.FAILED)
+MAX_REASON = 10_000
+_ABSENT = object()
+
+
+def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, actor: str) -> Run:
+    """Replace some fields. `seq` is the run's latest event as the admin saw it. Call it outside any transaction."""
+    if not reason.strip() or len(reason) > MAX_REASON:
+        raise InvalidInput({"reason": f"Say why, in up to {MAX_REASON:,} characters"})
+    seen = Run.objects.select_related("keyring").get(id=run_id)
+    _require_unchanged(seen, seq)
+    workflow = catalog.find(seen.workflow, seen.version)
+    if seen.rolls_back_id:
+        raise IllegalTransition("A rollback's state is the engine's own.")
+    if workflow is None:
+        raise IllegalTransition(f"Version {seen.version} of {seen.workflow!r} is not loaded, so nothing can check it.")
+    stored = seen.read_proven_state()
+    before = stored.value
+    if unknown := [name for name in changes if name not in before and name not in workflow.state.model_fields]:
+        raise InvalidInput(dict.fromkeys(unknown, "The workflow's state has no such field"))
+    with noticing_files() as noticed:
+        given = before | {name: _keeping_types(before.get(name, _ABSENT), value) for name, value in changes.items()}
+        valid, tree = state.to_tree(workflow.state, state.from_correction(workflow.state, given))
+    corrected, title = starting.state_of(tree), starting.title_of(workflow, valid)
+    if corrected.encoded == stored.encoded:
+        raise InvalidInput({"changes": "Nothing differs from the stored state"})
+
+    with changing(run_id) as t:
+        run = t.run
+        _require_unchanged(run, seq)
+        attachments.store(run.keyring, unstored(noticed))
+        t.state = stored
+        t.stage_state(corrected)
+        # Whoever has had a hand in the state may not approve what comes of it.
+        run.title, run.barred = title or run.title, list(dict.fromkeys([*run.barred, actor]))
+        fields = [
+            name
+            for name, item in tree.items()
+            if name not in stored.tree or codec.dump(item) != codec.dump(stored.tree[name])
+        ]
+        t.append("state.corrected", actor=actor, data={"comment": reason, "fields": fields})
+        # A step that has to run again starts from here, or the correction would be lost.
+        run.entered_seq = run.seq
+    return run
+
+
+def _require_unchanged(run: Run, seq: int) -> None:
+    if run.status not in CORRECTABLE:
+        raise IllegalTransition(f"Only a paused or failed run can be corrected, and this one is {run.status}.")
+    if run.seq != seq:
+        raise IllegalTransition("Something has happened to this run since you read it. Read it again.")
+
+
+def _keeping_types(stored: Any, given: Any) -> Any:
+    """JSON has no decimals, dates or bytes. So a value that comes back as it was shown stays the stored one."""
+    if stored is _ABSENT:
+        return given
+    if codec.encode(codec.plain(stored)) == codec.encode(given):
+        return stored
+    if isinstance(stored, dict) and isinstance(given, dict):
+        return {name: _keeping_types(stored.get(name, _ABSENT), item) for name, item in given.items()}
+    if isinstance(stored, list | tuple) and isinstance(given, list):
+        return [
+            _keeping_types(stored[index] if index < len(stored) else _ABSENT, item) for index, item in enumerate(given)
+        ]
+    return given

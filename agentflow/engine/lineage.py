@@ -1,0 +1,56 @@
+"""A run's relatives: its descendants, and the runs whose calls a fork could repeat."""
+
+from collections.abc import Iterable
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.db.models.expressions import RawSQL
+
+from agentflow.engine import statements
+from agentflow.engine.models import Effect, Run
+from agentflow.engine.statuses import FINISHED, EffectStatus
+
+_SEARCHED = 200
+
+
+def with_descendants(run_ids: Iterable[UUID]) -> RawSQL:
+    """A subquery of ids."""
+    return RawSQL(statements.WITH_DESCENDANTS, [list(run_ids)])
+
+
+def root(run: Run) -> Run:
+    while run.parent is not None:
+        run = run.parent
+    return run
+
+
+def warning(run: Run, action: str, encoded_arguments: bytes) -> str | None:
+    """What a person must know before a fork makes a writing call. None if the call cannot be a repeat."""
+    if run.origin_id is None:
+        return None
+    rivals = _rivals(run)
+    if same := same_call(run, action, encoded_arguments):
+        return f"This run is a fork, and run {str(same.run_id)[:8]} has already made this very call."
+    if made := _made(rivals, action).first():
+        did = "has already called" if made.status == EffectStatus.DONE else "may have called"
+        return f"This run is a fork, and run {str(made.run_id)[:8]} {did} {action}. This call could repeat it."
+    if live := Run.objects.filter(id__in=rivals).exclude(status__in=FINISHED).only("id").first():
+        return f"This run is a fork, and run {str(live.id)[:8]} has not finished: it may make this call too."
+    return None
+
+
+def same_call(run: Run, action: str, encoded_arguments: bytes) -> Effect | None:
+    done = _made(_rivals(run), action).filter(status=EffectStatus.DONE).select_related("run__keyring")
+    return next((each for each in done[:_SEARCHED] if each.encoded_arguments == encoded_arguments), None)
+
+
+def _made(runs: RawSQL, action: str) -> QuerySet[Effect]:
+    possibly = (EffectStatus.STARTED, EffectStatus.IN_DOUBT, EffectStatus.DONE, EffectStatus.UNDONE)
+    return Effect.objects.filter(run_id__in=runs, action=action, status__in=possibly).order_by("-started_at")
+
+
+def _rivals(run: Run) -> RawSQL:
+    """The first original and its other forks, with their descendants."""
+    assert run.origin_id is not None
+    others = Run.objects.filter(origin_id=run.origin_id, parent=None).exclude(id=root(run).id)
+    return with_descendants([run.origin_id, *others.values_list("id", flat=True)])

@@ -1,0 +1,35 @@
+"""What `approvals` is told of runs: how to lock one, and what follows in the commit that settles its obligation."""
+
+from typing import Any
+from uuid import UUID
+
+from agentflow.engine import access, answers, asking, forks, receipts, transition
+from agentflow.engine.transition import Transition
+from approvals.models import Obligation, Status
+from approvals.owners import Stage
+from audit.access import Account
+
+
+class RunOwner:
+    def lock(self, owner_id: UUID) -> Transition:
+        return transition.lock(owner_id)
+
+    def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
+        return answers.read(obligation, answer)
+
+    def settled(self, trail: Transition, obligation: Obligation) -> None:
+        if obligation.status == Status.WITHDRAWN:
+            return
+        if obligation.is_for_operators:
+            answers.take_up(trail, obligation)
+        elif "sign_offs" in trail.run.move:
+            forks.sign_off_settled(trail, obligation)
+        else:
+            asking.approval_settled(trail, obligation)
+
+    def progress(self, obligation: Obligation) -> list[Stage]:
+        return receipts.stages(obligation)
+
+    def address(self, obligation: Obligation, account: Account) -> str | None:
+        run = access.visible_to(account).filter(id=obligation.trail_id).only("id").first()
+        return run.get_absolute_url() if run else None

@@ -1,0 +1,56 @@
+"""Referring a call to operators: one in doubt, one that a fork could repeat, and one that could not be undone."""
+
+from datetime import datetime
+from typing import Any
+
+from agentflow.engine.models import Effect
+from agentflow.engine.transition import Transition
+from approvals import obligations
+from approvals.models import Kind, Obligation
+from audit import codec
+
+
+def doubt(t: Transition, effect: Effect, message: str) -> Obligation:
+    facts = {
+        "Key": effect.key,
+        "First tried": _to_the_second(effect.started_at),
+        "Attempts": effect.attempts,
+        "Last word": message,
+    }
+    if effect.lands_by and effect.lands_by > t.now:
+        facts["Could still arrive until"] = _to_the_second(effect.lands_by)
+    return _refer(t, Kind.IN_DOUBT, f"Did {effect.action} happen in “{t.run.title}”?", effect, _facts(facts))
+
+
+def repeat(t: Transition, effect: Effect, warning: str) -> Obligation:
+    alert = {"block": "alert", "text": warning, "was": None, "now": None}
+    return _refer(t, Kind.REPEAT, f"Let a fork of “{t.run.title}” call {effect.action}?", effect, alert)
+
+
+def failed_undo(t: Transition, original: Effect, message: str) -> Obligation:
+    facts = {"What went wrong": message, "Key": original.key, "Made": _to_the_second(original.finished_at)}
+    title = f"{original.action} in “{original.run.title}” could not be undone"
+    return _refer(t, Kind.UNDO_FAILED, title, original, _facts(facts))
+
+
+def _refer(t: Transition, kind: Kind, title: str, effect: Effect, evidence: dict[str, Any]) -> Obligation:
+    t.need_lock()
+    request = obligations.Request(
+        kind=kind,
+        title=title,
+        asked_by=t.run.workflow,
+        started_by=t.run.started_by,
+        action=effect.action,
+        action_version=effect.action_version,
+        arguments=codec.decode(effect.encoded_arguments),
+        evidence=[evidence],
+    )
+    return obligations.open_for(t, request)
+
+
+def _facts(values: dict[str, Any]) -> dict[str, Any]:
+    return {"block": "facts", "title": "What is known", "values": values}
+
+
+def _to_the_second(moment: datetime | None) -> datetime | None:
+    return moment and moment.replace(microsecond=0)
