@@ -23,8 +23,10 @@ __all__ = [
     "RolledBack",
     "Started",
     "Table",
+    "ToRun",
     "TryAgain",
     "Undo",
+    "Webhook",
     "Wording",
     "Workflow",
     "action",
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from agentflow.workflow.moves import Move, ask, done, fail, goto, perform, roll_back, sleep, spawn, wait_for
     from agentflow.workflow.retry import Retry
     from agentflow.workflow.undoing import RolledBack, Undo
+    from agentflow.workflow.webhooks import ToRun, Webhook
 else:
     # On first use, because every command imports this package and few of them need pydantic.
     _MODULES = [
@@ -65,6 +68,7 @@ else:
         ".workflow.moves",
         ".workflow.retry",
         ".workflow.undoing",
+        ".workflow.webhooks",
         ".agents.agent",
         ".agents.tools",
     ]

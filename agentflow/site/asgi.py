@@ -8,10 +8,12 @@ from django.core.handlers.asgi import ASGIHandler
 from django.http import HttpRequest, HttpResponseBase
 
 from agentflow.interfaces.problems import Problem
+from agentflow.interfaces.webhooks import verifying
 from agentflow.live.holding import Application, Holding, Message, Receive, Send
 from agentflow.site import bootstrap
 
-MAX_BODY_BYTES = 200 * 1024 * 1024
+_LIMIT = 200 * 1024 * 1024, "A file can have 20 MB, and a request 200 MB."
+_WEBHOOKS_LIMIT = 1024 * 1024, "A webhook's body can have 1 MB."
 
 
 class Handler(ASGIHandler):
@@ -33,6 +35,7 @@ class Handler(ASGIHandler):
 
 bootstrap.configure()
 bootstrap.load_workflows()
+verifying.report_unusable_secrets()
 holding = Holding(cast(Application, Handler()))
 
 
@@ -40,25 +43,26 @@ async def application(scope: Message, receive: Receive, send: Send) -> None:
     """Django reads a whole body before it looks at who sent it, so the limit has to stand in front."""
     if scope["type"] != "http":
         return
+    limit, refusal = _WEBHOOKS_LIMIT if scope["path"].startswith("/webhooks/") else _LIMIT
     received = 0
 
     async def receive_within_limit() -> Message:
         nonlocal received
         message = await receive()
         received += len(message.get("body", b""))
-        if received <= MAX_BODY_BYTES:
+        if received <= limit:
             return message
-        await _refuse(send)
+        await _refuse(send, refusal)
         return {"type": "http.disconnect"}
 
-    if int(dict(scope["headers"]).get(b"content-length", 0)) > MAX_BODY_BYTES:
-        await _refuse(send)
+    if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+        await _refuse(send, refusal)
     else:
         await holding(scope, receive_within_limit, send)
 
 
-async def _refuse(send: Send) -> None:
-    response = Problem(413, "A file can have 20 MB, and a request 200 MB.").response()
+async def _refuse(send: Send, detail: str) -> None:
+    response = Problem(413, detail).response()
     headers = [(name.encode(), value.encode()) for name, value in response.items()]
     await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
     await send({"type": "http.response.body", "body": response.content})

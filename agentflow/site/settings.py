@@ -48,6 +48,7 @@ INSTALLED_APPS = [
     "agentflow.engine",
     "agentflow.live",
     "agentflow.interfaces.rest",
+    "agentflow.interfaces.webhooks",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

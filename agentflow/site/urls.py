@@ -2,6 +2,7 @@
 
 from django.urls import include, path
 
+from agentflow.interfaces.webhooks import views as webhooks
 from agentflow.live import views as live
 from agentflow.site import views
 
@@ -11,6 +12,7 @@ urlpatterns = [
     path("readyz", views.readyz),
     path("live/<str:signed_topic>", live.events, name="live"),
     path("api/v1/", include("agentflow.interfaces.rest.urls")),
+    path("webhooks/<str:name>", webhooks.receive, name="webhook"),
     path("demo/", include("agentflow.site.demo")),
     path("", include("agentflow.accounts.urls")),
     path("", include("agentflow.console.urls")),

@@ -75,7 +75,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def _error(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
-    if request.path.startswith("/api/"):
+    if request.path.startswith(("/api/", "/webhooks/")):
         return Problem(status, f"{title}. {detail}").response()
     # Without the request, so that showing an error needs neither the session nor the database.
     return HttpResponse(render_to_string("error.html", {"title": title, "detail": detail}), status=status)

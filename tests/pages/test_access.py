@@ -31,7 +31,7 @@ RULES = {
     "demo-switch": ("POST /demo/switch", set()),
     "demo-bank": ("GET /demo/bank", set()),
 }
-OPEN_TO_STRANGERS = {"sign-in", "sign-out", "demo-enter", "healthz", "readyz"}
+OPEN_TO_STRANGERS = {"sign-in", "sign-out", "demo-enter", "healthz", "readyz", "webhook"}
 
 
 def page_routes(patterns):

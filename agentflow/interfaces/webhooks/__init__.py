@@ -1,0 +1,1 @@
+"""Inbound webhooks: signed events that start and signal runs."""
