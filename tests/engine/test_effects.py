@@ -13,27 +13,8 @@ from approvals import owners
 from approvals.errors import Malformed, NotVisible
 from audit.verification import verify
 from tests.support.driving import Crash
-from tests.support.refunds import define_refund
+from tests.support.refunds import SMALL, answering, define_refund, settle_doubt
 from tests.support.waiting import in_background, together
-
-SMALL = {"amount": "10"}
-
-
-def answering(*answers):
-    """A bank that gives these answers in turn, raising those that are exceptions."""
-
-    def bank(calls):
-        answer = answers[min(len(calls), len(answers)) - 1]
-        if isinstance(answer, BaseException):
-            raise answer
-        return answer
-
-    return bank
-
-
-def settle_doubt(engine, run, account, **answer):
-    engine.decide(engine.pending(run)[0], account, "answer", answer=answer)
-    return engine.work(run)
 
 
 def test_an_attempt_is_committed_before_the_call_and_no_connection_is_held_during_it(engine):

@@ -1,13 +1,14 @@
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 import pytest
 from pydantic import BaseModel
 
-from agentflow import Workflow, done, sleep, wait_for
+from agentflow import File, InvalidInput, Workflow, done, sleep, wait_for
 from agentflow.engine import controls, signals
 from agentflow.engine.transition import IllegalTransition
-from tests.support.waiting import together
+from tests.support.waiting import in_background, together
 
 
 class Heard(BaseModel):
@@ -84,3 +85,64 @@ def test_a_long_sleep_ends_once_and_not_early(engine):
     engine.move_clock(days=7)
     together(*[lambda: signals.wake(run.id)] * 3)
     assert (engine.work(run).status, woke, engine.kinds(run).count("run.woke")) == ("completed", [None], 1)
+
+
+class Parcel(BaseModel):
+    weight: Decimal
+    photo: File | None = None
+
+
+def typed_listener(waits_for="parcel"):
+    flow = Workflow("typed", state=Heard, start="listen", signals={"parcel": Parcel, "stop": None})
+    flow.step(name="listen", to="heard")(lambda state, ctx: wait_for(waits_for, then="heard"))
+    flow.step(name="heard")(lambda state, ctx: done(f"{ctx.result.weight!r} {ctx.result.photo.read()}"))
+    return flow
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_a_declared_payload_reaches_its_step_with_its_type_and_its_file(engine, early):
+    run = engine.start(typed_listener(), work=not early)
+    send(run, "parcel", {"weight": "1.50", "photo": {"name": "a", "text": "pixels"}})
+    assert engine.work(run).ending == {"note": "Decimal('1.50') b'pixels'"}
+
+
+@pytest.mark.parametrize(
+    ("name", "payload", "field"),
+    [("parcel", {"weight": "heavy"}, "payload.weight"), ("stop", 1, "payload"), ("parcle", {}, "name")],
+)
+def test_a_signal_that_does_not_fit_is_refused_and_leaves_no_trace(engine, name, payload, field):
+    run = engine.start(typed_listener())
+    with pytest.raises(InvalidInput) as refusal:
+        send(run, name, payload)
+    assert (list(refusal.value.problems), engine.work(run).seq) == ([field], run.seq)
+
+
+def test_waiting_for_a_signal_that_could_never_be_sent_is_a_mistake(engine):
+    assert (
+        "waits for 'parcle', which signals= does not name" in engine.start(typed_listener("parcle")).ending["message"]
+    )
+
+
+def test_a_signal_is_committed_before_the_step_that_it_wakes_and_outlives_that_steps_failure(engine):
+    seen = []
+
+    def heard(state, ctx):
+        seen.append((ctx.result, in_background(lambda: "signal.received" in engine.kinds(run)).result()))
+        return done() if len(seen) > 1 else 1 / 0
+
+    flow = Workflow("flow", state=Heard, start="listen")
+    flow.step(name="listen", to="heard")(lambda state, ctx: wait_for("note", then="heard"))
+    flow.step()(heard)
+    run = engine.start(flow)
+    send(run, "note", 7)
+    assert (engine.after(engine.work(run), minutes=1).status, seen) == ("completed", [(7, True)] * 2)
+
+
+def test_after_a_week_switched_off_each_timer_that_is_due_fires_once_and_no_other(engine):
+    flow = Workflow("flow", state=Heard, start="rest")
+    flow.step(name="rest", to="up")(lambda state, ctx: sleep(timedelta(seconds=state.heard[0]), then="up"))
+    flow.step(name="up")(lambda state, ctx: done())
+    runs = [engine.start(flow, {"heard": [seconds]}) for seconds in (30, 6 * 86_400, 90 * 86_400)]
+    engine.after(runs[0], days=7)
+    assert [engine.kinds(run).count("run.woke") for run in runs] == [1, 1, 0]
+    assert [engine.after(runs[2], days=days).status for days in (82, 1)] == ["waiting", "completed"]

@@ -1,5 +1,7 @@
 """The workflow that most tests use, and a bank that remembers what reached it."""
 
+import threading
+from contextlib import contextmanager
 from datetime import timedelta
 from decimal import Decimal
 from types import SimpleNamespace
@@ -7,6 +9,9 @@ from types import SimpleNamespace
 from pydantic import BaseModel
 
 from agentflow import Workflow, action, ask, done, perform
+from tests.support.waiting import in_background
+
+SMALL = {"amount": "10"}
 
 
 class Refund(BaseModel):
@@ -58,3 +63,39 @@ def define_refund(*, bank=None, failed="not_done", asking=None, **action_options
     for name in ("refunded", "declined", "expired", "not_done"):
         refund.step(name=name)(finish)
     return SimpleNamespace(workflow=refund, action=pay_back, calls=calls)
+
+
+def answering(*answers):
+    """A bank that gives these answers in turn, raising those that are exceptions."""
+
+    def bank(calls):
+        answer = answers[min(len(calls), len(answers)) - 1]
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer
+
+    return bank
+
+
+def settle_doubt(engine, run, account, **answer):
+    engine.decide(engine.pending(run)[0], account, "answer", answer=answer)
+    return engine.work(run)
+
+
+@contextmanager
+def frozen_in_its_call(engine, given=SMALL, **action_options):
+    """A refund whose first attempt hangs until the block ends or calls `wake`, and then succeeds with "late"."""
+    calling, released = threading.Event(), threading.Event()
+
+    def bank(calls):
+        return "again" if len(calls) > 1 else (calling.set(), released.wait(30), "late")[-1]
+
+    refund = define_refund(bank=bank, **action_options)
+    refund.run = engine.start(refund.workflow, given, work=False)
+    worker = in_background(lambda: engine.advance(refund.run))
+    refund.wake = lambda: (released.set(), worker.result(30))
+    assert calling.wait(30)
+    try:
+        yield refund
+    finally:
+        refund.wake()

@@ -1,0 +1,184 @@
+from datetime import timedelta
+
+import pytest
+
+from agentflow import DefinitionError, NotDone, Retry, TryAgain, Workflow, action, done, perform
+from agentflow.engine import controls, holding
+from approvals.errors import Malformed, Outdated
+from audit.verification import verify
+from tests.support.driving import Crash
+from tests.support.refunds import SMALL, Refund, answering, define_refund, frozen_in_its_call, settle_doubt
+
+MINUTE = timedelta(minutes=1)
+MISHAPS = [ConnectionResetError(), Crash()]
+
+
+def world(*answers):
+    """A reconcile that gives these answers in turn. `.asked` holds what it was given."""
+
+    def reconcile(order, idempotency_key):
+        reconcile.asked.append((order, idempotency_key))
+        return answering(*answers)(reconcile.asked)
+
+    reconcile.asked = []
+    return reconcile
+
+
+def receipt(run):
+    return run.read_state().value["receipt"]
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_the_worlds_yes_counts_at_once_and_the_call_is_not_repeated(engine, mishap):
+    reconcile = world("found")
+    refund = define_refund(bank=answering(mishap), reconcile=reconcile)
+    run = engine.after(engine.start(refund.workflow, SMALL), seconds=16)
+    assert (receipt(run), reconcile.asked, len(refund.calls)) == ("found", [("A-1", refund.calls[0][2])], 1)
+    verify()
+
+
+@pytest.mark.parametrize("no", [NotDone(), None, False])
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_the_worlds_no_counts_only_after_the_actions_timeout(engine, mishap, no):
+    refund = define_refund(bank=answering(mishap, "second"), reconcile=world(no), timeout=MINUTE)
+    run = engine.start(refund.workflow, SMALL)
+    for _ in range(5):
+        assert (engine.after(run, seconds=10).step, len(refund.calls)) == ("review", 1)
+    engine.after(run, seconds=11)
+    assert (receipt(engine.after(run, seconds=2)), len(refund.calls)) == ("second", 2)
+
+
+def test_a_call_that_lands_after_an_early_no_is_found(engine):
+    refund = define_refund(bank=answering(TimeoutError()), reconcile=world(NotDone(), "landed"), timeout=MINUTE)
+    run = engine.after(engine.start(refund.workflow, SMALL), seconds=2)
+    assert (receipt(run), len(refund.calls)) == ("landed", 1)
+
+
+def test_a_no_that_was_asked_for_before_the_timeout_does_not_count_for_arriving_after_it(engine):
+    answers = iter([lambda: engine.move_clock(minutes=2), lambda: "landed"])
+    refund = define_refund(bank=answering(TimeoutError()), reconcile=lambda: next(answers)(), timeout=MINUTE)
+    run = engine.after(engine.start(refund.workflow, SMALL), seconds=5)
+    assert (receipt(run), len(refund.calls)) == ("landed", 1)
+
+
+def test_with_no_attempt_left_the_worlds_no_takes_the_failed_way_and_lets_the_business_key_go(engine):
+    options = {"reconcile": world(NotDone()), "retry": Retry(1), "once": lambda order: order}
+    refund = define_refund(bank=answering(TimeoutError(), "other"), **options)
+    run = engine.after(engine.start(refund.workflow, SMALL), minutes=11)
+    assert run.read_state().value["error"] == "did_not_happen"
+    assert receipt(engine.start(refund.workflow, SMALL)) == "other"
+
+
+@pytest.mark.parametrize("trouble", [ConnectionError(), TryAgain(), Crash()])
+def test_a_world_that_cannot_be_asked_leaves_it_to_a_person(engine, trouble):
+    refund = define_refund(bank=answering(TimeoutError()), reconcile=world(trouble), retry=Retry(3))
+    run = engine.start(refund.workflow, SMALL)
+    for _ in range(6):
+        run = engine.after(run, hours=1)
+    assert ([each.kind for each in engine.pending(run)], len(refund.calls)) == (["in_doubt"], 1)
+
+
+@pytest.mark.parametrize("answer", [None, False])
+@pytest.mark.parametrize("returns", [None, "bool | None", "object"])
+def test_an_answer_that_could_be_a_result_or_a_no_is_never_guessed_at(engine, returns, answer):
+    def send():
+        raise TimeoutError
+
+    send.__annotations__["return"] = returns
+    sending = action(reconcile=lambda: answer)(send)
+    flow = Workflow("flow", state=Refund, start="go")
+    flow.step(name="go", to="end")(lambda state, ctx: perform(sending.call(), then="end"))
+    flow.step(name="end")(lambda state, ctx: done())
+    [doubt] = engine.pending(engine.after(engine.start(flow), days=1))
+    assert "must raise NotDone for a no" in doubt.request["evidence"][0]["values"]["Last word"]
+
+
+def test_an_idempotent_call_asks_the_world_once_its_key_is_too_old(engine):
+    refund = define_refund(bank=answering(Crash()), idempotent=True, reconcile=world("found"))
+    run = engine.after(engine.start(refund.workflow, SMALL), days=2)
+    assert (receipt(run), len(refund.calls)) == ("found", 1)
+
+
+def test_an_async_reconcile_is_awaited(engine):
+    async def reconcile():
+        return "found"
+
+    assert (
+        receipt(engine.start(define_refund(bank=answering(OSError()), reconcile=reconcile).workflow, SMALL)) == "found"
+    )
+
+
+def test_cancelling_while_the_world_is_asked_leaves_a_doubt(engine):
+    run = engine.start(define_refund(bank=answering(OSError()), reconcile=world(NotDone())).workflow, SMALL)
+    controls.cancel(run.id, "sample-operator")
+    assert [each.kind for each in engine.pending(run)] == ["in_doubt"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"reconcile": lambda nothing: 1}, {"precondition": 3}, {"reconcile": lambda: 1, "read_only": True}]
+)
+def test_a_mistake_in_a_check_is_reported_where_the_action_is_defined(options):
+    with pytest.raises(DefinitionError, match=next(iter(options))):
+        define_refund(**options)
+
+
+def test_a_person_can_have_a_call_that_did_not_happen_tried_again_without_a_second_approval(engine, cast):
+    refund = define_refund(bank=answering(OSError(), OSError(), "third"), once=lambda order: order, retry=Retry(1))
+    run = engine.approve(engine.start(refund.workflow), cast.reviewer)
+    for _ in range(2):
+        run = settle_doubt(engine, run, cast.operator, happened=False, retry=True)
+    assert (receipt(run), len(refund.calls), len({key for *_, key in refund.calls})) == ("third", 3, 1)
+    verify()
+
+
+def test_an_operator_cannot_have_a_call_made_under_an_approval_that_has_lapsed(engine, cast):
+    refund = define_refund(bank=answering(OSError()))
+    run = engine.after(engine.approve(engine.start(refund.workflow), cast.reviewer), days=2)
+    run = settle_doubt(engine, run, cast.operator, happened=False, retry=True)
+    assert (run.read_state().value["error"], len(refund.calls)) == ("lapsed", 1)
+
+
+@pytest.mark.parametrize(
+    "answer", [{"happened": True, "retry": True}, {"happened": False, "retry": "yes"}, {"retry": True}]
+)
+def test_an_answer_that_contradicts_itself_is_refused(engine, cast, answer):
+    run = engine.start(define_refund(bank=answering(OSError())).workflow, SMALL)
+    with pytest.raises(Malformed):
+        settle_doubt(engine, run, cast.operator, **answer)
+
+
+def test_the_call_of_a_cancelled_run_is_not_tried_again(engine, cast):
+    run = engine.start(define_refund(bank=answering(OSError())).workflow, SMALL)
+    controls.cancel(run.id, "sample-operator")
+    with pytest.raises(Malformed, match="cancelled"):
+        settle_doubt(engine, run, cast.operator, happened=False, retry=True)
+
+
+def test_nobody_can_deny_a_call_whose_late_success_is_on_record(engine, cast):
+    with frozen_in_its_call(engine) as refund:
+        run = engine.after(refund.run, seconds=16)
+    with pytest.raises(Outdated, match="did happen"):
+        settle_doubt(engine, run, cast.operator, happened=False, retry=True)
+    assert receipt(settle_doubt(engine, run, cast.operator, happened=True)) == "late"
+
+
+def test_a_late_success_that_arrives_after_a_persons_no_keeps_the_call_from_being_made_again(engine, cast):
+    with frozen_in_its_call(engine) as refund:
+        [doubt] = engine.pending(engine.after(refund.run, seconds=16))
+        engine.decide(doubt, cast.operator, "answer", answer={"happened": False, "retry": True})
+    assert (receipt(engine.work(refund.run)), len(refund.calls)) == ("late", 1)
+
+
+def test_a_late_success_outweighs_the_worlds_no(engine):
+    with frozen_in_its_call(engine, reconcile=world(NotDone()), retry=Retry(1)) as refund:
+        engine.after(refund.run, seconds=16)
+    assert (receipt(engine.after(refund.run, hours=1)), len(refund.calls)) == ("late", 1)
+
+
+def test_a_worker_that_wakes_between_the_commit_and_the_call_does_not_make_it(engine, monkeypatch):
+    refund = define_refund()
+    with monkeypatch.context() as frozen:
+        frozen.setattr(holding.Hold, "has_stalled", True)
+        run = engine.start(refund.workflow, SMALL)
+    assert (refund.calls, engine.pending(run)) == ([], [])
+    assert (engine.after(run, seconds=2).status, len(refund.calls)) == ("completed", 1)
