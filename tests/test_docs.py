@@ -3,7 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from pydantic import create_model
 
+from agentflow import Workflow, wait_for
+from agentflow.accounts import people
 from agentflow.engine import signals
 from agentflow.workflow import loading
 from agentflow.workflow.definition import workflows
@@ -50,6 +53,27 @@ def test_the_workflow_of_the_manual_runs(engine, cast, load, order, parcel, step
     if parcel == "dented":
         run = engine.approve(run, cast.reviewer)
     assert (run.status, run.step, run.ending.get("note")) == ("completed", step, note)
+
+
+def test_the_booking_of_the_manual_is_rolled_back(engine, load):
+    load(*python_in(ROOT / "docs/actions.md"))
+    stay = workflows.get("stay", 1)
+    assert "precondition" in engine.start(stay, {"room": "13"}).ending["note"]
+    run = engine.start(stay, {"room": "12"})
+    signals.send(run.id, "called-off", None, "sample-operator")
+    engine.approve(engine.work(run).children.get(), people.add("sample-booker", ["reviewer"], ["travel"]))
+    assert (engine.fresh(run).status, run.effects.get().status) == ("completed", "undone")
+
+
+def test_the_migration_of_the_manual_carries_a_run_on(engine, load):
+    old = Workflow("claim", state=create_model("Claim", cents=int), start="await_receipt")
+    old.step(name="await_receipt", to="pay")(lambda state, ctx: wait_for("receipt", then="pay"))
+    old.step(name="pay")(lambda state, ctx: None)
+    run = engine.start(old, {"cents": 1010})
+    del workflows.entries["claim", 1]
+    load(*python_in(ROOT / "docs/deploying.md"))
+    signals.send(run.id, "receipt", None, "sample-operator")
+    assert engine.advance(run).ending == {"note": "Settled 10.10"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,7 +1,9 @@
 """The errors that authors raise and meet."""
 
 from collections.abc import Mapping
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 
 from pydantic import ValidationError
 
@@ -37,8 +39,21 @@ class NotDone(Exception):
 
 
 class TryAgain(NotDone):
-    """Raised by an action to say that nothing happened yet. `after` is the least time to wait, or its seconds."""
+    """Raised by an action to say that nothing happened yet. `after` is the least time to wait.
 
-    def __init__(self, message: str = "", *, after: timedelta | float | None = None) -> None:
+    It may be a number of seconds, or a `Retry-After` header as it came.
+    """
+
+    def __init__(self, message: str = "", *, after: timedelta | float | str | None = None) -> None:
         super().__init__(message)
-        self.after = after if after is None or isinstance(after, timedelta) else timedelta(seconds=float(after))
+        self.after = after if after is None or isinstance(after, timedelta) else _read_wait(after)
+
+
+def _read_wait(after: float | str) -> timedelta | None:
+    """It must not raise: an error here would turn "nothing happened" into an unknown outcome."""
+    with suppress(ValueError, TypeError, OverflowError):
+        return timedelta(seconds=min(max(float(after), 0), 1e9))
+    with suppress(ValueError, TypeError, OverflowError):
+        moment = parsedate_to_datetime(str(after))
+        return max(moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC), timedelta())
+    return None

@@ -1,6 +1,7 @@
 import threading
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from email.utils import format_datetime
 
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
@@ -237,9 +238,31 @@ def test_a_retry_after_a_refused_call_does_not_apply_the_step_twice(engine):
     verify()
 
 
-def test_try_again_takes_the_seconds_of_a_retry_after_header(engine):
-    run = engine.start(define_refund(bank=answering(TryAgain(after="600"), "ok")).workflow, SMALL)
-    assert (run.not_before - run.updated_at, run.effects.get().status) == (timedelta(minutes=10), "intended")
+@pytest.mark.parametrize(
+    ("header", "minutes"),
+    [
+        ("600", 10),
+        ("a date", 10),
+        ("inf", 30 * 24 * 60),
+        *((junk, 0) for junk in ("", "soon", "nan", "-5", "Sun, 06 Nov 1994 08:49:37 GMT")),
+    ],
+)
+def test_try_again_takes_a_retry_after_header_as_it_came(engine, header, minutes):
+    if header == "a date":
+        header = format_datetime(datetime.now(UTC) + timedelta(minutes=10), usegmt=True)
+    run = engine.start(define_refund(bank=answering(TryAgain(after=header), "ok")).workflow, SMALL, work=False)
+    run = engine.advance(run)
+    assert (round((run.not_before - run.updated_at) / timedelta(minutes=1)), run.effects.get().status) == (
+        minutes,
+        "intended",
+    )
+
+
+def test_the_backoff_doubles_up_to_its_longest_and_is_spread():
+    retry = Retry(first_delay=timedelta(seconds=4), longest_delay=timedelta(seconds=20))
+    for attempt, longest in enumerate([4, 8, 16, 20, 20], 1):
+        delays = {retry.delay_after(attempt).total_seconds() for _ in range(20)}
+        assert len(delays) > 1 and 0.75 * longest <= min(delays) and max(delays) <= longest
 
 
 def test_a_stopping_worker_still_records_an_outcome_across_a_lost_connection(engine, monkeypatch):

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from agentflow import NotDone, Retry, TryAgain, Workflow, action, done, goto, perform, sleep
 from agentflow.engine import controls, holding, retrying
 from tests.support.refunds import SMALL, answering, define_refund
+from tests.support.waiting import in_background
 
 
 class Round(BaseModel):
@@ -143,3 +144,13 @@ def test_a_run_stops_at_its_limit_of_steps_and_a_retry_gives_it_as_many_again(en
     assert (run.cause, "max_steps of 10" in run.ending["message"]) == ("limit", True)
     retrying.retry(run.id, "sample-operator")
     assert engine.work(run).read_state().value == {"n": 20}
+
+
+def test_one_that_hangs_loses_the_run_and_its_late_yes_starts_nothing(engine):
+    def precondition():
+        in_background(engine.leases.enforce_timeouts).result()
+        return True
+
+    refund = define_refund(precondition=precondition, timeout=timedelta(microseconds=1), retry=Retry(2))
+    run = engine.after(engine.start(refund.workflow, SMALL), minutes=1)
+    assert (error_of(run), refund.calls) == ("error", [])

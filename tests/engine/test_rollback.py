@@ -190,6 +190,16 @@ def test_a_call_in_flight_is_waited_for_and_then_undone(engine):
     )
 
 
+def test_a_rollback_waits_until_the_cancellation_has_reached_every_child(engine, monkeypatch):
+    trip = define_trip()
+    parent = engine.advance(engine.start(trip.workflow, {"legs": ["side trips"], "side_trips": [["a"]]}, work=False))
+    with monkeypatch.context() as slow:
+        slow.setattr(controls, "cancel_children_of", lambda parent_id: None)
+        undoing = engine.advance(rollback.request(parent.id, OPERATOR))
+        engine.advance(parent.children.get())
+    assert (engine.after(undoing, seconds=2).status, trip.cancelled) == ("completed", ["a-booking"])
+
+
 def test_rollbacks_of_a_parent_and_its_child_undo_each_call_once(engine):
     trip = define_trip()
     for _ in range(5):
