@@ -138,6 +138,12 @@ def test_no_authors_code_runs_in_a_transaction(declare):
     assert seen == dict.fromkeys(["verify", "mapping", "state", "title", "payload"], False)
 
 
+def test_a_mapping_holds_no_connection(declare):
+    declare(mapping=lambda event, headers: ToRun(f"connection: {connection.connection}", start={}))
+    send(b"{}")
+    assert Run.objects.get().key == "connection: None"
+
+
 def test_a_new_run_is_of_the_newest_version_and_an_old_run_keeps_its_signals(declare):
     declare(starts="paid")
     send(event("paid", "old", amount=1))
