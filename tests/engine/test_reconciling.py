@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from agentflow import DefinitionError, NotDone, Retry, TryAgain, Workflow, action, done, perform
-from agentflow.engine import controls, holding
+from agentflow.engine import controls, holding, signals
 from approvals.errors import Malformed, Outdated
 from audit.verification import verify
 from tests.support.driving import Crash
@@ -55,9 +55,15 @@ def test_a_call_that_lands_after_an_early_no_is_found(engine):
 
 
 def test_a_no_that_was_asked_for_before_the_timeout_does_not_count_for_arriving_after_it(engine):
-    answers = iter([lambda: engine.move_clock(minutes=2), lambda: "landed"])
+    def slow_no():
+        engine.move_clock(minutes=2)
+        # Another event has the worker commit under a lock, and so read the clock again.
+        signals.send(run.id, "news", None, "sample-operator")
+
+    answers = iter([slow_no, lambda: "landed"])
     refund = define_refund(bank=answering(TimeoutError()), reconcile=lambda: next(answers)(), timeout=MINUTE)
-    run = engine.after(engine.start(refund.workflow, SMALL), seconds=5)
+    run = engine.start(refund.workflow, SMALL, work=False)
+    run = engine.after(engine.work(run), seconds=5)
     assert (receipt(run), len(refund.calls)) == ("landed", 1)
 
 
