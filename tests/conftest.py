@@ -42,6 +42,11 @@ def _migrated(django_db_blocker):
     bootstrap.connect(migrate=True)
 
 
+@pytest.fixture(scope="session")
+def _agentflow_database(_migrated):
+    """In place of the plugin's, which would start servers of its own."""
+
+
 @pytest.fixture
 def database(_migrated):
     from django.db import connection

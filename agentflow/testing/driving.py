@@ -1,19 +1,13 @@
 """Runs the real worker and scheduler code on the test's thread, so that a test says exactly when each acts."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import Q
-
-from agentflow.engine import runner, scheduler
+from agentflow.engine import deploys, runner, scheduler
 from agentflow.engine.leases import Leases
-from agentflow.engine.models import Run
-from agentflow.engine.statuses import Status
 from agentflow.testing import storage
 from approvals.models import Obligation
-from audit import clock
 from audit.models import Event
 
 _MOST_TURNS = 10_000
@@ -28,23 +22,15 @@ class Driver:
         self.leases = Leases()
         self._offset = timedelta()
 
-    def tick(self) -> None:
-        """What the scheduler does in one turn."""
-        with suppress(Crash):
-            scheduler.tick()
-
-    def advance(self, run_id: UUID) -> None:
-        """What one Celery task does."""
-        with suppress(Crash):
-            runner.advance(run_id, self.leases)
+    def advance(self, run_id: UUID) -> bool:
+        """What one Celery task does. False if it crashed."""
+        return survives(lambda: runner.advance(run_id, self.leases))
 
     def work(self) -> None:
         """Do all that is due, and leave the clock alone."""
         for _ in turns():
-            self.tick()
-            due = Run.objects.filter(Q(not_before=None) | Q(not_before__lte=clock.Now()), status=Status.READY)
-            known = runner.known_workflows()
-            ready = [each for each in due.order_by("created_at") if f"{each.workflow}:{each.version}" in known]
+            scheduler.tick()
+            ready = list(deploys.claimable().order_by("created_at"))
             if not ready:
                 return
             for each in ready:
@@ -53,6 +39,14 @@ class Driver:
     def move_clock(self, duration: timedelta) -> None:
         self._offset += duration
         storage.set_clock(f"statement_timestamp() + interval '{self._offset.total_seconds():f} seconds'")
+
+
+def survives(process: Callable[[], object]) -> bool:
+    try:
+        process()
+    except Crash:
+        return False
+    return True
 
 
 def turns() -> Iterator[int]:

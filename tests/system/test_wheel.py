@@ -46,3 +46,14 @@ def test_the_demo_pays_an_invoice_from_the_wheel_and_adds_nothing_when_started_a
         site.launch("demo")
         assert (len(auditor.get("/runs").json()["items"]), site.password_of("sample-admin")) == (runs, password)
         assert "Traceback" not in site.output
+
+
+def test_an_authors_pytest_finds_the_fixture_by_itself(tmp_path):
+    python = Path(install_wheel(tmp_path)).with_name("python")
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "test_refund.py").write_text(
+        (ROOT / "docs/testing.md").read_text().split("```")[1].removeprefix("python")
+    )
+    command = [python, "-I", "-m", "pytest", "-q", "-k", "approved"]
+    assert "1 passed" in subprocess.run(command, cwd=project, capture_output=True, text=True).stdout
