@@ -88,6 +88,16 @@ def test_with_keys_off_every_request_pays(start, monkeypatch, by_variable):
         assert "Idempotency keys are off" in web.get("/", headers=AUTHORISED).text
 
 
+def test_every_request_without_a_key_pays_and_is_found_by_its_reference(start):
+    start()
+    odd = "a&b=c +/%41 €"
+    paid = [pay(None, reference=reference) for reference in (odd, "INV-1", odd, "")]
+    assert [payment.id for payment in client.payments()] == paid
+    assert [payment.id for payment in client.payments(odd)] == [paid[0], paid[2]]
+    assert [payment.id for payment in client.payments("")] == [paid[3]]
+    assert client.payments("INV") == []
+
+
 def test_a_bad_order_is_refused_by_field_and_logged(start):
     start()
     bad = [("amount", value) for value in (12.5, "0.00", "-1", "NaN", "1e3")] + [("account", ""), ("currency", "€")]

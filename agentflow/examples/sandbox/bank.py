@@ -44,9 +44,9 @@ class Bank:
         time.sleep(self.faults.delay_seconds)
         return payment
 
-    def payments(self) -> list[Payment]:
+    def payments(self, reference: str | None = None) -> list[Payment]:
         with self._lock:
-            return list(self._payments)
+            return [payment for payment in self._payments if reference in (None, payment.reference)]
 
     def requests(self) -> list[BankRequest]:
         with self._lock:

@@ -58,8 +58,8 @@ class ServerError(Exception):
     """The answer was neither a success nor a refusal, so the outcome is unknown."""
 
 
-def pay(*, account: str, name: str, amount: Decimal, currency: str, reference: str, key: str) -> str:
-    """Pay, and return the payment's id. `key` is the idempotency key."""
+def pay(*, account: str, name: str, amount: Decimal, currency: str, reference: str, key: str | None) -> str:
+    """Pay, and return the payment's id. `key` is the idempotency key: without one, every request pays."""
     order = {"account": account, "name": name, "amount": f"{amount:f}", "currency": currency, "reference": reference}
     return Payment.model_validate(_call("/payments", order, key)).id
 
@@ -89,8 +89,10 @@ def mark(run_id: str, status: Status) -> None:
     _call("/register/marks", {"run": run_id, "status": status})
 
 
-def payments() -> list[Payment]:
-    return [Payment.model_validate(payment) for payment in _call("/payments")]
+def payments(reference: str | None = None) -> list[Payment]:
+    """Every payment, or those with this reference, oldest first."""
+    query = "" if reference is None else f"?reference={quote(reference, safe='')}"
+    return [Payment.model_validate(payment) for payment in _call(f"/payments{query}")]
 
 
 def requests() -> list[BankRequest]:

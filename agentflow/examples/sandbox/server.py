@@ -61,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
             cookie = f"{self.server.cookie}; HttpOnly; SameSite=Lax; Path=/"
             self._send(HTTPStatus.SEE_OTHER, b"", {"Location": "/", "Set-Cookie": cookie})
         elif self._has_key() or _is_among(self.server.cookie, cookies):
-            self._get(path)
+            self._get(path, parse_qs(query, keep_blank_values=True))
         elif path == "/":
             self._send_page(HTTPStatus.UNAUTHORIZED, page.locked())
         else:
@@ -76,14 +76,15 @@ class Handler(BaseHTTPRequestHandler):
         except Refusal as refusal:
             self._refuse(refusal)
 
-    def _get(self, path: str) -> None:
+    def _get(self, path: str, query: dict[str, list[str]]) -> None:
         bank, notices = self.server.bank, self.server.notices
         match path:
             case "/":
                 html = page.overview(bank.payments(), notices.sent(), bank.requests(), honours_keys=bank.honours_keys)
                 self._send_page(HTTPStatus.OK, html)
             case "/payments":
-                self._send_json(HTTPStatus.OK, bank.payments())
+                reference = query["reference"][0] if "reference" in query else None
+                self._send_json(HTTPStatus.OK, bank.payments(reference))
             case "/requests":
                 self._send_json(HTTPStatus.OK, bank.requests())
             case "/notices":
