@@ -5,7 +5,7 @@ IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 IDENTITY := import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)
 STAMP := .venv/.installed
 
-.PHONY: install demo test lock venv
+.PHONY: install demo test chaos lock venv
 .NOTPARALLEL:
 
 # The stamp goes by content, because a checkout or a copy changes the times of files.
@@ -23,6 +23,10 @@ demo: install
 test: install
 	@.venv/bin/python tests/browser/chromium.py
 	.venv/bin/pytest --numprocesses 2 --dist loadfile
+
+# About ten minutes. For another seed or size: make chaos CHAOS_OPTIONS="--seed 2 --runs 100 --faults 20"
+chaos: install
+	@exec .venv/bin/python -m tests.chaos $(CHAOS_OPTIONS)
 
 # Keeps the current pins where it can. To move them: make lock LOCK_OPTIONS=--upgrade
 lock: venv
