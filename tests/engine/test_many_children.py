@@ -138,7 +138,7 @@ def test_a_parent_never_waits_for_the_lock_of_a_child_that_it_retries(engine):
 
     holder = in_background(hold_the_child)
     assert locked.wait(30)
-    assert engine.advance(run).status == "ready"
+    assert (engine.advance(run).status, holder.done()) == ("ready", False)
     release.set()
     holder.result()
     assert results(engine.after(run, seconds=1)) == [0]
