@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -16,6 +15,7 @@ from agentflow.cli import ports
 from agentflow.cli.processes import Process, read_processes
 from agentflow.cli.supervisor import Supervisor
 from agentflow.site.home import Home
+from tests.support.waiting import until
 
 STAND_IN = Path(__file__).with_name("stand_in.py")
 
@@ -50,16 +50,8 @@ def start_up(home, port, tmp_path):
         pass
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
-
-
 def seen_by(home, name):
-    eventually((home.path / f"{name}.seen").exists)
+    until((home.path / f"{name}.seen").exists)
     return json.loads((home.path / f"{name}.seen").read_text())
 
 
@@ -124,7 +116,7 @@ def test_a_killed_worker_is_restarted_while_the_samples_are_being_made(start_up,
 
     os.kill(killed, signal.SIGKILL)
 
-    eventually(lambda: seen_by(home, "worker")["pid"] == read_processes(home).get("worker") != killed)
+    until(lambda: seen_by(home, "worker")["pid"] == read_processes(home).get("worker") != killed)
 
 
 def test_the_next_up_takes_the_port_back_from_orphans(start_up):
