@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
+from uuid import UUID
 
 from agentflow.site.environment import DEFAULT_PORT
 from agentflow.site.errors import SetupError
@@ -121,7 +122,11 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--port", type=_port, default=DEFAULT_PORT, metavar="N", help="default: %(default)s")
         command.add_argument("--host", default="127.0.0.1", help="the address to listen on; default: %(default)s")
 
-    # Steps of `up` and `demo`. Without a help text, they are not listed.
+    # Steps of `up`, `demo` and `worker`. Without a help text, they are not listed.
     commands.add_parser("prepare").set_defaults(handler="serving.prepare")
     commands.add_parser("seed-demo").set_defaults(handler="seeding.seed")
+    alone = commands.add_parser("advance-alone")
+    alone.set_defaults(handler="serving.advance_alone")
+    for name, kind in (("run", UUID), ("epoch", int), ("line", int)):
+        alone.add_argument(name, type=kind)
     return parser

@@ -6,11 +6,14 @@ import socket
 import sys
 import threading
 from argparse import Namespace
+from datetime import timedelta
 
 from agentflow.site import bootstrap, environment
 from agentflow.site.errors import SetupError
 
 _WORKER_THREADS = 64
+_EXIT_SECONDS = 2
+_SHORTEST_PATIENCE = timedelta(seconds=5)
 
 
 def check_workflows(options: Namespace) -> None:
@@ -38,7 +41,7 @@ def web(options: Namespace) -> None:
 
     host = f"[{options.host}]" if ":" in options.host else options.host
     os.environ.setdefault("AGENTFLOW_URL", f"http://{host}:{options.port}")
-    bootstrap.connect()
+    _connect()
     from agentflow.engine import doorbell
     from agentflow.site import asgi
 
@@ -66,20 +69,50 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def worker(options: Namespace) -> None:
+def worker(options: Namespace) -> int:
     threads = max(1, int(environment.positive_number("AGENTFLOW_WORKER_THREADS", _WORKER_THREADS)))
-    bootstrap.connect()
+    _connect()
     bootstrap.load_workflows()
-    from agentflow.engine import worker
+    from agentflow.engine.worker import Worker
 
-    worker.serve(threads)
+    return _exit_soon(Worker(threads).serve())
+
+
+def advance_alone(options: Namespace) -> int:
+    _connect()
+    bootstrap.load_workflows()
+    from agentflow.engine import isolation
+
+    isolation.advance_alone(options.run, options.epoch, socket.socket(fileno=options.line))
+    return _exit_soon(0)
+
+
+def _exit_soon(status: int) -> int:
+    """Python waits for every thread as it exits, but those in the author's code may never end."""
+    last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [status])
+    last_resort.daemon = True
+    last_resort.start()
+    return status
 
 
 def scheduler(options: Namespace) -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    bootstrap.connect()
+    bootstrap.configure()
     from agentflow.engine import scheduler
 
+    _connect(lock_timeout=scheduler.LOCK_TIMEOUT)
     scheduler.serve(stop)
+
+
+def _connect(**timeouts: timedelta) -> None:
+    bootstrap.configure()
+    from django.conf import settings
+
+    from agentflow.site.database.base import limit_sessions
+
+    # A process that freezes in a transaction would otherwise keep its runs locked, past any lease.
+    patience = max(settings.AGENTFLOW_LEASE, _SHORTEST_PATIENCE)
+    limit_sessions(idle_in_transaction_session_timeout=patience, **timeouts)
+    bootstrap.connect()

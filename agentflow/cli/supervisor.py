@@ -37,7 +37,8 @@ class Tier(IntEnum):
 
     SERVER = 1
     SANDBOX = 2
-    APP = 3
+    OUTLIVING = 3
+    APP = 4
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Program:
     before_start: Callable[[], None] | None = None
     # Its children leave its process group, so they are recorded one by one.
     detaches_children: bool = False
+    # Those that have left it are meant to go on if it dies, and are stopped only when everything is.
+    is_outlived: bool = False
 
 
 def python_module(module: str, *arguments: str) -> list[str]:
@@ -79,6 +82,7 @@ class Child:
         self.is_service = is_service
         self.status: int | None = None
         self.backoff = 0.0
+        self.offspring: list[Process] = []
         self.start()
 
     def start(self) -> None:
@@ -99,7 +103,6 @@ class Child:
         self.status = None
         self.changed_at = time.monotonic()
         self.process = Process.identify(self.popen.pid, program.tier, program.stop_signal)
-        self.offspring: list[Process] = []
         if self.popen.stdin and program.stdin is not None:
             with suppress(BrokenPipeError), self.popen.stdin as stdin:
                 stdin.write(program.stdin.encode())
@@ -108,7 +111,8 @@ class Child:
         if self.program.detaches_children and self.status is None:
             # Those already known are kept: once their parent is dead, they are no longer its children.
             known = {process.pid: process for process in self.offspring if process.is_alive()}
-            found = [Process.identify(pid) for pid in processes.children(self.popen.pid) if pid not in known]
+            ending = (Tier.OUTLIVING, signal.SIGTERM) if self.program.is_outlived else ()
+            found = [Process.identify(pid, *ending) for pid in processes.children(self.popen.pid) if pid not in known]
             self.offspring = [*known.values(), *found]
 
     def collect(self) -> bool:
@@ -117,7 +121,9 @@ class Child:
             return False
         self.status = self.popen.returncode
         processes.kill_group(self.popen.pid)
-        processes.end(self.offspring, patience=0)
+        if not self.program.is_outlived:
+            processes.end(self.offspring, patience=0)
+            self.offspring = []
         if time.monotonic() - self.changed_at > _STEADY_SECONDS:
             self.backoff = 0
         self.back_off()
@@ -270,7 +276,8 @@ class Supervisor:
             _say(f"The {child.program.name} process could not be started ({error}); trying again.")
 
     def _processes(self) -> list[Process]:
-        return [each for child in self._children if child.status is None for each in (child.process, *child.offspring)]
+        living = [child.process for child in self._children if child.status is None]
+        return living + [each for child in self._children for each in child.offspring]
 
     def _record(self) -> None:
         pids = {each.program.name: each.popen.pid for each in self._children if each.is_service and each.status is None}

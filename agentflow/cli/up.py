@@ -75,7 +75,7 @@ def run(
 
         with home.publish(variables):
             supervisor.start_service(program("web", "--host", host, "--port", str(port)))
-            supervisor.start_service(program("worker"))
+            supervisor.start_service(replace(program("worker"), detaches_children=True, is_outlived=True))
             supervisor.start_service(program("scheduler"))
             if sandbox_port:
                 command = python_module(SANDBOX_MODULE, "--port", str(sandbox_port), "--data", f"{home.path}/sandbox")

@@ -2,10 +2,12 @@
 
 import logging
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from celery import Celery
 from django.conf import settings
+from kombu import Exchange, Queue
 from kombu.exceptions import KombuError
 from redis import RedisError
 
@@ -17,6 +19,7 @@ PATIENCE = timedelta(seconds=2)
 """The scheduler rings again for a ready run that no worker has taken by then."""
 
 _GIVE_UP_SECONDS = 0.1
+_SILENT_SECONDS = 2
 
 app = Celery("agentflow", broker=settings.REDIS_URL, fixups=[])
 app.conf.update(
@@ -24,10 +27,17 @@ app.conf.update(
     task_ignore_result=True,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    # Leases do the work of acknowledgements, so Redis need not keep a copy of what it has handed out.
-    broker_transport_options={"ack_emulation": False},
-    # With a limit, the thread pool's late acknowledgements leave a busy worker idle for a second at a time.
+    broker_transport_options={
+        # Leases do the work of acknowledgements, so Redis need not keep a copy of what it has handed out.
+        "ack_emulation": False,
+        # Without these, a silent Redis blocks the consumer for good, even in hanging up.
+        "socket_connect_timeout": _SILENT_SECONDS,
+        "socket_timeout": _SILENT_SECONDS,
+    },
+    # A message only puts its run in the worker's own line, from which an idle worker can still take it.
     worker_prefetch_multiplier=0,
+    # No task is acknowledged late, so this only spares a warning at each new connection.
+    worker_cancel_long_running_tasks_on_connection_loss=True,
     worker_enable_remote_control=False,
     worker_disable_rate_limits=True,
     worker_hijack_root_logger=False,
@@ -54,14 +64,19 @@ def ring(run_id: UUID) -> bool:
     return _publish(ADVANCE, str(run_id))
 
 
-def ping() -> bool:
+def private_queue(name: str) -> Queue:
+    """A queue for one worker's pings, which Redis forgets soon after that worker has gone."""
+    return Queue(f"agentflow.{name}", Exchange(f"agentflow.{name}"), f"agentflow.{name}", expires=60)
+
+
+def ping(queue: Queue | None = None) -> bool:
     """A message with no work in it. It shows that a worker hears, and it warms up the publisher."""
-    return _publish(PING)
+    return _publish(PING, queue=queue)
 
 
-def _publish(task: str, *args: str) -> bool:
+def _publish(task: str, *args: str, **route: Any) -> bool:
     try:
-        _publisher.send_task(task, args, ignore_result=True)
+        _publisher.send_task(task, args, ignore_result=True, **route)
     except (KombuError, RedisError, OSError) as error:
         logger.debug("Redis took no message (%s); the scheduler will ring again.", type(error).__name__)
         return False

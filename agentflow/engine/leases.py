@@ -1,5 +1,6 @@
 """The runs that this process holds. One heartbeat renews them all, but none past its step's timeout."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from agentflow.workflow.retry import Retry
 class Lease:
     def __init__(self, run_id: UUID, epoch: int) -> None:
         self.run_id, self.epoch = run_id, epoch
+        self.stuck_from = math.inf
+        """A thread that has timed out is waited for one lease longer, since a call's late answer is evidence."""
         self._limit: tuple[float, timedelta, Retry] | None = None
         # Keeps a step that ends just as it times out from handing the timeout to the next one.
         self._mutex = threading.Lock()
@@ -34,6 +37,7 @@ class Lease:
             if self._limit and time.monotonic() >= self._limit[0]:
                 recovery.time_out(self.run_id, self.epoch, *self._limit[1:])
                 self._limit = None
+                self.stuck_from = time.monotonic() + settings.AGENTFLOW_LEASE.total_seconds()
 
 
 class Leases:
@@ -42,8 +46,10 @@ class Leases:
         self.draining = threading.Event()
         """Set when the process is stopping: each run is let go at its next commit."""
 
-    def __len__(self) -> int:
-        return len(self._held)
+    @property
+    def stuck(self) -> int:
+        """How many threads have lost their run to a timeout, and show no sign of coming back."""
+        return sum(lease.stuck_from <= time.monotonic() for lease in self._held.copy())
 
     @contextmanager
     def holding(self, run_id: UUID, epoch: int) -> Iterator[Lease]:

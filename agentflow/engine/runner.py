@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from collections.abc import Callable
+from datetime import datetime
 from uuid import UUID
 
 from django.conf import settings
@@ -23,7 +25,7 @@ from agentflow.engine.catalog import known_workflows
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease, Leases
 from agentflow.engine.lending import RunScope
-from agentflow.engine.models import Interrupt, Stand
+from agentflow.engine.models import Interrupt, Run, Stand
 from agentflow.engine.transition import Change, Transition
 from agentflow.workflow import state
 from agentflow.workflow.errors import DefinitionError, InvalidInput, OverLimit
@@ -41,14 +43,14 @@ logger = logging.getLogger(__name__)
 _LONGEST_TRACEBACK = 50_000
 
 
-def advance(run_id: UUID, leases: Leases) -> None:
+def advance(run_id: UUID, leases: Leases, take_hold: Callable[[Run, datetime, Leases], Hold] = Hold) -> None:
     try:
         if leases.draining.is_set():
             return
         if claimed := statements.claim(run_id, settings.AGENTFLOW_LEASE, deploys.code()):
             run, now = claimed
             with leases.holding(run.id, run.epoch) as lease:
-                Runner(Hold(run, now, leases), lease).go()
+                Runner(take_hold(run, now, leases), lease).go()
     except LeaseLost:
         logger.warning("Run %s was taken from this worker, which leaves it alone.", run_id)
     except DATABASE_LOST:

@@ -6,8 +6,8 @@ Each duty finds candidates without a lock, and each transition checks again unde
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import TypeVar
 from uuid import UUID
@@ -15,6 +15,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import connection
 from django.db.models import QuerySet
+from psycopg.errors import LockNotAvailable
 
 from agentflow.engine import controls, doorbell, presence, recovery, signals
 from agentflow.engine.models import Run, Stand
@@ -28,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 TICK_SECONDS = 0.25
+LOCK_TIMEOUT = timedelta(seconds=0.25)
 _BATCH = 200
 _LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
 
@@ -50,12 +52,23 @@ def _ids(runs: QuerySet[Run]) -> list[UUID]:
 def _each(candidates: Iterable[T], duty: Callable[[T], object]) -> None:
     for candidate in candidates:
         try:
-            duty(candidate)
+            with _unless_locked():
+                duty(candidate)
         except DATABASE_LOST:
             raise
         except Exception:
             # One damaged row must not hold up every deadline behind it.
             logger.exception("The scheduler could not %s %s.", duty.__name__, getattr(candidate, "id", candidate))
+
+
+@contextmanager
+def _unless_locked() -> Iterator[None]:
+    """Whoever holds a row may be frozen, and must not hold up the rest. The row comes up again in the next tick."""
+    try:
+        yield
+    except DATABASE_LOST as error:
+        if not isinstance(error.__cause__, LockNotAvailable):
+            raise
 
 
 def _unblock(run_id: UUID) -> None:
@@ -69,14 +82,14 @@ def _unblock(run_id: UUID) -> None:
 
 def _ring_again(now: datetime) -> None:
     due = Run.objects.filter(ring_at__lte=now).order_by("ring_at")
-    for run_id, ring_at, not_before, updated_at in due.values_list("id", "ring_at", "not_before", "updated_at")[
-        :_BATCH
-    ]:
+    rows = due.values_list("id", "ring_at", "not_before", "updated_at")[:_BATCH]
+    for run_id, ring_at, not_before, updated_at in rows:
         if not doorbell.ring(run_id):
             return
         # Ever more rarely, so that a long backlog is not buried in its own echoes.
         pause = min(max(now - (not_before or updated_at), doorbell.PATIENCE), _LONGEST_BETWEEN_RINGS)
-        Run.objects.filter(id=run_id, ring_at=ring_at).update(ring_at=now + pause)
+        with _unless_locked():
+            Run.objects.filter(id=run_id, ring_at=ring_at).update(ring_at=now + pause)
 
 
 def serve(stop: threading.Event) -> None:
@@ -86,6 +99,11 @@ def serve(stop: threading.Event) -> None:
     reap_from, beat_due, connected = time.monotonic() + grace, 0.0, True
     while not stop.is_set():
         try:
+            asked_at = time.monotonic()
+            clock.now()
+            if time.monotonic() - asked_at > grace:
+                # The database was frozen, or so briefly away that the pool waited for it and raised nothing.
+                reap_from = time.monotonic() + grace
             if time.monotonic() >= beat_due:
                 me.beat()
                 presence.forget_the_silent()

@@ -1,102 +1,72 @@
-"""The worker process: Celery with many threads, because steps mostly wait, and one heartbeat."""
+"""The worker process: a consumer of messages, many threads because steps mostly wait, and their upkeep."""
 
 import logging
-import threading
+import math
+import os
+import signal
 import time
-import warnings
-from contextlib import suppress
-from typing import Any
-from uuid import UUID
+from contextlib import ExitStack, suppress
 
-from celery import signals
-from django.conf import settings
-from django.db import Error as DatabaseError
 from django.db import connection
 
-from agentflow.engine import doorbell, presence, runner
+from agentflow.engine import deploys, presence
+from agentflow.engine.crew import Crew
+from agentflow.engine.hearing import Ear
 from agentflow.engine.leases import Leases
+from agentflow.engine.reviving import Reviver
+from agentflow.engine.routines import keeping, repeating
 from audit import keys
+from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
-_DEAF_AFTER_SECONDS = 4 * presence.BEAT_SECONDS
+_REVIVE_SECONDS = 3.0
 
 
-class Heartbeat:
-    """Renews leases, enforces timeouts, and tells the database whether messages really arrive."""
-
-    def __init__(self, leases: Leases, threads: int) -> None:
-        self._leases, self._threads = leases, threads
+class Worker:
+    def __init__(self, threads: int) -> None:
+        self._leases = Leases()
+        self._crew = Crew(self._leases, threads)
+        self._ear = Ear()
         self._presence = presence.Presence(presence.WORKER)
-        self._interval = min(presence.BEAT_SECONDS, settings.AGENTFLOW_LEASE.total_seconds() / 4)
-        self._heard_at = -_DEAF_AFTER_SECONDS
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True)
+        self._reported = -math.inf, False
+        self._has_given_up = False
 
-    def start(self) -> None:
-        self._thread.start()
+    def serve(self) -> int:
+        """Work until SIGTERM, and then let go of each run at its next commit. Gives the exit status."""
+        keys.installation_secret()
+        connection.close()
+        with ExitStack() as upkeep:
+            upkeep.callback(self._leave)
 
-    def stop(self) -> None:
-        self._stopped.set()
-        self._thread.join(timeout=2)
+            def start() -> None:
+                upkeep.enter_context(keeping(self._leases))
+                upkeep.enter_context(repeating(self._report, _TICK_SECONDS))
+                upkeep.callback(self._crew.drain)
+                upkeep.enter_context(repeating(self._ear.test_the_line, _TICK_SECONDS))
+                upkeep.enter_context(repeating(self._crew.look_for_work, _TICK_SECONDS))
+                upkeep.enter_context(repeating(Reviver().look, _REVIVE_SECONDS))
+                upkeep.enter_context(repeating(self._give_up_if_stuck, _TICK_SECONDS))
 
-    def heard(self, **_: Any) -> None:
-        self._heard_at = time.monotonic()
+            self._ear.listen(on_start=start, on_ring=self._crew.offer, on_stop=self._leases.draining.set)
+        return int(self._has_given_up)
 
-    def _keep_beating(self) -> None:
-        due, was_hearing = 0.0, False
-        while not self._stopped.wait(_TICK_SECONDS):
-            hearing = time.monotonic() - self._heard_at < _DEAF_AFTER_SECONDS and not self._leases.draining.is_set()
-            try:
-                if time.monotonic() >= due or hearing != was_hearing:
-                    self._beat(hearing)
-                    due, was_hearing = time.monotonic() + self._interval, hearing
-                self._leases.enforce_timeouts()
-            except DatabaseError:
-                logger.debug("The heartbeat waits for the database.")
-            except Exception:
-                logger.exception("The heartbeat met an error, and goes on.")
-            finally:
-                connection.close()
-        with suppress(DatabaseError):
+    def _give_up_if_stuck(self) -> None:
+        """A thread cannot be stopped, so only a new process gets them back."""
+        if 2 * self._leases.stuck > self._crew.threads and not self._has_given_up:
+            logger.error("Most of this worker's threads are stuck past their timeouts, so it stops: start it again.")
+            self._has_given_up = True
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def _report(self) -> None:
+        hearing = self._ear.hears and not self._leases.draining.is_set()
+        reported_at, was_hearing = self._reported
+        if hearing != was_hearing or time.monotonic() >= reported_at + presence.BEAT_SECONDS:
+            self._presence.beat(busy=self._crew.busy, threads=self._crew.threads, hearing=hearing, **deploys.loaded())
+            self._reported = time.monotonic(), hearing
+
+    def _leave(self) -> None:
+        with suppress(*DATABASE_LOST):
             self._presence.leave()
-
-    def _beat(self, hearing: bool) -> None:
-        self._leases.renew()
-        self._presence.beat(
-            workflows=runner.known_workflows(), busy=len(self._leases), threads=self._threads, hearing=hearing
-        )
-        # Pings are only worth sending by a worker that has been left in silence.
-        if time.monotonic() - self._heard_at >= presence.BEAT_SECONDS:
-            doorbell.ping()
-
-
-def serve(threads: int) -> None:
-    """Work until SIGTERM, and then let go of each run at its next commit."""
-    keys.installation_secret()
-    connection.close()
-    leases = Leases()
-    heartbeat = Heartbeat(leases, threads)
-
-    @doorbell.app.task(name=doorbell.ADVANCE)
-    def advance(run_id: str) -> None:
-        runner.advance(UUID(run_id), leases)
-
-    @doorbell.app.task(name=doorbell.PING)
-    def ping() -> None:
-        """Receiving it is all that matters."""
-
-    signals.task_received.connect(heartbeat.heard)
-    signals.worker_shutting_down.connect(lambda **_: leases.draining.set(), weak=False)
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    # Celery warns of running as root because of pickled messages, and we accept only JSON.
-    warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
-    heartbeat.start()
-    try:
-        options: dict[str, Any] = dict.fromkeys(
-            ("without_gossip", "without_mingle", "without_heartbeat", "quiet"), True
-        )
-        doorbell.app.Worker(pool_cls="threads", concurrency=threads, **options).start()
-    finally:
-        heartbeat.stop()
+        connection.close()

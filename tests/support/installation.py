@@ -41,7 +41,7 @@ class Installation:
         self.url = f"http://127.0.0.1:{self.port}"
         self.environment = {**os.environ, "AGENTFLOW_HOME": str(self.home.path), **variables}
         self._log = self.folder / "output.txt"
-        self._clients = []
+        self._clients, self._others = [], []
         self.process = None
 
     def __enter__(self):
@@ -50,6 +50,7 @@ class Installation:
     def __exit__(self, *_):
         for client in self._clients:
             client.close()
+        self.end_others()
         if self.process and self.process.poll() is None:
             self.stop()
         print(self.output)
@@ -60,7 +61,8 @@ class Installation:
 
     def launch(self, *words):
         """Run `up` or `demo` until it says that it is ready."""
-        with self._log.open("w") as log:
+        self._log.write_text("")
+        with self._log.open("a") as log:
             self.process = subprocess.Popen(
                 [self.program, *words, "--port", str(self.port)],
                 cwd=self.folder,
@@ -74,6 +76,21 @@ class Installation:
         assert self.process.poll() is None, self.output
         return self
 
+    def launch_other(self, *words, **variables):
+        """One more process beside those of `up`, such as a second worker. Nothing restarts it."""
+        with self._log.open("a") as log:
+            options = {"cwd": self.folder, "env": self.environment | variables, "stdout": log, "stderr": log}
+            self._others.append(subprocess.Popen([self.program, *words], stdin=subprocess.DEVNULL, **options))
+        return self._others[-1]
+
+    def end_others(self):
+        while self._others:
+            with self._others.pop() as other:
+                other.kill()
+
+    def pid(self, name):
+        return until(lambda: read_processes(self.home).get(name), name)
+
     def stop(self, number=signal.SIGTERM):
         """Gives the processes that are left."""
         started = self.processes()
@@ -85,10 +102,10 @@ class Installation:
         supervisor = psutil.Process(self.process.pid)
         return [supervisor, *supervisor.children(recursive=True)]
 
-    def kill(self, name):
+    def kill(self, name, number=signal.SIGKILL):
         """Kill one part, and wait for the supervisor to start it again."""
-        pid = until(lambda: read_processes(self.home).get(name), name)
-        os.kill(pid, signal.SIGKILL)
+        pid = self.pid(name)
+        os.kill(pid, number)
         until(lambda: read_processes(self.home).get(name, pid) != pid, f"a new {name}")
 
     def kill_everything(self):
@@ -97,10 +114,10 @@ class Installation:
                 each.kill()
         self.process.wait(10)
 
-    def run(self, *words, stdin=""):
+    def run(self, *words, stdin="", seconds=180):
         command = [self.program, *map(str, words)]
         options = {"cwd": self.folder, "env": self.environment, "capture_output": True, "text": True}
-        return subprocess.run(command, input=stdin, timeout=180, **options)
+        return subprocess.run(command, input=stdin, timeout=seconds, **options)
 
     def start_runs(self, *words):
         return [json.loads(line) for line in self.run("start", *words, "--wait", "--json").stdout.splitlines()]

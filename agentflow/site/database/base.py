@@ -1,13 +1,55 @@
-"""Skips pooled connections that the server has closed, without the round trip that Django's health check costs."""
+"""Django's PostgreSQL backend, made to outlast a server that restarts, goes silent or turns read-only."""
 
 import select
+from datetime import timedelta
+from functools import cached_property
+from types import TracebackType
 from typing import Any
+from weakref import WeakSet
 
+from django.db import OperationalError
 from django.db.backends.postgresql import base
+from django.db.utils import DatabaseErrorWrapper
+from psycopg import errors
+
+# Otherwise a query to a host that has vanished waits for a quarter of an hour or more.
+_KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4, "tcp_user_timeout": 30_000}
+
+_timeouts: dict[str, timedelta] = {}
+_limited: WeakSet[Any] = WeakSet()
+
+
+def limit_sessions(**timeouts: timedelta) -> None:
+    """Set these timeouts of PostgreSQL's on each connection of this process. Call it before the first query."""
+    _timeouts.update(timeouts)
+
+
+class _Outages(DatabaseErrorWrapper):
+    """Django calls these two internal errors, but waiting mends them, as it does a lost database."""
+
+    wrapper: base.DatabaseWrapper
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        # Hosted databases turn read-only when their disk is full, and so does a primary that has been replaced.
+        if isinstance(error, errors.ReadOnlySqlTransaction | errors.IdleInTransactionSessionTimeout):
+            if self.wrapper.connection is not None:
+                self.wrapper.connection.close()
+            raise OperationalError(*error.args) from error
+        super().__exit__(kind, error, traceback)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    @cached_property
+    def wrap_database_errors(self) -> DatabaseErrorWrapper:
+        return _Outages(self)
+
+    def get_connection_params(self) -> dict[str, Any]:
+        return _KEEPALIVE | super().get_connection_params()
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        """Skips pooled connections that the server has closed, without the round trip of Django's health check."""
         while True:
             connection = super().get_new_connection(conn_params)
             # An idle connection has nothing to read, unless it is the server's goodbye.
@@ -17,3 +59,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             connection.close()
             self.pool.putconn(connection)
+
+    def init_connection_state(self) -> None:
+        super().init_connection_state()
+        if _timeouts and self.connection not in _limited:
+            with self.cursor() as cursor:
+                for name, timeout in _timeouts.items():
+                    cursor.execute("SELECT set_config(%s, %s, false)", [name, f"{timeout.total_seconds()}s"])
+            _limited.add(self.connection)
