@@ -23,8 +23,8 @@ def read(obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
         if obligation.is_pending and obligation.kind == Kind.IN_DOUBT and effect is not None:
             _check_denial(effect, answer)
         return answer
-    if answer.get("result") is None and effect is not None and (known := _known_outcome(obligation, effect)):
-        return {**answer, "result": known.get("result")}
+    if answer.get("result") is None and effect is not None and _known_outcome(obligation, effect):
+        return answer
     action = actions.get(obligation.request["action"], obligation.request["action_version"])
     try:
         result = action.read_found_result(answer.get("result")) if action else answer.get("result")
@@ -45,7 +45,10 @@ def take_up(t: Transition, obligation: Obligation) -> None:
     if obligation.kind == Kind.REPEAT:
         _take_up_repeat(t, effect, answer, decision.actor)
     elif answer["happened"]:
-        effects.succeed(t, effect, {"result": answer.get("result")})
+        known = effects.late_success(effect) if answer.get("result") is None else None
+        effects.succeed(t, effect, known or {"result": answer.get("result")})
+    elif outcome := effects.late_success(effect):
+        effects.succeed(t, effect, outcome)
     elif answer.get("retry") and not t.run.is_finished:
         effects.reopen(t, effect, decision.actor)
     else:
@@ -74,9 +77,11 @@ def _check_denial(effect: Effect, answer: dict[str, Any]) -> None:
 
 def _take_up_repeat(t: Transition, effect: Effect, answer: dict[str, Any], actor: str) -> None:
     if answer["happened"]:
-        if same := lineage.same_call(t.run, effect.action, effect.encoded_arguments):
-            attachments.store(t.run.keyring, attachments.read_all(same.run.keyring, answer.get("result")))
-        effects.drop(t, effect, "reused", f"{actor} chose to count it as made.", result=answer.get("result"))
+        result = answer.get("result")
+        if result is None and (same := lineage.same_call(t.run, effect.action, effect.encoded_arguments)):
+            result = same.outcome.get("result")
+            attachments.store(t.run.keyring, attachments.read_all(same.run.keyring, result))
+        effects.drop(t, effect, "reused", f"{actor} chose to count it as made.", result=result)
     elif not answer.get("retry"):
         effects.drop(t, effect, "repeat_refused", f"{actor} did not agree that the fork should make this call.")
 

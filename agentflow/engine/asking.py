@@ -18,7 +18,8 @@ from audit import codec
 def freeze(asked: Ask) -> list[dict[str, Any]]:
     """Evidence as plain stored values. Done before any lock, since encoding can run an author's code."""
     blocks = [
-        {"block": "file" if isinstance(b, File) else type(b).__name__.lower(), **codec.pack(b)} for b in asked.evidence
+        {"block": "file" if isinstance(b, File) else type(b).__name__.lower(), **codec.pack(b, limits.WRAPPING)}
+        for b in asked.evidence
     ]
     limits.require_size(codec.dump([blocks, asked.title, dataclasses.asdict(asked.wording)]), "The request")
     frozen: list[dict[str, Any]] = codec.unpack(blocks)

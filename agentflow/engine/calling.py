@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import asking, deploys, effects, recovery, shielding, signals
+from agentflow.engine import asking, deploys, effects, late_words, recovery, shielding, signals
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease
 from agentflow.engine.lending import RunScope
@@ -57,7 +57,7 @@ class Caller:
             self._reconcile(arguments)
         # After an attempt of unknown outcome, it may be this very call that has moved the world on.
         elif effect.uncertain or action.precondition is None or self._precondition_holds(arguments):
-            self._hold.commit(lambda t: _start_if_allowed(t, t.effect(), action))
+            self._commit_unless_settled(lambda t: _start_if_allowed(t, t.effect(), action))
 
     def _precondition_holds(self, arguments: dict[str, Any]) -> bool:
         """If not, the run has been moved on."""
@@ -125,7 +125,7 @@ class Caller:
         def note_late() -> None:
             with changing(effect.run_id) as t:
                 attachments.store(t.run.keyring, files)
-                effects.note_late(t, t.effect(effect.id), attempt, outcome)
+                late_words.keep(t, t.effect(effect.id), attempt, outcome)
 
         try:
             self._hold.commit(end_attempt)
@@ -151,10 +151,22 @@ class Caller:
             self._give_up("error", message)
         else:
             at_least = error.after if isinstance(error, TryAgain) else None
-            self._hold.commit(lambda t: recovery.stumble_in_check(t, retry, message, at_least))
+            self._commit_unless_settled(lambda t: recovery.stumble_in_check(t, retry, message, at_least))
 
     def _give_up(self, cause: str, message: str) -> None:
-        self._hold.commit(lambda t: effects.give_up(t, t.effect(), cause, message))
+        self._commit_unless_settled(lambda t: effects.give_up(t, t.effect(), cause, message))
+
+    def _commit_unless_settled(self, change: Change) -> None:
+        """While the checks ran, a late word may have shown the call to be made, or a signal have withdrawn it."""
+
+        def checked(t: Transition) -> None:
+            effect = t.effect()
+            if effect.status in CONCLUDED:
+                effects.conclude(t, effect)
+            elif effect.uncertain or not (effects.take_late_success(t, effect) or signals.withdraw_if_told(t)):
+                change(t)
+
+        self._hold.commit(checked)
 
 
 def _is_no(error: BaseException) -> bool:
@@ -167,8 +179,6 @@ def _start_if_allowed(t: Transition, effect: Effect, action: Action) -> None:
             effects.start(t, effect, action)
         else:
             effects.find_out(t, effect, action, "Its key is too old to be trusted, so it was not tried again.")
-    elif effects.take_late_success(t, effect) or signals.withdraw_if_told(t):
-        return
     elif effect.approval_id and (refusal := asking.why_not_approved(t, effect)):
         effects.give_up(t, effect, *refusal)
     else:

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from agentflow.engine import children, effects
 from agentflow.engine.models import NEEDS_WORKER, Interrupt, Run, Stand
-from agentflow.engine.statuses import CONCLUDED, FINISHED, EffectStatus, Status
+from agentflow.engine.statuses import CONCLUDED, FINISHED, RUN_TRANSITIONS, EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition, Transition, changing
 from approvals import obligations
 from audit.models import SYSTEM
@@ -48,6 +48,14 @@ def cancel(run_id: UUID, actor: str) -> Run:
     return t.run
 
 
+def hold_for_a_person(t: Transition) -> None:
+    """The run has gone on from something untrue. It does no more until someone resumes or retries it."""
+    if t.run.status == Status.RUNNING:
+        _request(t, Interrupt.PAUSE, SYSTEM)
+    elif Status.PAUSED in RUN_TRANSITIONS[t.run.status]:
+        _pause(t, SYSTEM)
+
+
 def honour_interrupt(t: Transition) -> None:
     """Called at each commit by which a run's worker moves it or loses it."""
     run = t.run
@@ -64,7 +72,7 @@ def cancel_children_of(parent_id: UUID) -> None:
     parent = Run.objects.get(id=parent_id)
     if parent.stand != Stand.CHILD:
         return
-    unreached = children.awaited(parent).exclude(status__in=FINISHED).exclude(interrupt=Interrupt.CANCEL)
+    unreached = parent.children.exclude(status__in=FINISHED).exclude(interrupt=Interrupt.CANCEL)
     due = list(unreached.values_list("id", flat=True)[:_CANCELLED_AT_A_TIME])
     for child_id in due:
         with changing(child_id) as t:
@@ -107,7 +115,7 @@ def cancel_now(t: Transition, actor: str) -> None:
     run.cause, run.ending_box = "", None
     t.append("run.cancelled", actor=actor)
     close_open_work(t, actor, "The run was cancelled.")
-    if "children" in run.move:
+    if run.child_count:
         run.planned.all().delete()
         t.stand_at(Stand.CHILD)
         # The scheduler does the same, should this process die first.

@@ -11,6 +11,7 @@ from agentflow.engine.transition import IllegalTransition, changing
 from agentflow.workflow import state
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
+from approvals.models import Kind, Obligation
 from audit import attachments, codec
 
 CORRECTABLE = (Status.PAUSED, Status.FAILED)
@@ -43,6 +44,8 @@ def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, 
     with changing(run_id) as t:
         run = t.run
         _require_unchanged(run, seq)
+        if Obligation.objects.filter(owner_id=run.id, status="pending", kind=Kind.APPROVAL, action="").exists():
+            raise IllegalTransition("A sign-off is pending. Its reviewers would approve what they were not shown.")
         attachments.store(run.keyring, unstored(noticed))
         t.state = stored
         t.stage_state(corrected)
@@ -54,8 +57,6 @@ def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, 
             if name not in stored.tree or codec.dump(item) != codec.dump(stored.tree[name])
         ]
         t.append("state.corrected", actor=actor, data={"comment": reason, "fields": fields})
-        # A step that has to run again starts from here, or the correction would be lost.
-        run.entered_seq = run.seq
     return run
 
 

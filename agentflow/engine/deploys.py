@@ -19,7 +19,8 @@ from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.migrations import Route
 from audit import states
 
-STEP_NAMES_IN_A_MOVE = ("ways", "signals", "withdrawn_by")
+_STEP_NAMES_IN_A_MOVE = ("ways", "signals", "withdrawn_by")
+MIGRATION_TIMEOUT = timedelta(minutes=10)
 _LEFT_FOR_ANOTHER = timedelta(seconds=0.5)
 
 
@@ -55,6 +56,16 @@ def route_for(name: str, version: int) -> tuple[Workflow[Any], Route]:
     )
 
 
+def check_steps(run: Run, workflow: Workflow[Any], route: Route) -> None:
+    moves = (run.move, *run.queue)
+    onward = [step for move in moves for key in _STEP_NAMES_IN_A_MOVE for step in move.get(key, {}).values()]
+    # The step that made the move runs again only if a call or a child comes to nothing, with no `failed=` to take.
+    may_return = any("failed" not in move["ways"] for move in moves if move.get("effect") or "children" in move)
+    for step in map(route.step, [*onward, *([run.step] if may_return or not onward else [])]):
+        if step not in workflow.steps:
+            raise NoMigration(f"Version {workflow.version} of {workflow.name!r} has no step {step!r}.")
+
+
 def migrated(workflow: Workflow[Any], route: Route, stored: states.State) -> states.State:
     """Runs the author's migrations and validators."""
     try:
@@ -67,14 +78,16 @@ def migrated(workflow: Workflow[Any], route: Route, stored: states.State) -> sta
 def prepare_migration(hold: Hold) -> Change:
     run = hold.run
     workflow, route = route_for(run.workflow, run.version)
+    check_steps(run, workflow, route)
     current = hold.read_state()
     # If its move comes to nothing, the step runs again on the state as it found it. That must be migrated too.
     has_changed = bool(run.move) and run.changed_seq > run.entered_seq
-    as_found = hold.persist(lambda: states.state_at(run, run.entered_seq)) if has_changed else None
+    as_found = hold.persist(lambda: run.state_as_found(run.entered_seq, run.seq)) if has_changed else None
     first, last = migrated(workflow, route, as_found or current), migrated(workflow, route, current)
 
     def renamed(move: dict[str, Any]) -> dict[str, Any]:
-        named = [key for key in STEP_NAMES_IN_A_MOVE if key in move]
+        named = [key for key in _STEP_NAMES_IN_A_MOVE if key in move]
+        move = move | {"was": renamed(move["was"])} if "was" in move else move
         return move | {key: {way: route.step(step) for way, step in move[key].items()} for key in named}
 
     def change(t: Transition) -> None:
@@ -96,7 +109,11 @@ def do_without_action(t: Transition, effect: Effect) -> None:
     """The run stands at a call to a version of an action that this worker lacks. No other version ever makes it."""
     wanted, newest = f"{effect.action}:{effect.action_version}", actions.newest().get(effect.action)
     message = f"Version {effect.action_version} of the action {effect.action!r} is no longer loaded."
-    if presence.live(presence.WORKER).filter(actions__contains=[wanted]).exists():
+    if (
+        presence.live(presence.WORKER)
+        .filter(actions__contains=[wanted], workflows__contains=[f"{t.run.workflow}:{t.run.version}"])
+        .exists()
+    ):
         t.set_status(Status.READY, not_before=t.now + _LEFT_FOR_ANOTHER)
     elif newest is not None and newest.version > effect.action_version:
         effects.give_up(t, effect, "changed", message)

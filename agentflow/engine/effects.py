@@ -44,7 +44,14 @@ def start(t: Transition, effect: Effect, action: Action) -> None:
     """Start an attempt, unless the run is being stopped or another effect holds the business key."""
     if t.run.interrupt or t.yielding:
         return
-    if (holder := reserve_once(t, effect)) is None:
+    if (
+        effect.undoes_id
+        and not effect.uncertain
+        and Effect.objects.filter(id=effect.undoes_id, status="undone").exists()
+    ):
+        drop(t, effect, "duplicate", "The call has been undone already.")
+        conclude(t, effect)
+    elif (holder := reserve_once(t, effect)) is None:
         effect.status, effect.in_flight = EffectStatus.STARTED.value, True
         effect.attempts += 1
         effect.started_at, effect.lands_by = effect.started_at or t.now, t.now + action.timeout
@@ -186,7 +193,9 @@ def give_up(t: Transition, effect: Effect, cause: str, message: str) -> None:
     if effect.uncertain or (effect.in_flight and not effect.read_only):
         doubt(t, effect, message)
         t.stand_at(Stand.DOUBT)
-    else:
+    elif effect.status in CONCLUDED:
+        conclude(t, effect)
+    elif not take_late_success(t, effect):
         (fail if effect.attempts else drop)(t, effect, cause, message)
         conclude(t, effect)
 
@@ -195,7 +204,9 @@ def abandon(t: Transition, effect: Effect, message: str) -> None:
     """The run is over, with this effect open. What may have happened still goes to a person."""
     if effect.status == EffectStatus.STARTED and not effect.read_only:
         doubt(t, effect, message)
-    elif effect.status != EffectStatus.IN_DOUBT:
+    elif effect.attempts and (outcome := late_success(effect)):
+        succeed(t, effect, outcome)
+    else:
         drop(t, effect, "cancelled", message)
 
 
@@ -220,14 +231,6 @@ def conclude(t: Transition, effect: Effect) -> None:
     if "unstorable" in outcome:
         # Already at the next step, so that a retry goes on from there and never makes the call again.
         t.fail("unstorable", f"{effect.action} ran, but its result was lost. {outcome['unstorable']}")
-
-
-def note_late(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -> None:
-    """Keep the word of a worker that had lost the run. It moves nothing."""
-    note(t, effect, "late", attempt=attempt, **outcome)
-    if "message" not in outcome:
-        # A person may have found that it did not happen, which let its business key go. Now it has.
-        reserve_once(t, effect)
 
 
 def late_success(effect: Effect) -> dict[str, Any] | None:

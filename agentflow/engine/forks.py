@@ -76,8 +76,7 @@ def _last(run: Run, seq: int, *kinds: str) -> Event:
 
 
 def _beginning(original: Run, point: Event) -> starting.Beginning:
-    state = states.state_at(original, point.seq)
-    assert state is not None
+    state = original.state_as_found(_last(original, point.seq, *_ENTERING, "run.migrated").seq, point.seq)
     entry = entries.recall(original, _last(original, point.seq, *_ENTERING))
     version = _last(original, point.seq, "run.started", "run.migrated").read(original.cipher).data["version"]
     files = attachments.read_all(original.keyring, [state.value, entry])
@@ -99,10 +98,13 @@ def _sign_offs(original: Run, point: Event) -> list[Obligation]:
     """Approvals with no call of their own. Whatever the run did next rests on them, so a fork needs them too."""
     began = Event.objects.filter(trail=original.id, kind="fork.began").first()
     owed = began.read(original.cipher).data["sign_offs"] if began else []
-    asked = Obligation.objects.filter(
-        owner_id__in=lineage.with_descendants([original.id]), kind=Kind.APPROVAL, action=""
-    )
+    sign_offs = Obligation.objects.filter(kind=Kind.APPROVAL, action="")
+    asked = sign_offs.filter(owner_id__in=lineage.with_descendants([original.id]))
     given = asked.filter(status=Status.APPROVED, settled_at__lte=point.at)
+    descendant = original
+    while (ancestor := descendant.parent) is not None:
+        given |= sign_offs.filter(owner_id=ancestor.id, status=Status.APPROVED, settled_at__lte=descendant.created_at)
+        descendant = ancestor
     return list((given | asked.filter(id__in=owed)).select_related("keyring").order_by("created_at"))
 
 

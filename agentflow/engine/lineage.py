@@ -1,16 +1,18 @@
 """A run's relatives: its descendants, and the runs whose calls a fork could repeat."""
 
+import itertools
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Abs
 
 from agentflow.engine import statements
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import FINISHED, EffectStatus
 
-_SEARCHED = 200
+_PAGE = 100
 
 
 def with_descendants(run_ids: Iterable[UUID]) -> RawSQL:
@@ -29,19 +31,27 @@ def warning(run: Run, action: str, encoded_arguments: bytes) -> str | None:
     if run.origin_id is None:
         return None
     rivals = _rivals(run)
+    # Read first: a run that calls and ends between these queries must be seen by one of them.
+    live = Run.objects.filter(id__in=rivals).exclude(status__in=FINISHED).only("id").first()
     if same := same_call(run, action, encoded_arguments):
         return f"This run is a fork, and run {str(same.run_id)[:8]} has already made this very call."
     if made := _made(rivals, action).first():
         did = "has already called" if made.status == EffectStatus.DONE else "may have called"
         return f"This run is a fork, and run {str(made.run_id)[:8]} {did} {action}. This call could repeat it."
-    if live := Run.objects.filter(id__in=rivals).exclude(status__in=FINISHED).only("id").first():
+    if live:
         return f"This run is a fork, and run {str(live.id)[:8]} has not finished: it may make this call too."
     return None
 
 
 def same_call(run: Run, action: str, encoded_arguments: bytes) -> Effect | None:
     done = _made(_rivals(run), action).filter(status=EffectStatus.DONE).select_related("run__keyring")
-    return next((each for each in done[:_SEARCHED] if each.encoded_arguments == encoded_arguments), None)
+    # Of a batch's many children, the one in the same place is the likeliest to have made it.
+    done = done.order_by(Abs(F("run__ordinal") - run.ordinal), "-started_at", "id")
+    for start in itertools.count(0, _PAGE):
+        page = list(done[start : start + _PAGE])
+        if (same := next((each for each in page if each.encoded_arguments == encoded_arguments), None)) or not page:
+            break
+    return same
 
 
 def _made(runs: RawSQL, action: str) -> QuerySet[Effect]:

@@ -168,6 +168,19 @@ class Run(Subject):
             raise states.Diverged("The events that hold the newest state are missing.")
         return states.replay(stored.tree, changes)
 
+    def state_as_found(self, entered_seq: int, upto: int) -> states.State:
+        """The state on which a step runs again: without what the step did to it, and with what an admin has since."""
+        found = states.state_at(self, entered_seq)
+        if found is None:
+            raise states.Diverged("The events that hold the state are missing.")
+        tree = found.tree
+        corrections = Event.objects.filter(trail=self.id, seq__range=(entered_seq + 1, upto), kind="state.corrected")
+        for event in corrections.order_by("seq"):
+            corrected = states.state_at(self, event.seq)
+            assert corrected is not None
+            tree = tree | {name: corrected.tree[name] for name in event.read(self.cipher).data["fields"]}
+        return states.State.of(tree)
+
     def read_proven_state(self) -> states.State:
         """The stored state, once history is seen to rebuild the very same."""
         stored, rebuilt = self.read_state(), states.state_at(self, self.changed_seq)

@@ -9,11 +9,10 @@ from django.db.models import QuerySet
 from agentflow.engine import deploys, entries
 from agentflow.engine.deploys import NoMigration
 from agentflow.engine.models import Effect, Run
-from agentflow.engine.statuses import CONCLUDED, FINISHED, EffectStatus
+from agentflow.engine.statuses import CONCLUDED, FINISHED, EffectStatus, Status
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
-from agentflow.workflow.migrations import Route
 from audit.cipher import Unreadable
 from audit.models import Event
 from audit.states import Diverged
@@ -41,9 +40,12 @@ def survey(runs: QuerySet[Run]) -> Iterator[tuple[Run, Obstacle | None]]:
 
 
 def obstacle_for(run: Run) -> Obstacle | None:
+    if run.status == Status.FAILED and run.parent is not None and not run.parent.awaits(run):
+        # Its parent has gone on without it, so it will never run again.
+        return None
     try:
         workflow, route = deploys.route_for(run.workflow, run.version)
-        _check_steps(run, workflow, route)
+        deploys.check_steps(run, workflow, route)
         deploys.migrated(workflow, route, run.read_state())
         _check_what_it_will_be_given(run, workflow)
         effect_ids = [move["effect"] for move in (run.move, *run.queue) if move.get("effect")]
@@ -53,16 +55,6 @@ def obstacle_for(run: Run) -> Obstacle | None:
         return Obstacle("no_migration", str(error))
     except (Unreadable, Diverged) as error:
         return Obstacle("damaged", str(error))
-
-
-def _check_steps(run: Run, workflow: Workflow[Any], route: Route) -> None:
-    moves = (run.move, *run.queue)
-    onward = [step for move in moves for key in deploys.STEP_NAMES_IN_A_MOVE for step in move.get(key, {}).values()]
-    # The step that made the move runs again only if a call or a child comes to nothing, with no `failed=` to take.
-    may_return = any("failed" not in move["ways"] for move in moves if move.get("effect") or "children" in move)
-    for step in map(route.step, [*onward, *([run.step] if may_return or not onward else [])]):
-        if step not in workflow.steps:
-            raise NoMigration(f"Version {workflow.version} of {workflow.name!r} has no step {step!r}.")
 
 
 def _check_what_it_will_be_given(run: Run, workflow: Workflow[Any]) -> None:

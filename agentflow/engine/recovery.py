@@ -11,6 +11,7 @@ from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.retry import Retry
 
 MAX_LOST_WORKERS = 5
+WHILE_MIGRATING = Retry(attempts=1)
 
 
 def reap(run_id: UUID) -> None:
@@ -36,7 +37,9 @@ def time_out(run_id: UUID, epoch: int, timeout: timedelta, retry: Retry) -> None
     with changing(run_id) as t:
         if t.run.epoch != epoch or t.run.status != Status.RUNNING:
             return
-        if _is_calling(t):
+        if retry is WHILE_MIGRATING:
+            t.fail("timeout", f"Its migration took longer than {timeout}.")
+        elif _is_calling(t):
             t.append("run.overran", about=t.effect().action)
             t.set_status(Status.READY)
         elif t.run.stand == Stand.CALL:

@@ -64,8 +64,8 @@ def reenter(t: Transition, actor: str, *, with_children: bool) -> None:
     if run.move.get("came_to_nothing"):
         # The step's changes committed with its move. It runs again, and must not find them already made.
         run.move = {}
-        if run.changed_seq > run.entered_seq and (as_found := states.state_at(run, run.entered_seq)):
-            t.stage_state(as_found)
+        if run.changed_seq > run.entered_seq:
+            t.stage_state(run.state_as_found(run.entered_seq, run.seq))
     t.append("run.retried", actor=actor)
     if not run.stand:
         run.entered_seq = run.seq

@@ -4,6 +4,7 @@ It locks itself first and then the run whose effect it has undone. Nothing locks
 """
 
 import dataclasses
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
@@ -25,6 +26,7 @@ from agentflow.workflow.moves import Move
 from agentflow.workflow.retry import Retry
 from agentflow.workflow.undoing import RolledBack
 from audit import attachments, codec
+from audit.models import SYSTEM
 from audit.states import State
 from audit.text import for_column
 
@@ -33,6 +35,7 @@ SUFFIX = "/rollback"
 
 # These steps read the database, and should outlast its being away.
 _RETRY = Retry(attempts=1000, longest_delay=timedelta(seconds=30))
+_PAGE = 100
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,9 @@ def beginning(run: Run) -> starting.Beginning:
 
 @transaction.atomic
 def request(run_id: UUID, actor: str) -> Run:
-    """Cancel a run unless it has finished, and start its rollback."""
+    """Cancel a run unless it has finished, and start its rollback. That takes the place of one that has failed."""
+    for failed in Run.objects.filter(rolls_back_id=run_id, status=Status.FAILED).values_list("id", flat=True):
+        controls.cancel(failed, actor)
     with transition.changing(run_id) as t:
         run = t.run
         if run.rolls_back_id:
@@ -78,30 +83,35 @@ def effects_of(run_id: UUID) -> QuerySet[Effect]:
 
 @workflow.step(to=["settle", "choose"], retry=_RETRY)
 def settle(state: RolledBack, ctx: Context) -> Move:
-    """Wait until no call can start, and the outcome of each is known."""
+    """See to it that no call can start, and wait until the outcome of each is known."""
     family = Run.objects.filter(id__in=lineage.with_descendants([state.run]), rolls_back=None)
     moving = family.exclude(status__in=[*FINISHED, Status.FAILED]).exclude(interrupt=Interrupt.CANCEL)
     # A run that rolls itself back is waiting for this one. An operator's rollback has cancelled it.
-    if moving.exclude(id=state.run).exists():
-        return moves.sleep(timedelta(seconds=1), then="settle")
+    if unreached := list(moving.exclude(id=state.run).values_list("id", flat=True)[:_PAGE]):
+        for run_id in unreached:
+            with suppress(IllegalTransition):
+                controls.cancel(run_id, SYSTEM)
+        return moves.sleep(timedelta(milliseconds=1), then="settle")
     if unknown := effects_of(state.run).filter(status__in=[EffectStatus.STARTED, EffectStatus.IN_DOUBT]).first():
         return EngineMove(lambda t: _wait_for(t, unknown), ways={"then": "settle"})
     return moves.goto("choose")
 
 
-@workflow.step(to=["undo"], retry=_RETRY)
+@workflow.step(to=["choose", "undo"], retry=_RETRY)
 def choose(state: RolledBack, ctx: Context) -> Move:
     standing = effects_of(state.run).filter(status=EffectStatus.DONE)
     if state.reached:
         last = Effect.objects.get(id=state.reached)
         tied = Q(ordinal__lt=last.ordinal) | Q(ordinal=last.ordinal, id__lt=last.id)
         standing = standing.filter(Q(started_at__lt=last.started_at) | Q(tied, started_at=last.started_at))
-    for effect_id, name, version in standing.values_list("id", "action", "action_version"):
-        action = actions.get(name, version)
+    page = list(standing.values_list("id", "action", "action_version")[:_PAGE])
+    for effect_id, name, version in page:
+        state.reached, action = effect_id, actions.get(name, version)
         if action is None or action.undo is not None:
-            state.reached = effect_id
             return moves.goto("undo")
         _count(state.left, name)
+    if len(page) == _PAGE:
+        return moves.goto("choose")
     undone, left = (", ".join(f"{name} ({n})" for name, n in each.items()) for each in (state.undone, state.left))
     return moves.done(f"Undone: {undone or 'nothing'}." + (f" Still standing: {left}." if left else ""))
 

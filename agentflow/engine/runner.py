@@ -71,7 +71,9 @@ class Runner:
         while hold.is_held:
             try:
                 if catalog.find(hold.run.workflow, hold.run.version) is None:
-                    hold.commit(deploys.prepare_migration(hold))
+                    with self._lease.limited_to(deploys.MIGRATION_TIMEOUT, recovery.WHILE_MIGRATING):
+                        migrate = deploys.prepare_migration(hold)
+                    hold.commit(migrate)
                 elif hold.run.stand == Stand.JOIN:
                     hold.commit(children.join)
                 elif hold.run.stand == Stand.CALL:

@@ -39,6 +39,9 @@ SENTENCES = {
     "effect.dropped": Sentence("Call dropped", "{about} will not run"),
     "effect.blocked": Sentence("Call held", "{about} waits for another run's call with the same key", "waiting"),
     "effect.unblocked": Sentence("Call released", "The other run's call to {about} has ended"),
+    "effect.after_all": Sentence(
+        "Call done after all", "{about} did happen, but the run had gone on without it", "bad"
+    ),
     "effect.late": Sentence("Late answer", "A worker that had lost the run reported on {about}", "bad"),
     "effect.reconciling": Sentence("Asking the world", "Began to look for {about} in the other system", "waiting"),
     "effect.found": Sentence("Call found", "The other system shows that {about} happened", "good"),

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from agentflow.engine import asking, progress
 from agentflow.engine.models import Run, Signal, Stand
+from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition, Transition, changing
 from agentflow.workflow import limits
 from agentflow.workflow.definition import Workflow, workflows
@@ -61,8 +62,9 @@ def deliver(run_id: UUID, signal: Prepared, actor: str) -> None:
         t.append("signal.received", actor=actor, about=signal.name, data={"payload": signal.payload})
         if run.stand == Stand.SIGNAL and signal.name in run.move["signals"]:
             _enter(t, run.move["signals"], signal.name, run.seq, signal.payload)
-        elif signal.name in run.move.get("withdrawn_by", {}) and run.stand in (Stand.APPROVAL, Stand.ONCE):
+        elif signal.name in run.move.get("withdrawn_by", {}) and _can_withdraw(t):
             _withdraw(t, signal.name, run.seq, signal.payload)
+            t.end_backoff()
         elif run.signals.count() >= limits.MAX_QUEUED_SIGNALS:
             raise IllegalTransition(f"This run has {limits.MAX_QUEUED_SIGNALS:,} signals queued, which is the limit.")
         else:
@@ -89,6 +91,13 @@ def withdraw_if_told(t: Transition) -> bool:
     if early := _consume(t, steps) if steps else None:
         _withdraw(t, *early)
     return early is not None
+
+
+def _can_withdraw(t: Transition) -> bool:
+    """A run that a worker holds is left to that worker, which looks just before the call."""
+    if t.run.stand not in (Stand.CALL, Stand.ONCE):
+        return t.run.stand == Stand.APPROVAL
+    return t.run.status != Status.RUNNING and t.effect().status == EffectStatus.INTENDED
 
 
 def _consume(t: Transition, steps: Mapping[str, str]) -> tuple[str, int, Any] | None:

@@ -34,19 +34,19 @@ RUN_TRANSITIONS: dict[str, set[str]] = {
 }
 
 # An attempt that surely did nothing, or that the world or a person says did nothing, takes its effect back to
-# `intended`. From there it is done without another start if that attempt's worker then reports that it succeeded.
+# `intended`. One that was written off is done after all if that attempt's worker then reports that it succeeded.
 EFFECT_TRANSITIONS: dict[str, set[str]] = {
     "intended": {"started", "done", "failed", "dropped"},
     "started": {"intended", "done", "failed", "in_doubt", "dropped"},
     "in_doubt": {"intended", "done", "failed"},
     "done": {"undone"},
     "undone": set(),
-    "failed": set(),
-    "dropped": set(),
+    "failed": {"done"},
+    "dropped": {"done"},
 }
 
 FINISHED = [status for status, onward in RUN_TRANSITIONS.items() if not onward]
-CONCLUDED = [status for status, onward in EFFECT_TRANSITIONS.items() if onward <= {"undone"}]
+CONCLUDED = ["done", "undone", "failed", "dropped"]
 
 
 def guard_sql(table: str, transitions: dict[str, set[str]]) -> str:

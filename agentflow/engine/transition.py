@@ -91,6 +91,11 @@ class Transition(Trail[Run]):
         run.status, run.lease_until, run.not_before = status.value, None, not_before
         run.ring_at = (not_before or self.now + doorbell.PATIENCE) if status == Status.READY else None
 
+    def end_backoff(self) -> None:
+        run = self.run
+        if run.not_before is not None:
+            run.not_before, run.ring_at = None, run.ring_at and self.now
+
     def stand_at(self, stand: Stand | None) -> None:
         """Note where the run stands, and wake it or put it to sleep to match. A paused run stays paused."""
         run = self.run
@@ -128,7 +133,7 @@ class Transition(Trail[Run]):
         if step := self.run.move["ways"].get("failed"):
             self.enter(step, error={"cause": cause, "message": message}, **entry)
         else:
-            self.run.move = {"came_to_nothing": True}
+            self.run.move = {"came_to_nothing": True, "was": self.run.move}
             self.stand_at(None)
             self.fail(cause, message)
 

@@ -16,7 +16,7 @@ from agentflow.workflow import business_keys, scope
 from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone
 from agentflow.workflow.exactness import require_same_models
 from agentflow.workflow.files import noticing_files, unstored
-from agentflow.workflow.limits import require_size
+from agentflow.workflow.limits import WRAPPING, require_size
 from agentflow.workflow.registry import Registry
 from agentflow.workflow.requirements import place_of, require_duration, require_name
 from agentflow.workflow.retry import Retry
@@ -99,7 +99,9 @@ class Action:
             raise InvalidInput({"": f"Too many arguments for the action {self.name!r}."})
         with noticing_files() as files:
             try:
-                encoded = require_size(codec.encode(valid := self._validate(positional | kwargs)), "The call")
+                encoded = require_size(
+                    codec.dump(codec.pack(valid := self._validate(positional | kwargs), WRAPPING)), "The call"
+                )
             except codec.Unstorable as error:
                 raise InvalidInput({"": str(error)}) from None
         arguments = self.restore(encoded)
@@ -151,15 +153,17 @@ class Action:
 
     def read_finding(self, found: object) -> object:
         """The result that `reconcile` found. Raises NotDone for a no, and DefinitionError if it could be either."""
+        if found is True and not self._could_return(True):
+            if self._could_return(None):
+                return None
+            raise DefinitionError(f"It happened, but reconcile= returned True, and {self.name} must give its result.")
         if found is not None and found is not False:
             return found
-        for nothing in (found, None):
-            with suppress(ValidationError):
-                self._result_type.validate_python(nothing, strict=True)
-                raise DefinitionError(
-                    f"reconcile= returned {found}, which could be a result of {self.name} as well as a no. "
-                    "It must raise NotDone for a no, and return True or the result for a yes."
-                )
+        if self._could_return(found) or self._could_return(None):
+            raise DefinitionError(
+                f"reconcile= returned {found}, which could be a result of {self.name} as well as a no. "
+                "It must raise NotDone for a no."
+            )
         raise NotDone
 
     def call_to_undo(self, arguments: Mapping[str, Any], result: object) -> Call:
@@ -182,6 +186,13 @@ class Action:
         for name, parameter in inspect.signature(function).parameters.items():
             if name not in (*self._parameters, *besides) and parameter.kind is not parameter.VAR_KEYWORD:
                 raise DefinitionError(f"{what} asks for {name!r}, which is not a parameter of {self.name!r}.")
+
+    def _could_return(self, value: object) -> bool:
+        try:
+            self._result_type.validate_python(value, strict=True)
+        except ValidationError:
+            return False
+        return True
 
     def _check_undo(self, undo: Undo) -> None:
         if not isinstance(undo.action, Action) or undo.action.read_only:

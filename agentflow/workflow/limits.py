@@ -4,6 +4,8 @@ from agentflow.workflow.errors import OverLimit
 
 MAX_VALUE_BYTES = 16 * 1024 * 1024
 """Of a state, a call's arguments, a result, a signal's payload, or a request's evidence."""
+WRAPPING = 6
+"""Levels of nesting that events and requests may add round a value. It is refused early if they would not fit."""
 MAX_SPAWN_BYTES = 256 * 1024 * 1024
 MAX_STEPS = 100_000
 MAX_CHILDREN = 100_000

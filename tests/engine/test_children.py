@@ -1,7 +1,7 @@
 import pytest
 from pydantic import BaseModel
 
-from agentflow import File, NotDone, Workflow, done, spawn
+from agentflow import File, NotDone, Workflow, done, spawn, wait_for
 from agentflow.engine import controls, retrying
 from agentflow.engine.models import Run
 from agentflow.engine.transition import IllegalTransition
@@ -123,3 +123,12 @@ def test_a_cancelled_child_is_replaced_on_retry_only_if_it_made_no_call(engine, 
     assert engine.work(parent).cause == "child_cancelled"
     retrying.retry(parent.id, "sample-operator")
     assert (engine.work(parent).children.count(), len(refund.calls)) == (children, calls)
+
+
+def test_cancelling_reaches_a_child_that_its_parent_had_gone_on_without(engine):
+    child = define_refund(bank=refusing_once, failed=None).workflow
+    flow = Workflow("parent", state=Case, start="delegate")
+    flow.step(name="delegate", to="rest")(lambda state, ctx: spawn(child, {"amount": 1}, then="rest", failed="rest"))
+    flow.step(name="rest", to="rest")(lambda state, ctx: wait_for("news", then="rest"))
+    parent = controls.cancel(engine.start(flow).id, "sample-operator")
+    assert parent.children.get().status == "cancelled"

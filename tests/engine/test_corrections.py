@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 from pydantic import BaseModel
 
-from agentflow import InvalidInput, NotDone, Workflow, done
+from agentflow import InvalidInput, NotDone, Workflow, action, done, perform
 from agentflow.engine import controls, corrections, forks, retrying, signals
 from agentflow.engine.models import Run
 from agentflow.engine.transition import IllegalTransition
@@ -14,7 +14,7 @@ from approvals.errors import NotAllowed
 from audit import codec, states
 from audit.models import Event
 from audit.verification import verify
-from tests.support.refunds import SMALL, answering, define_refund
+from tests.support.refunds import SMALL, answering, define_refund, define_signed_off
 from tests.support.storage import past_the_triggers
 
 
@@ -119,3 +119,35 @@ def test_a_state_that_differs_from_what_history_rebuilds_stops_the_run_before_it
             Run.objects.filter(id=run.id).update(state_box=run.cipher.encrypt(other, f"state {run.state_seq}"))
     run = engine.approve(run, cast.reviewer)
     assert (run.status, run.cause, refund.calls) == ("failed", "damaged", [])
+
+
+def test_a_step_that_runs_again_after_a_correction_does_not_make_its_changes_twice(engine):
+    class Bill(BaseModel):
+        amount: int = 10
+        account: str = "closed"
+
+    paid = []
+
+    @action
+    def pay(amount: int, account: str) -> None:
+        if account == "closed":
+            raise NotDone
+        paid.append(amount)
+
+    flow = Workflow("flow", state=Bill, start="add_fee")
+    flow.step(name="end")(lambda state, ctx: done())
+
+    @flow.step(to="end")
+    def add_fee(state, ctx):
+        state.amount += 5
+        return perform(pay.call(state.amount, state.account), then="end")
+
+    run = correct(engine.start(flow), account="open")
+    assert forks.fork(run.id, run.seq, "sample-operator", paused=True).read_state().value["amount"] == 10
+    engine.work(retrying.retry(run.id, "sample-operator"))
+    assert paid == [15]
+
+
+def test_a_state_is_not_corrected_under_a_pending_sign_off(engine):
+    with pytest.raises(IllegalTransition, match="sign-off is pending"):
+        correct(paused(engine, define_signed_off([]), work=True), order="A-2")

@@ -13,6 +13,7 @@ from audit import states
 from audit.verification import verify
 from tests.support.driving import Crash
 from tests.support.refunds import SMALL, answering, define_refund
+from tests.support.waiting import in_background
 
 
 def deploy(version=1, field="total", steps=("check", "close"), bank=lambda: "paid", action_version=1, **options):
@@ -101,6 +102,7 @@ def test_an_old_worker_never_takes_a_newer_run(engine):
     ("migration", "says"),
     [
         (None, "has no migrate_from(1)"),
+        ({"state": rename("total", "amount"), "steps": {"check": "review"}}, "has no step 'close'"),
         ({"steps": {"close": "finish", "check": "review"}}, "total: The stored state has this field"),
         ({"state": rename("secret", "amount"), "steps": {"close": "finish", "check": "review"}}, "raised KeyError"),
         (
@@ -239,3 +241,11 @@ def test_mistakes_in_migrations_are_reported_at_start_up():
     claim.migrate_from(1, steps={"old": "nowhere"})
     with pytest.raises(DefinitionError, match="renames 'old' to 'nowhere'"):
         claim.check()
+
+
+def test_a_migration_that_hangs_loses_the_run(engine, cast, monkeypatch):
+    monkeypatch.setattr(deploys, "MIGRATION_TIMEOUT", timedelta(microseconds=1))
+    run = engine.start(deploy())
+    deploy(2).migrate_from(1, state=lambda fields: in_background(engine.leases.enforce_timeouts).result())
+    run = approve(engine, run, cast)
+    assert (run.status, run.cause, run.version, run.effects.get().status) == ("failed", "timeout", 1, "intended")

@@ -1,16 +1,17 @@
-from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from django.db import connection
 from pydantic import BaseModel
 
-from agentflow import File, InvalidInput, NotDone, Workflow, action, ask, done, goto, perform, spawn, wait_for
-from agentflow.engine import access, controls, forks, rollback, signals
+from agentflow import File, InvalidInput, NotDone, Workflow, action, done, spawn, wait_for
+from agentflow.engine import access, controls, forks, lineage, rollback, signals
 from agentflow.engine.transition import IllegalTransition
 from approvals.errors import NotAllowed
 from audit.verification import verify
 from tests.agents.scripted import PROMPT, calls, define_shop, output, transcript
-from tests.support.refunds import SMALL, answering, define_refund, settle_doubt
+from tests.support.refunds import SMALL, answering, define_refund, define_signed_off, settle_doubt
+from tests.support.waiting import in_background
 
 OPERATOR = "sample-operator"
 
@@ -28,19 +29,6 @@ def fork(engine, run, at=1, **options):
 
 def alerts(obligation):
     return [block["text"] for block in obligation.request["evidence"] if block["block"] == "alert"]
-
-
-def define_signed_off(paid):
-    pay = action(name="pay")(lambda: paid.append(1))
-    flow = Workflow("signed-off", state=Case, start="ask")
-    ways = {"approved": "prepare", "rejected": "end", "timed_out": "end"}
-    flow.step(name="ask", to=["prepare", "end"])(
-        lambda state, ctx: ask(None, title="Go ahead?", reviewers="finance", timeout=timedelta(days=1), **ways)
-    )
-    flow.step(name="prepare", to="pay")(lambda state, ctx: goto("pay"))
-    flow.step(name="pay", to="end")(lambda state, ctx: perform(pay.call(), then="end"))
-    flow.step(name="end")(lambda state, ctx: done())
-    return flow
 
 
 @pytest.mark.parametrize("at", ["run.started", "obligation.opened", "obligation.approved", "effect.done"])
@@ -175,3 +163,41 @@ def test_a_fork_can_begin_paused_and_takes_no_key_that_is_in_use(engine):
         fork(engine, original, key="T-1")
     with pytest.raises(InvalidInput, match="go from 1 to"):
         fork(engine, original, 99)
+
+
+def test_a_fork_of_a_child_does_not_inherit_its_parents_sign_off(engine, cast):
+    parent, child = define_signed_off([]), define_refund().workflow
+    parent.steps["pay"].__dict__["function"] = lambda state, ctx: spawn(child, SMALL, then="end")
+    run = engine.approve(engine.start(parent), cast.reviewer)
+    assert [each.title for each in engine.pending(fork(engine, run.children.get()))] == ["Go ahead?"]
+
+
+@pytest.mark.parametrize("query", [1, 2, 3])
+def test_an_original_that_calls_and_ends_while_the_fork_looks_is_not_missed(engine, query):
+    refund, looks = define_refund(), []
+    original = engine.start(refund.workflow, SMALL, work=False)
+    forked = forks.fork(original.id, 1, OPERATOR)
+
+    def let_the_original_run(execute, sql, *rest):
+        answer = execute(sql, *rest)
+        if "RECURSIVE" in sql and not looks.append(1) and len(looks) == query:
+            in_background(lambda: engine.advance(original)).result(30)
+        return answer
+
+    with connection.execute_wrapper(let_the_original_run):
+        engine.advance(forked)
+    assert (engine.fresh(original).status, len(refund.calls)) == ("completed", 1)
+
+
+def test_the_same_call_is_found_among_any_number_of_others(engine, cast, monkeypatch):
+    monkeypatch.setattr(lineage, "_PAGE", 2)
+    refund, amounts = define_refund(), [1, 2, 3, 4, 5]
+    parent = Workflow("parent", state=Case, start="go")
+    parent.step(name="go", to="end")(
+        lambda state, ctx: spawn(refund.workflow, [{"amount": n} for n in amounts], then="end")
+    )
+    parent.step(name="end")(lambda state, ctx: done())
+    original = engine.start(parent)
+    amounts.reverse()
+    child = settle_doubt(engine, fork(engine, original).children.get(ordinal=1), cast.operator, happened=True)
+    assert child.read_state().value["receipt"] == "receipt-5"

@@ -117,3 +117,28 @@ def test_a_database_lost_while_an_action_reads_a_file_does_not_put_the_call_in_d
     monkeypatch.setattr(attachments, "read", read)
     flow = flow_of(lambda state, ctx: done(ctx.result) if ctx.result else perform(send.call(state.file), then="go"))
     assert engine.start(flow, {"file": {"name": "a", "text": "content"}}).ending == {"note": "content"}
+
+
+@pytest.mark.parametrize("depth", [90, 93, 96, 99])
+@pytest.mark.parametrize("where", ["arguments", "evidence"])
+def test_a_deep_value_in_a_request_is_either_refused_by_name_or_goes_all_the_way(engine, cast, where, depth):
+    send = action(name="send")(lambda value: None)
+    asking = {
+        "title": "?",
+        "reviewers": "finance",
+        "timeout": timedelta(1),
+        "approved": "go",
+        "rejected": "go",
+        "timed_out": "go",
+    }
+    deep = {where: nested(depth)}
+
+    def go(state, ctx):
+        evidence = [Facts("All", {"value": deep.get("evidence")})]
+        return done() if ctx.decision else ask(send.call(deep.get("arguments")), evidence=evidence, **asking)
+
+    run = engine.start(flow_of(go))
+    if depth == 90 or run.status == "waiting":
+        assert engine.approve(run, cast.reviewer).status == "completed"
+    else:
+        assert "nested more than" in run.ending["message"]

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from agentflow import DefinitionError, NotDone, Retry, TryAgain, Workflow, action, done, perform
-from agentflow.engine import controls, holding, signals
+from agentflow import DefinitionError, NotDone, Retry, TryAgain, Workflow, action, done, perform, sleep
+from agentflow.engine import controls, holding, retrying, signals
 from approvals.errors import Malformed, Outdated
 from audit.verification import verify
 from tests.support.driving import Crash
@@ -22,6 +22,20 @@ def world(*answers):
 
     reconcile.asked = []
     return reconcile
+
+
+def sending(returns, answer):
+    """A workflow whose one call, of that return type, times out, and whose reconcile gives that answer."""
+
+    def send():
+        raise TimeoutError
+
+    send.__annotations__["return"] = returns
+    call = action(reconcile=lambda: answer)(send).call()
+    flow = Workflow("flow", state=Refund, start="go")
+    flow.step(name="go", to="end")(lambda state, ctx: perform(call, then="end"))
+    flow.step(name="end")(lambda state, ctx: done(repr(ctx.result)))
+    return flow
 
 
 def receipt(run):
@@ -87,15 +101,7 @@ def test_a_world_that_cannot_be_asked_leaves_it_to_a_person(engine, trouble):
 @pytest.mark.parametrize("answer", [None, False])
 @pytest.mark.parametrize("returns", [None, "bool | None", "object"])
 def test_an_answer_that_could_be_a_result_or_a_no_is_never_guessed_at(engine, returns, answer):
-    def send():
-        raise TimeoutError
-
-    send.__annotations__["return"] = returns
-    sending = action(reconcile=lambda: answer)(send)
-    flow = Workflow("flow", state=Refund, start="go")
-    flow.step(name="go", to="end")(lambda state, ctx: perform(sending.call(), then="end"))
-    flow.step(name="end")(lambda state, ctx: done())
-    [doubt] = engine.pending(engine.after(engine.start(flow), days=1))
+    [doubt] = engine.pending(engine.after(engine.start(sending(returns, answer)), days=1))
     assert "must raise NotDone for a no" in doubt.request["evidence"][0]["values"]["Last word"]
 
 
@@ -188,3 +194,40 @@ def test_a_worker_that_wakes_between_the_commit_and_the_call_does_not_make_it(en
         run = engine.start(refund.workflow, SMALL)
     assert (refund.calls, engine.pending(run)) == ([], [])
     assert (engine.after(run, seconds=2).status, len(refund.calls)) == ("completed", 1)
+
+
+def test_a_retry_goes_on_from_a_call_that_landed_after_the_run_had_failed_for_want_of_it(engine, cast):
+    with frozen_in_its_call(engine, failed=None) as refund:
+        run = settle_doubt(engine, engine.after(refund.run, seconds=16), cast.operator, happened=False)
+    assert (receipt(engine.work(retrying.retry(run.id, "sample-operator"))), len(refund.calls)) == ("late", 1)
+    verify()
+
+
+def test_a_run_that_has_gone_on_without_a_call_that_then_lands_is_paused(engine, cast):
+    with frozen_in_its_call(engine) as refund:
+        [doubt] = engine.pending(engine.after(refund.run, seconds=16))
+        engine.decide(doubt, cast.operator, "answer", answer={"happened": False, "retry": False})
+        refund.workflow.steps["not_done"].__dict__.update(
+            to=("declined",), function=lambda state, ctx: sleep(MINUTE, then="declined")
+        )
+        engine.work()
+    run = engine.after(refund.run, days=1)
+    assert (run.status, run.effects.get().status, "effect.after_all" in engine.kinds(run)) == ("paused", "done", True)
+
+
+def test_a_call_that_lands_while_its_precondition_is_checked_again_is_not_taken_for_stale(engine, cast):
+    checks = []
+
+    def precondition():
+        checks.append(1)
+        return len(checks) == 1 or not refund.wake()
+
+    with frozen_in_its_call(engine, precondition=precondition) as refund:
+        run = settle_doubt(engine, engine.after(refund.run, seconds=16), cast.operator, happened=False, retry=True)
+    assert (receipt(run), len(checks), len(refund.calls)) == ("late", 2, 1)
+
+
+@pytest.mark.parametrize(("returns", "ending"), [(None, {"note": "None"}), (bool, {"note": "True"}), (int, {})])
+def test_a_plain_yes_is_never_taken_for_the_calls_result(engine, returns, ending):
+    run = engine.start(sending(returns, True))
+    assert (run.ending, run.stand) == (ending, "" if ending else "doubt")

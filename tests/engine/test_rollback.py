@@ -131,9 +131,9 @@ def test_a_refused_undo_stops_the_rollback_before_older_calls_and_a_retry_asks_a
         engine.decide(engine.pending(undoing)[0], cast.reviewer, "reject")
     undoing = engine.after(undoing, days=8)
     assert (undoing.cause, how in undoing.ending["message"], trip.cancelled) == ("undo_refused", True, [])
+    retrying.retry(undoing.id, OPERATOR)
     with pytest.raises(IllegalTransition, match="already begun"):
         rollback.request(undoing.rolls_back_id, OPERATOR)
-    retrying.retry(undoing.id, OPERATOR)
     engine.approve(engine.work(undoing), cast.reviewer)
     assert trip.cancelled == ["hotel-booking"]
 
@@ -190,14 +190,14 @@ def test_a_call_in_flight_is_waited_for_and_then_undone(engine):
     )
 
 
-def test_a_rollback_waits_until_the_cancellation_has_reached_every_child(engine, monkeypatch):
+def test_a_rollback_first_stops_every_child_that_the_cancellation_has_not_reached(engine, monkeypatch):
     trip = define_trip()
     parent = engine.advance(engine.start(trip.workflow, {"legs": ["side trips"], "side_trips": [["a"]]}, work=False))
     with monkeypatch.context() as slow:
         slow.setattr(controls, "cancel_children_of", lambda parent_id: None)
         undoing = engine.advance(rollback.request(parent.id, OPERATOR))
         engine.advance(parent.children.get())
-    assert (engine.after(undoing, seconds=2).status, trip.cancelled) == ("completed", ["a-booking"])
+    assert (engine.after(undoing, seconds=2).status, parent.children.get().effects.count()) == ("completed", 0)
 
 
 def test_rollbacks_of_a_parent_and_its_child_undo_each_call_once(engine):
@@ -255,3 +255,32 @@ def test_an_undo_that_could_not_be_called_is_a_mistake_in_the_definition():
         define_refund(undo=action(name="recall")(lambda iban: None))
     with pytest.raises(DefinitionError, match="takes an action"):
         define_refund(undo=lambda order: None)
+
+
+def test_a_call_that_was_undone_by_hand_is_not_undone_again_by_another_rollback(engine, cast):
+    trip = define_trip(answering(NotDone(), None), reviewers="finance")
+    parent = engine.start(trip.workflow, {"legs": ["side trips"], "side_trips": [["a"]]})
+    first, second = [rolled_back(engine, each) for each in (parent, parent.children.get())]
+    settle_doubt(engine, engine.approve(first, cast.reviewer), cast.operator, happened=True)
+    assert (engine.approve(second, cast.reviewer).status, len(trip.cancelled)) == ("completed", 1)
+
+
+def test_an_operator_can_begin_afresh_where_a_workflows_own_rollback_was_refused(engine):
+    run = engine.start(define_trip(reviewers="finance").workflow, {"stay": True})
+    signals.send(run.id, "withdraw", None, OPERATOR)
+    assert "expired" in engine.after(engine.work(run), days=8).ending["note"]
+    assert len(engine.pending(rolled_back(engine, run))) == 1
+
+
+def test_a_rollback_gets_past_any_number_of_calls_that_have_no_undo(engine, monkeypatch):
+    monkeypatch.setattr(rollback, "_PAGE", 2)
+    run = engine.start(define_trip().workflow, {"legs": ["flight", *["mail"] * 4]})
+    assert rolled_back(engine, run).ending == {"note": "Undone: book (1). Still standing: mail (4)."}
+
+
+def test_a_call_that_lands_after_it_was_written_off_is_undone_too(engine, cast):
+    undone = []
+    with frozen_in_its_call(engine, undo=action(name="recall")(lambda result: undone.append(result))) as refund:
+        settle_doubt(engine, engine.after(refund.run, seconds=16), cast.operator, happened=False)
+    rolled_back(engine, refund.run)
+    assert undone == ["late"]

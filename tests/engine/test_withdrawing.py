@@ -79,3 +79,14 @@ def test_racing_with_the_approval_it_always_stops_the_call(engine, cast):
         [obligation] = engine.pending(run)
         together(lambda: engine.decide(obligation, reviewer), lambda: call_off(run))  # noqa: B023
         assert (is_withdrawn(engine.work(run)), refund.calls) == (True, [])
+
+
+def test_one_that_comes_during_a_long_backoff_does_not_wait_for_its_end(engine, cast):
+    run = engine.approve(engine.start(define(bank=answering(TryAgain(after=86_400))).workflow), cast.reviewer)
+    call_off(run)
+    assert is_withdrawn(engine.work(run))
+
+
+def test_it_is_not_left_for_the_next_request_by_a_precondition_that_failed_at_the_same_time(engine, cast):
+    run = engine.start(define(precondition=lambda: call_off(run)).workflow)
+    assert is_withdrawn(engine.approve(run, cast.reviewer))

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from pydantic import BaseModel
 
-from agentflow import Workflow, action, ask, done, perform
+from agentflow import Workflow, action, ask, done, goto, perform
 from tests.support.waiting import in_background
 
 SMALL = {"amount": "10"}
@@ -99,3 +99,16 @@ def frozen_in_its_call(engine, given=SMALL, **action_options):
         yield refund
     finally:
         refund.wake()
+
+
+def define_signed_off(paid):
+    pay = action(name="pay")(lambda: paid.append(1))
+    flow = Workflow("signed-off", state=Refund, start="ask")
+    ways = {"approved": "prepare", "rejected": "end", "timed_out": "end"}
+    flow.step(name="ask", to=["prepare", "end"])(
+        lambda state, ctx: ask(None, title="Go ahead?", reviewers="finance", timeout=timedelta(days=1), **ways)
+    )
+    flow.step(name="prepare", to="pay")(lambda state, ctx: goto("pay"))
+    flow.step(name="pay", to="end")(lambda state, ctx: perform(pay.call(), then="end"))
+    flow.step(name="end")(lambda state, ctx: done())
+    return flow

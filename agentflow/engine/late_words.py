@@ -1,0 +1,26 @@
+"""The word of a worker that had lost its run. It is always kept, and a success outweighs any no."""
+
+from typing import Any
+
+from agentflow.engine import controls, effects
+from agentflow.engine.models import Effect, Stand
+from agentflow.engine.statuses import EffectStatus
+from agentflow.engine.transition import Transition
+
+_WRITTEN_OFF = (EffectStatus.INTENDED, EffectStatus.FAILED, EffectStatus.DROPPED)
+
+
+def keep(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -> None:
+    effects.note(t, effect, "late", attempt=attempt, **outcome)
+    if "message" in outcome or effect.read_only or effect.status not in _WRITTEN_OFF:
+        return
+    effects.reserve_once(t, effect)
+    effects.succeed(t, effect, outcome)
+    run = t.run
+    if (came_to_nothing := run.move.get("was", {})).get("effect") == str(effect.id):
+        # The run failed for want of this call. A retry must go on from it, and not make another.
+        run.move = came_to_nothing
+        t.stand_at(Stand.CALL)
+    elif run.move.get("effect") != str(effect.id):
+        effects.note(t, effect, "after_all")
+        controls.hold_for_a_person(t)
