@@ -7,17 +7,23 @@ from django.db.models import F, Q, QuerySet
 
 from approvals import access
 from approvals.deciding import MAX_COMMENT
-from approvals.models import Choice, Obligation, Status
+from approvals.models import Choice, Kind, Obligation, Status
 from audit import paging
 from audit.access import Account
 
 MOST_URGENT_FIRST = (F("deadline").asc(nulls_first=True), "id")
 _SHOWN = [Status.APPROVED, Status.REJECTED, Status.ANSWERED, Status.EXPIRED, Status.WITHDRAWN]
+ANSWERS = {
+    "happened": {"happened": True},
+    "retry": {"happened": False, "retry": True},
+    "did_not_happen": {"happened": False},
+}
 
 
 class InboxFilters(paging.Filters):
     q = forms.CharField(label="Search", max_length=200, widget=forms.TextInput({"type": "search"}))
     status = forms.ChoiceField(choices=[("", "Pending"), *((s.value, s.label) for s in _SHOWN), ("all", "All")])
+    kind = forms.ChoiceField(choices=[("", "Any"), *Kind.choices])
     group = forms.CharField(max_length=150)
     alerts = forms.BooleanField(label="Only with an alert")
 
@@ -29,6 +35,8 @@ class InboxFilters(paging.Filters):
         self._account = account
         groups = access.groups_of(account)
         if not account.has_perm("approvals.read_obligations"):
+            if not account.has_perm("approvals.settle_doubts"):
+                self.fields["kind"].widget = forms.HiddenInput()
             choices = [("", "Any"), *zip(groups, groups, strict=True)]
             self.fields["group"].widget = forms.Select(choices=choices) if len(groups) > 1 else forms.HiddenInput()
 
@@ -42,6 +50,8 @@ class InboxFilters(paging.Filters):
             if ids := paging.id_range(word):
                 matches |= Q(id__range=ids) | Q(owner_id__range=ids)
             rows = rows.filter(matches)
+        if chosen["kind"]:
+            rows = rows.filter(kind=chosen["kind"])
         if chosen["group"]:
             rows = rows.filter(reviewers__contains=[chosen["group"]])
         if chosen["alerts"]:
@@ -57,7 +67,7 @@ class DecisionForm(forms.Form):
     """Only reads the page's form. Whether the decision stands is for `decide` to say."""
 
     decision = forms.ChoiceField(
-        choices=[(each, each) for each in (Choice.APPROVE.value, Choice.REJECT.value, "happened", "did_not_happen")],
+        choices=[(each, each) for each in (Choice.APPROVE.value, Choice.REJECT.value, *ANSWERS)],
         error_messages=dict.fromkeys(("required", "invalid_choice"), "Choose one of the buttons."),
     )
     digest = forms.CharField(error_messages={"required": "The form is incomplete. Reload the page."})
@@ -68,12 +78,13 @@ class DecisionForm(forms.Form):
         typed = self.cleaned_data
         if typed.get("decision") == Choice.REJECT and typed.get("comment") == "":
             self.add_error("comment", "Say why you reject this. Whoever asked is told the reason.")
+        if typed.get("result") and typed.get("decision") in ("retry", "did_not_happen"):
+            self.add_error("result", "Only a call that happened has a result. Clear it, or choose otherwise.")
 
     def as_decision(self) -> dict[str, Any]:
         typed = self.cleaned_data
         decision = {"choice": typed["decision"], "digest": typed["digest"], "comment": typed["comment"]}
-        if typed["decision"] == "happened":
-            decision |= {"choice": "answer", "answer": {"happened": True, "result": typed["result"] or None}}
-        elif typed["decision"] == "did_not_happen":
-            decision |= {"choice": "answer", "answer": {"happened": False}}
+        if answer := ANSWERS.get(typed["decision"]):
+            result = {"result": typed["result"] or None} if answer["happened"] else {}
+            decision |= {"choice": "answer", "answer": answer | result}
         return decision

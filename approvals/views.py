@@ -50,7 +50,8 @@ def obligation(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
         except NotVisible:
             raise Http404 from None
         except (NotAllowed, Outdated, Malformed) as refusal:
-            form.add_error(None, str(refusal))
+            is_about_result = isinstance(refusal, Malformed) and refusal.field == "answer.result"
+            form.add_error("result" if is_about_result else None, str(refusal))
             status = _REFUSALS[type(refusal)]
     context = _page(_find(account, obligation_id), account)
     return render(request, "approvals/obligation.html", {**context, "form": form}, status=status)

@@ -1,8 +1,8 @@
-"""The history: every event, and the state before and after each."""
+"""The history: every event, the state as of each, and how it differs from that of any other."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import date, datetime, time
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -13,7 +13,7 @@ from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from audit import codec, paging, sentences, states
+from audit import comparing, paging, sentences, states
 from audit.access import account_of
 from audit.cipher import Unreadable
 from audit.models import Event, Subject
@@ -93,20 +93,41 @@ def event(request: HttpRequest, trail: UUID, seq: int) -> HttpResponse:
     if event.subject not in Subject.kinds():
         raise Http404
     subject = get_object_or_404(Subject.kinds()[event.subject], id=trail)
-    context: dict[str, Any] = {"event": event, "subject": subject}
+    return render(request, "audit/event.html", {**moment(request, subject, event, with_state=True), "route": "event"})
+
+
+class Comparison(forms.Form):
+    against = forms.IntegerField(label="Compare with event", required=False)
+
+    def __init__(self, data: Any, last: int) -> None:
+        super().__init__(data)
+        self._last = last
+        self.fields["against"].widget.attrs |= {"min": 1, "max": last}
+
+    def clean_against(self) -> int | None:
+        against: int | None = self.cleaned_data["against"]
+        if against is not None and not 1 <= against <= self._last:
+            raise forms.ValidationError(f"The events go from 1 to {self._last}.")
+        return against
+
+
+def moment(request: HttpRequest, subject: Subject, event: Event, *, with_state: bool) -> dict[str, Any]:
+    """What an event's page shows. Without `with_state`, no payload is so much as opened."""
+    context: dict[str, Any] = {"event": event, "subject": subject, "with_state": with_state}
+    if not with_state:
+        return context
+    form = Comparison(request.GET, subject.seq)
+    against = form.cleaned_data["against"] if form.is_valid() else None
+    older, newer = sorted((event.seq, against or event.seq - 1))
+    context |= {"form": form, "against": against, "older": older, "newer": newer}
     try:
-        before, after = states.state_at(subject, seq - 1), states.state_at(subject, seq)
-        changes = list(_changes(before.value, after.value)) if before and after else []
+        before, after = states.state_at(subject, older), states.state_at(subject, newer)
+        changes = (
+            list(islice(comparing.changes(before.value, after.value), _SHOWN_CHANGES + 1)) if before and after else []
+        )
         context |= {"data": event.read(subject.cipher).data, "before": before, "after": after}
+        context["state"] = after if newer == event.seq else before
         context |= {"changes": changes[:_SHOWN_CHANGES], "more_changes": len(changes) > _SHOWN_CHANGES}
     except (Unreadable, states.Diverged) as error:
         context["damage"] = str(error)
-    return render(request, "audit/event.html", context)
-
-
-def _changes(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in old | new:
-            yield from _changes(old.get(name), new.get(name), f"{path}.{name}" if path else str(name))
-    elif codec.encode(old) != codec.encode(new):
-        yield path, old, new
+    return context

@@ -113,6 +113,12 @@ def _parser() -> argparse.ArgumentParser:
     add(token, "revoke", "accounts.revoke_tokens", "revoke all of an account's tokens").add_argument("name")
     add(family("audit", "check the history"), "verify", "auditing.verify", "check that the history is whole")
 
+    preflight = add(commands, "preflight", "preflight.preflight", "tell which live runs new code could not carry on")
+    preflight.add_argument(
+        "--workflows", action="extend", nargs="+", default=[], metavar="FILE_OR_MODULE", help="all of the new code"
+    )
+    preflight.add_argument("--json", action="store_true", help="print the report as one JSON object")
+
     web = add(commands, "web", "serving.web", "run only the pages and the API")
     add(commands, "worker", "serving.worker", "run only a worker")
     add(commands, "scheduler", "serving.scheduler", "run only a scheduler")

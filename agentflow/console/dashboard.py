@@ -7,10 +7,10 @@ from django.views.decorators.http import require_safe
 
 from agentflow.accounts import people
 from agentflow.console.runs import listed, overdue_lately
-from agentflow.engine import presence
-from agentflow.engine.models import Run
+from agentflow.engine import presence, rollback
+from agentflow.engine.models import Process, Run
 from agentflow.engine.statuses import Status
-from approvals.models import Kind, Obligation
+from approvals.models import FOR_OPERATORS, Kind, Obligation
 from approvals.models import Status as ObligationStatus
 from audit.access import account_of
 from audit.clock import Now
@@ -41,11 +41,17 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         "approvals": approvals.count(),
         "overdue": overdue_lately().count(),
         "by_group": [(row, staffed.isdisjoint(row["reviewers"])) for row in by_group.order_by("soonest")[:20]],
-        "doubts": pending.filter(kind=Kind.IN_DOUBT).count(),
+        "for_operators": dict(pending.filter(kind__in=FOR_OPERATORS).values_list("kind").annotate(Count("id"))),
         "failed": counts.get(Status.FAILED, 0),
         "failures": Run.objects.filter(status=Status.FAILED).select_related("keyring").order_by("-created_at")[:_SHOWN],
         "latest": listed(Run.objects.all())[:_SHOWN],
-        "workers": presence.live(presence.WORKER).order_by("started_at"),
+        "workers": [(each, _loaded(each)) for each in presence.live(presence.WORKER).order_by("started_at")],
         "scheduler": presence.live(presence.SCHEDULER).order_by("-seen_at").first(),
     }
     return render(request, "console/dashboard.html", context)
+
+
+def _loaded(worker: Process) -> list[str]:
+    """Without the rollbacks, since each comes with its workflow."""
+    known = sorted(each.rpartition(":") for each in worker.workflows)
+    return [f"{name} v{version}" for name, _, version in known if not name.endswith(rollback.SUFFIX)]

@@ -12,33 +12,45 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from agentflow.console import story
-from agentflow.engine import access, controls, retrying, signals
+from agentflow.console import causes, story
+from agentflow.console.finding import find_run
+from agentflow.console.signal_form import SignalForm
+from agentflow.engine import access, batches, controls, retrying, rollback, signals
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow.definition import workflows
-from agentflow.workflow.errors import InvalidInput
 from approvals.models import Obligation
 from approvals.models import Status as ObligationStatus
-from audit import codec, downloads, paging
-from audit.access import Account, account_of
+from audit import downloads, paging
+from audit.access import account_of
 from audit.clock import Now
 
 _CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": retrying.retry, "cancel": controls.cancel}
 
 
 def _workflow_choices() -> list[tuple[str, str]]:
-    return [("", "Any"), *((name, name) for name in workflows.newest())]
+    names = [*workflows.newest(), *(name + rollback.SUFFIX for name in workflows.newest())]
+    return [("", "Any"), *((name, story.workflow_name(name)) for name in names)]
 
 
 class RunFilters(paging.Filters):
     q = forms.CharField(label="Search", max_length=200, widget=forms.TextInput({"type": "search"}))
     status = forms.ChoiceField(choices=[("", "Any"), *Status.choices])
-    workflow = forms.CharField(max_length=100, widget=forms.Select(choices=_workflow_choices))  # type: ignore[arg-type]
+    workflow = forms.CharField(max_length=200, widget=forms.Select(choices=_workflow_choices))  # type: ignore[arg-type]
+    cause = forms.CharField(max_length=100, widget=forms.HiddenInput)
+    parent = forms.UUIDField(widget=forms.HiddenInput)
     waiting_for = forms.ChoiceField(choices=Stand.choices, widget=forms.HiddenInput)
     overdue = forms.BooleanField(widget=forms.HiddenInput)
     before = forms.UUIDField(widget=forms.HiddenInput)
+
+    def offer_causes(self, runs: QuerySet[Run]) -> None:
+        """Those that some failed run has, once the list is of failed runs."""
+        chosen = self.cleaned_data.get("cause") if self.is_valid() else None
+        if chosen or self.data.get("status") == Status.FAILED:
+            found = {*runs.filter(status=Status.FAILED).values_list("cause", flat=True).distinct(), chosen or ""} - {""}
+            labelled = sorted(((each, causes.of(each).label) for each in found), key=lambda pair: pair[1])
+            self.fields["cause"].widget = forms.Select(choices=[("", "Any"), *labelled])
 
     def apply(self, runs: QuerySet[Run]) -> QuerySet[Run]:
         if not self.is_valid():
@@ -51,22 +63,9 @@ class RunFilters(paging.Filters):
             runs = runs.filter(matches | Q(id__range=ids) if (ids := paging.id_range(word)) else matches)
         if chosen["overdue"]:
             runs = runs.filter(id__in=overdue_lately().values("owner_id"))
-        conditions = {"status": chosen["status"], "workflow": chosen["workflow"], "stand": chosen["waiting_for"]}
+        conditions = {name: chosen[name] for name in ("status", "workflow", "cause", "parent")}
+        conditions["stand"] = chosen["waiting_for"]
         return runs.filter(**{name: value for name, value in conditions.items() if value})
-
-
-class SignalForm(forms.Form):
-    name = forms.CharField(max_length=100)
-    payload = forms.CharField(required=False)
-    is_json = forms.BooleanField(required=False)
-
-    def clean(self) -> None:
-        typed = self.cleaned_data
-        try:
-            text = typed.get("payload") or None
-            typed["payload"] = codec.parse_json(text) if text and typed["is_json"] else text
-        except ValueError as error:
-            self.add_error("payload", f"The payload is not valid JSON: {error}")
 
 
 def overdue_lately() -> QuerySet[Obligation]:
@@ -84,15 +83,22 @@ def runs(request: HttpRequest) -> HttpResponse:
     account = account_of(request)
     if not access.sees_runs(account):
         raise PermissionDenied
-    filters = RunFilters(request.GET)
-    page = paging.newest(listed(filters.apply(access.visible_to(account))))
+    filters, visible = RunFilters(request.GET), access.visible_to(account)
+    filters.offer_causes(visible)
+    page, chosen = paging.newest(listed(filters.apply(visible))), filters.cleaned_data
     context = {"filters": filters, "page": page, "may_start": access.may_start(account)}
+    if chosen.get("parent"):
+        context["parent"] = visible.filter(id=chosen["parent"]).only("title").first()
+    if access.may_operate(account) and (chosen.get("status") == Status.FAILED or chosen.get("cause")):
+        on_every_page = RunFilters({**request.GET.dict(), "before": ""})
+        context |= {"retriable": on_every_page.apply(visible).count(), "most": batches.MOST_AT_A_TIME}
     return render(request, "console/runs.html", context)
 
 
 @require_safe
 def run(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    return _show(request, _find(account_of(request), run_id), SignalForm())
+    found = find_run(account_of(request), run_id)
+    return _show(request, found, SignalForm(found))
 
 
 @require_POST
@@ -100,7 +106,7 @@ def control(request: HttpRequest, run_id: UUID, verb: str) -> HttpResponse:
     if verb not in _CONTROLS:
         raise Http404
     account = account_of(request)
-    found = _find(account, run_id, to=verb)
+    found = find_run(account, run_id, to=verb)
     try:
         _CONTROLS[verb](found.id, account.username)
     except IllegalTransition as refusal:
@@ -111,12 +117,13 @@ def control(request: HttpRequest, run_id: UUID, verb: str) -> HttpResponse:
 @require_POST
 def signal(request: HttpRequest, run_id: UUID) -> HttpResponse:
     account = account_of(request)
-    found, form = _find(account, run_id, to="signal"), SignalForm(request.POST)
+    found = find_run(account, run_id, to="signal")
+    form = SignalForm(found, request.POST)
     try:
         if form.is_valid():
-            signals.send(found.id, form.cleaned_data["name"], form.cleaned_data["payload"], account.username)
+            signals.deliver(found.id, form.prepared, account.username)
             return redirect(found)
-    except (IllegalTransition, InvalidInput) as refusal:
+    except IllegalTransition as refusal:
         form.add_error(None, str(refusal))
     return _show(request, found, form, status=422)
 
@@ -124,19 +131,10 @@ def signal(request: HttpRequest, run_id: UUID) -> HttpResponse:
 @require_safe
 def file(request: HttpRequest, run_id: UUID, file_id: UUID) -> HttpResponse:
     account = account_of(request)
-    found = _find(account, run_id)
+    found = find_run(account, run_id)
     if not access.may_read_state(account, found):
         raise PermissionDenied
     return downloads.download(found.keyring, found.read_state().value, file_id)
-
-
-def _find(account: Account, run_id: UUID, to: str | None = None) -> Run:
-    found = access.find(account, run_id)
-    if found is None:
-        raise Http404
-    if to is not None and not access.may(account, to, found):
-        raise PermissionDenied
-    return found
 
 
 def _show(request: HttpRequest, found: Run, form: SignalForm, status: int = 200) -> HttpResponse:

@@ -94,7 +94,7 @@ class StartForm(forms.Form):
             self.add_error(name, why if not path or name in (path, _PREFIX + path) else f"{path}: {why}")
 
     def _field_for(self, name: str, info: FieldInfo) -> forms.Field:
-        kind = _without_none(info.annotation)
+        kind = without_none(info.annotation)
         options: dict[str, Any] = {
             "label": info.title or name.replace("_", " ").capitalize(),
             "help_text": info.description or "",
@@ -107,7 +107,7 @@ class StartForm(forms.Form):
         if kind is bool:
             options["required"] = False
             return forms.BooleanField(initial=info.default is True, **options)
-        if choices := _choices(kind):
+        if choices := choices_of(kind):
             pairs = [("", "Choose…"), *((text, text) for text in choices)]
             return forms.TypedChoiceField(choices=pairs, coerce=choices.__getitem__, **options)
         if kind is date:
@@ -121,12 +121,12 @@ class StartForm(forms.Form):
         return forms.CharField(**options)
 
 
-def _without_none(annotation: Any) -> Any:
+def without_none(annotation: Any) -> Any:
     members = [each for each in get_args(annotation) if each is not type(None)]
     return members[0] if get_origin(annotation) in (Union, UnionType) and len(members) == 1 else annotation
 
 
-def _choices(kind: Any) -> dict[str, Any]:
+def choices_of(kind: Any) -> dict[str, Any]:
     if get_origin(kind) is Literal:
         return {str(each): each for each in get_args(kind)}
     return {str(each.value): each for each in kind} if isinstance(kind, type) and issubclass(kind, Enum) else {}

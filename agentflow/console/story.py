@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from django.urls import reverse
+
 from agentflow.accounts import people
-from agentflow.console import drawing
-from agentflow.engine import access, lending, presence
-from agentflow.engine.models import Interrupt, Run
-from agentflow.engine.statuses import RUN_TRANSITIONS, Status
-from agentflow.workflow.definition import workflows
+from agentflow.console import causes, drawing, family
+from agentflow.engine import access, catalog, corrections, lending, presence, rollback
+from agentflow.engine.models import Effect, Interrupt, Run, Stand
+from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
 from approvals import access as obligations
 from approvals.models import Obligation
 from audit import attachments, codec, paging
@@ -18,8 +19,10 @@ from audit.models import Event
 from audit.states import Diverged
 
 _SHOWN = 100
-# The request has a page of its own, and digests mean nothing to a reader.
-_NOT_DETAIL = ("request", "messages", "digest", "comment", "traceback")
+# The request has a page of its own, and digests and the engine's own notes mean nothing to a reader.
+_NOT_DETAIL = ("request", "messages", "digest", "comment", "traceback", "entry", "sign_offs")
+_ABOUT_ANOTHER_RUN = ("child.", "run.forked", "fork.began", "run.rolling_back", "rollback.waiting")
+_SETBACKS = ("step.failed", "effect.missed", "effect.unknown", "effect.not_found", "effect.unchecked")
 _UNEVENTFUL = {("effect.intended", "effect.started"), ("effect.started", "effect.done")}
 
 
@@ -35,8 +38,8 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
     with_state = access.may_read_state(account, run)
     asked = list(Obligation.objects.filter(owner_id=run.id).defer("request_box").order_by("-created_at")[:_SHOWN])
     openable = obligations.visible_to(account).filter(id__in=[each.id for each in asked]).values_list("id", flat=True)
-    children = list(run.children.only("title", "status", "workflow").order_by("-created_at")[:_SHOWN])
-    links = {each.id: each.get_absolute_url() for each in [*(a for a in asked if a.id in openable), *children]}
+    links = {each.id: each.get_absolute_url() for each in asked if each.id in openable}
+    relatives = family.relatives(run)
     events = Event.objects.filter(trail=run.id, seq__lt=min(before or run.seq + 1, run.seq + 1)).order_by("-seq")
     page = paging.newest(events, _SHOWN, cursor="seq")
     story = {
@@ -45,15 +48,20 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
         "controls": [verb for verb in _possible(run) if access.may(account, verb, run)],
         "may_signal": not run.is_finished and access.may(account, "signal", run),
         "requests": [(each, links.get(each.id)) for each in asked],
+        "may_roll_back": access.may(account, "roll back", run) and _can_roll_back(run, relatives["rollbacks"]),
+        "may_correct": access.may(account, "correct", run) and _can_correct(run),
         "effects": run.effects.defer("arguments_box", "decision_box", "outcome_box").order_by("-ordinal")[:_SHOWN],
-        "children": children,
+        "advice": causes.of(run.cause).advice,
+        **relatives,
+        **_delay(run),
+        "after_all": _call_done_after_all(run),
         "earlier": page.older,
         "drawing": _draw(run),
         "empty_groups": _empty_groups(asked),
         "unattended": run.status == Status.READY and _has_no_worker(run),
     }
     try:
-        story["ending"] = run.ending
+        story["ending"], story["reused"] = run.ending, _reused(run)
         story["timeline"] = _condense([_line(run, event, with_state, links) for event in reversed(page.rows)])
         if with_state:
             state = run.read_state().value
@@ -62,6 +70,48 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
     except (Unreadable, Diverged) as error:
         story["damage"] = str(error)
     return story
+
+
+def workflow_name(name: str) -> str:
+    return f"{name.removesuffix(rollback.SUFFIX)} (rollback)" if name.endswith(rollback.SUFFIX) else name
+
+
+def detail_of(data: dict[str, Any]) -> dict[str, Any]:
+    return {name: item for name, item in data.items() if name not in _NOT_DETAIL and item not in (None, {})}
+
+
+def _can_roll_back(run: Run, rollbacks: list[Run]) -> bool:
+    has_acted = bool(run.effect_count or run.child_count)
+    return has_acted and not run.rolls_back_id and all(each.is_finished or each.cause for each in rollbacks)
+
+
+def _can_correct(run: Run) -> bool:
+    return run.status in corrections.CORRECTABLE and not run.rolls_back_id
+
+
+def _delay(run: Run) -> dict[str, Any]:
+    """Why a run that is not waiting for anyone has yet to go on."""
+    if run.stand == Stand.CALL and (effect := run.effects.filter(id=run.move["effect"], reconciling=True).first()):
+        return {"reconciling": effect}
+    if run.not_before is None or run.stand == Stand.JOIN:
+        return {}
+    since = Event.objects.filter(trail=run.id, seq__gt=run.entered_seq, kind__in=_SETBACKS)
+    return {"setback": since.order_by("seq").values_list("kind", flat=True).last()}
+
+
+def _call_done_after_all(run: Run) -> str | None:
+    """The action of a call that the run had written off, if that is why it stands still."""
+    if run.status not in (Status.PAUSED, Status.FAILED):
+        return None
+    events = Event.objects.filter(trail=run.id, kind__in=["effect.after_all", "run.resumed", "run.retried"])
+    last = events.defer("payload").order_by("seq").last()
+    return last.about if last and last.kind == "effect.after_all" else None
+
+
+def _reused(run: Run) -> list[Effect]:
+    """A fork's calls that an operator counted as made."""
+    dropped = run.effects.filter(status=EffectStatus.DROPPED, doubt__isnull=False).order_by("-ordinal")
+    return [each for each in dropped[:_SHOWN] if "result" in each.outcome] if run.origin_id else []
 
 
 def _possible(run: Run) -> list[str]:
@@ -77,9 +127,10 @@ def _possible(run: Run) -> list[str]:
 
 def _line(run: Run, event: Event, with_state: bool, links: dict[Any, str]) -> Line:
     data = event.read(run.cipher).data if with_state else {}
-    detail = {name: item for name, item in data.items() if name not in _NOT_DETAIL and item not in (None, {})}
-    opens_something = event.kind.endswith((".opened", ".spawned"))
-    return Line(event, detail, data.get("comment"), links.get(event.ref) if opens_something else None)
+    link = links.get(event.ref) if event.kind.endswith(".opened") else None
+    if event.ref and event.kind.startswith(_ABOUT_ANOTHER_RUN):
+        link = reverse("run", args=[event.ref])
+    return Line(event, detail_of(data), data.get("comment"), link)
 
 
 def _condense(lines: list[Line]) -> list[Line]:
@@ -94,7 +145,7 @@ def _condense(lines: list[Line]) -> list[Line]:
 
 
 def _draw(run: Run) -> drawing.Drawing | None:
-    workflow = workflows.get(run.workflow, run.version)
+    workflow = catalog.find(run.workflow, run.version)
     if workflow is None:
         return None
     taken = set(Event.objects.filter(trail=run.id, kind="step.entered").values_list("about", "step").distinct())
@@ -109,4 +160,7 @@ def _empty_groups(asked: list[Obligation]) -> list[str]:
 
 
 def _has_no_worker(run: Run) -> bool:
-    return not presence.live(presence.WORKER).filter(workflows__contains=[f"{run.workflow}:{run.version}"]).exists()
+    """One with a newer version takes the run too, to migrate it."""
+    loaded = presence.live(presence.WORKER).values_list("workflows", flat=True)
+    known = (each.rpartition(":") for workflows in loaded for each in workflows)
+    return not any(name == run.workflow and int(version) >= run.version for name, _, version in known)

@@ -2,14 +2,19 @@
 
 from django.urls import path
 
-from agentflow.console import dashboard, runs, starting
+from agentflow.console import correcting, dashboard, retrying, rolling_back, runs, starting, travelling
 
 urlpatterns = [
     path("dashboard/", dashboard.dashboard, name="dashboard"),
     path("runs/", runs.runs, name="runs"),
+    path("runs/retry", retrying.retry, name="retry-runs"),
     path("runs/new/", starting.choose, name="choose-workflow"),
     path("runs/new/<str:name>/", starting.start, name="start-run"),
     path("runs/<uuid:run_id>/", runs.run, name="run"),
+    path("runs/<uuid:run_id>/events/<int:seq>/", travelling.event, name="run-event"),
+    path("runs/<uuid:run_id>/events/<int:seq>/fork/", travelling.fork, name="fork-run"),
+    path("runs/<uuid:run_id>/rollback/", rolling_back.roll_back, name="roll-back-run"),
+    path("runs/<uuid:run_id>/correct/", correcting.correct, name="correct-run"),
     path("runs/<uuid:run_id>/signal", runs.signal, name="signal-run"),
     path("runs/<uuid:run_id>/files/<uuid:file_id>", runs.file, name="run-file"),
     path("runs/<uuid:run_id>/<str:verb>", runs.control, name="control-run"),

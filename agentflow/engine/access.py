@@ -32,13 +32,19 @@ def may_start(account: Account) -> bool:
     return account.has_perm("engine.start_runs")
 
 
+def may_operate(account: Account) -> bool:
+    return account.has_perm("engine.operate_runs")
+
+
 def may_read_state(account: Account, run: Run) -> bool:
     return account.has_perm("engine.read_runs") or _is_own(account, run)
 
 
 def may(account: Account, verb: str, run: Run) -> bool:
-    """`verb` is signal, pause, resume, cancel or retry."""
-    return account.has_perm("engine.operate_runs") or (verb in _OWN_VERBS and _is_own(account, run))
+    """`verb` is signal, pause, resume, cancel, retry, roll back, fork or correct."""
+    if verb == "correct":
+        return account.has_perm("engine.correct_runs") and may_read_state(account, run)
+    return may_operate(account) or (verb in _OWN_VERBS and _is_own(account, run))
 
 
 def _is_own(account: Account, run: Run) -> bool:

@@ -2,15 +2,19 @@
 
 from django.db.models import Q
 
-from agentflow.engine.models import Effect, OnceKey, Stand
+from agentflow.engine.models import Effect, OnceKey, Run, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
-from approvals.models import Obligation
+from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
 from approvals.owners import Stage
-from audit.models import Event
+from audit.models import SYSTEM, Event
 
 
 def stages(obligation: Obligation) -> list[Stage]:
+    if obligation.status == ObligationStatus.WITHDRAWN:
+        return [Stage(f"Withdrawn. {why_withdrawn(obligation)}", "bad", obligation.settled_at)]
+    if obligation.kind == Kind.UNDO_FAILED:
+        return [] if obligation.is_pending else [_of_the_rollback(Run.objects.get(id=obligation.trail_id))]
     its_own = Q(approval=obligation) | Q(doubt=obligation)
     effect = Effect.objects.filter(its_own, run_id=obligation.trail_id).select_related("run__keyring").first()
     if effect is None:
@@ -22,6 +26,31 @@ def stages(obligation: Obligation) -> list[Stage]:
     if obligation.status != ObligationStatus.APPROVED:
         return []
     return ([Stage(f"Started {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [_now(effect)]
+
+
+def why_withdrawn(obligation: Obligation) -> str | None:
+    """Told from the events on either side of the withdrawal, which are of the same commit."""
+    if obligation.status != ObligationStatus.WITHDRAWN:
+        return None
+    events = Event.objects.filter(trail=obligation.trail_id).defer("payload").order_by("seq")
+    if withdrawal := events.filter(kind="obligation.withdrawn", ref=obligation.id).first():
+        others = events.exclude(kind__in=["obligation.withdrawn", "effect.dropped"])
+        before, after = others.filter(seq__lt=withdrawal.seq).last(), others.filter(seq__gt=withdrawal.seq).first()
+        if before and before.kind == "run.cancelled":
+            return "The run was cancelled" + ("." if before.actor == SYSTEM else f" by {before.actor}.")
+        if after and after.kind == "run.completed":
+            return "The run completed without it."
+        if before and before.kind == "signal.received":
+            return f"{before.actor} sent the signal {before.about}."
+    return "It is no longer asked."
+
+
+def _of_the_rollback(run: Run) -> Stage:
+    if run.status == Status.COMPLETED:
+        return Stage(f"The rollback has ended. {run.ending['note']}", "good", run.updated_at)
+    if run.status in (Status.FAILED, Status.CANCELLED, Status.PAUSED):
+        return Stage(f"The rollback is {run.status}", "bad")
+    return Stage("The rollback goes on", "waiting")
 
 
 def _since_it_was_asked(effect: Effect) -> list[Stage]:
@@ -45,6 +74,8 @@ def _now(effect: Effect) -> Stage:
             return Stage("Done", "good", effect.finished_at, outcome.get("result"))
         case EffectStatus.UNDONE:
             return Stage("Done, and later undone", "bad", effect.finished_at, outcome.get("result"))
+        case EffectStatus.DROPPED if "result" in outcome:
+            return Stage("Counted as made. Nothing was called.", "good", effect.finished_at)
         case EffectStatus.FAILED | EffectStatus.DROPPED:
             return Stage(f"Not done. {outcome['message']}", "bad", effect.finished_at)
         case EffectStatus.IN_DOUBT:

@@ -50,7 +50,7 @@ SENTENCES = {
     "effect.unchecked": Sentence("Check failed", "A check on {about} gave no answer, and will be made again", "bad"),
     "effect.reopened": Sentence("Call reopened", "{actor} found that {about} did not happen, and had it tried again"),
     "effect.undone": Sentence("Call undone", "{about} was undone"),
-    "children.planned": Sentence("Children planned", "Planned child runs: {about}", "waiting"),
+    "children.planned": Sentence("Children planned", "Planned its child runs, {about} in all", "waiting"),
     "child.spawned": Sentence("Child started", "Started a child run of {about}", "waiting"),
     "child.awaited": Sentence("Child awaited", "Went back to waiting for child runs", "waiting"),
     "child.completed": Sentence("Child completed", "The child run of {about} completed", "good"),

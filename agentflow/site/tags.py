@@ -10,16 +10,25 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentflow.accounts import roles
+from agentflow.console import causes, story
+from agentflow.engine import choices
+from agentflow.engine.models import Run, Stand
+from agentflow.engine.statuses import Status
 from agentflow.live import views as live_views
 from agentflow.site import demo, formats, navigation
 from audit import sentences
 from audit.access import account_of
+from audit.models import Event
 
 register = template.Library()
 register.filter("label", formats.label)
 register.filter("raw", formats.raw)
 register.filter("span", formats.span)
-register.filter("sentence", sentences.say)
+register.filter("workflow", story.workflow_name)
+register.filter("cause", lambda cause: causes.of(cause).label)
+register.filter("offer", choices.offer)
+register.filter("told", choices.told)
+register.filter("grouped", lambda count: f"{count:,}")
 register.filter("tone", sentences.tone)
 
 _SUMMARY_BUDGET = 400
@@ -29,9 +38,26 @@ _LOOKS = {
     "waiting": ("waiting", "pending"),
     "active": ("ready", "running", "started", "intended"),
     "held": ("paused",),
-    "bad": ("failed", "rejected", "in_doubt", "overdue", "deaf"),
+    "bad": ("failed", "rejected", "in_doubt", "undo_failed", "overdue", "deaf"),
+    "alert": ("repeat", "operator"),
 }
-_WORDS = {"dropped": "Never ran", "deaf": "Not receiving"}
+_WORDS = {
+    "dropped": "Never ran",
+    "reused": "Counted as made",
+    "deaf": "Not receiving",
+    "repeat": "Possible repeat",
+    "operator": "Needs an operator",
+}
+
+
+@register.filter
+def sentence(event: Event) -> str:
+    return sentences.say(event).replace(event.about, story.workflow_name(event.about))
+
+
+@register.filter
+def without(mapping: dict[str, Any], name: str) -> dict[str, Any]:
+    return {key: item for key, item in mapping.items() if key != name}
 
 
 @register.filter
@@ -65,6 +91,13 @@ def holds_numbers(rows: list[list[object]], column: int) -> bool:
 def status(name: str) -> SafeString:
     look = next((look for look, names in _LOOKS.items() if name in names), "over")
     return format_html("<span class='status {}'>{}</span>", look, _WORDS.get(name) or formats.label(name))
+
+
+@register.filter
+def standing(run: Run) -> SafeString:
+    """A run's status, unless it is waiting for an operator, which says more."""
+    needs = {Stand.DOUBT.value: "in_doubt", Stand.OPERATOR.value: "operator"}
+    return status(needs.get(run.stand, run.status) if run.status == Status.WAITING else run.status)
 
 
 @register.filter

@@ -12,7 +12,9 @@ expect.set_options(timeout=20_000)
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("demo")) as site:
-        yield site.launch("demo", "--workflows", str(Path(__file__).with_name("doubtful.py")))
+        yield site.launch(
+            "demo", "--workflows", *(str(Path(__file__).with_name(f)) for f in ("doubtful.py", "travel.py"))
+        )
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 
 from tests.support.installation import pending
+from tests.support.waiting import until
 
 SCREENSHOTS = os.environ.get("AGENTFLOW_TEST_SCREENSHOTS")
 
@@ -26,6 +27,14 @@ def pages(site):
         return auditor.get("/obligations", params={"run": of_run["id"]}).json()["items"][0]["url"]
 
     paid, agent = run("sample-supplies-39.xml"), run("sample-ticket-1")
+    operator = site.api("sample-operator")
+    trip, undone, paused = (operator.post("/runs", json={"workflow": "trip"}).json() for _ in range(3))
+    trip, undone, paused = (run(each["id"]) for each in (trip, undone, paused))
+    operator.post(f"/runs/{paused['id']}/pause")
+    fork = run(operator.post(f"/runs/{trip['id']}/fork", json={"at": 1}).json()["id"])
+    undoing = run(operator.post(f"/runs/{undone['id']}/rollback").json()["id"])
+    tour = operator.post("/runs", json={"workflow": "tour", "input": {"seats": 12}}).json()
+    until(lambda: len(operator.get("/runs", params={"parent": tour["id"]}).json()["items"]) == 8, "the children")
     return {
         "sample-reviewer": {
             "inbox": "/inbox/",
@@ -41,7 +50,16 @@ def pages(site):
         "sample-operator": {
             "dashboard": "/dashboard/",
             "doubt": request(*site.start_runs("doubtful")),
+            "undo-failed": request(undoing),
+            "repeat": request(fork),
             "runs": "/runs/",
+            "runs-failed": "/runs/?status=failed",
+            "run-parent": tour["url"],
+            "run-rollback": undoing["url"],
+            "run-forked": trip["url"],
+            "roll-back": trip["url"] + "rollback/",
+            "compare": f"{trip['url']}events/{trip['seq']}/?against=1",
+            "fork": trip["url"] + "events/6/fork/",
             "run": paid["url"],
             "run-agent": agent["url"],
             "run-failed": broken["url"],
@@ -51,6 +69,7 @@ def pages(site):
             "bank": "/demo/bank",
         },
         "sample-admin": {
+            "correct": paused["url"] + "correct/",
             "history": "/history/",
             "history-wrong-filter": "/history/?run=x",
             "event": f"/history/{paid['id']}/2/",

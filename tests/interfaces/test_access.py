@@ -17,6 +17,11 @@ TABLE = {
     "POST /runs/{run}/resume": (401, 404, 404, 409, 403, 403, 403, 404),
     "POST /runs/{run}/retry": (401, 404, 404, 409, 403, 403, 403, 404),
     "POST /runs/{run}/cancel": (401, 404, 404, 200, 403, 403, 200, 404),
+    "GET /runs/{run}/compare": (401, 404, 404, 200, 200, 200, 200, 404),
+    "POST /runs/{run}/rollback": (401, 404, 404, 201, 403, 403, 403, 404),
+    "POST /runs/{run}/fork": (401, 404, 404, 201, 403, 403, 403, 404),
+    "POST /runs/{run}/corrections": (401, 404, 404, 403, 403, 409, 403, 404),
+    "POST /retries": (401, 403, 403, 200, 403, 403, 403, 403),
     "GET /obligations": (401, 200, 200, 200, 200, 200, 200, 200),
     "GET /obligations/{id}": (401, 200, 404, 404, 200, 200, 200, 404),
     "POST /obligations/{id}/decisions": (401, 200, 404, 404, 403, 403, 403, 404),
@@ -34,8 +39,9 @@ def test_each_role_gets_what_it_may(api, engine, run, route):
     method, template = route.split()
     path = template.format(run=run.id, id=obligation.id, name="go")
     bodies = {"runs": {"workflow": "refund"}, "decisions": {"decision": "approve", "digest": obligation.digest}}
-    body = bodies.get(path.rpartition("/")[2], b"")
-    answers = [api(name).post(path, body) if method == "POST" else api(name).get(path) for name in CALLERS]
+    bodies |= {"fork": {"at": 1}, "corrections": {"seq": 1, "changes": {}, "reason": "?"}, "retries": {"matching": {}}}
+    body, query = bodies.get(path.rpartition("/")[2], b""), {"from": 1} if path.endswith("/compare") else {}
+    answers = [api(name).post(path, body) if method == "POST" else api(name).get(path, **query) for name in CALLERS]
     assert tuple(each.status_code for each in answers) == TABLE[route]
     assert answers[0]["WWW-Authenticate"].startswith("Bearer")
 

@@ -17,7 +17,7 @@ from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
 from agentflow.live.holding import hold
 from approvals import access, deciding
-from approvals.models import Choice, Obligation
+from approvals.models import Choice, Kind, Obligation
 
 router = Router(tags=["Obligations"])
 
@@ -26,6 +26,7 @@ class ObligationFilters(paging.Paging):
     run: Filter | None = Field(None, description="A run's id, or its key.")
     workflow: Filter | None = None
     status: ObligationStatus | None = None
+    kind: Kind | None = None
 
 
 class ObligationPage(paging.Page):
@@ -35,11 +36,11 @@ class ObligationPage(paging.Page):
 class DecisionIn(Fields):
     """One person's answer to the request that they read."""
 
-    decision: Choice = Field(description="`approve` or `reject` for an approval, `answer` for an effect in doubt.")
+    decision: Choice = Field(description="`approve` or `reject` for an approval, `answer` for any other kind.")
     digest: str = Field(description="The obligation's digest, as it was read.")
     comment: str | None = None
     arguments: dict[str, Any] | None = Field(None, description="If given, they must equal the obligation's.")
-    answer: Any = Field(None, description='For an effect in doubt: `{"happened": true or false, "result": …}`.')
+    answer: Any = Field(None, description="That of one of the obligation's `choices`, with a `result` if it happened.")
     conditions: Any = Field(None, description="No request offers conditions, so anything but null is refused.")
 
 
@@ -53,6 +54,8 @@ def list_obligations(request: Call, query: Query[ObligationFilters]) -> HttpResp
         obligations = obligations.filter(asked_by=query.workflow)
     if query.status is not None:
         obligations = obligations.filter(status=query.status)
+    if query.kind is not None:
+        obligations = obligations.filter(kind=query.kind)
     obligations = obligations.select_related("keyring").prefetch_related("decisions")
     return paging.of_rows(obligations, ["created_at", "id"], query, describe_obligation)
 
@@ -89,7 +92,8 @@ def decide(request: Call, id: str, body: DecisionIn) -> HttpResponse:
         )
         return decided, answer(describe_obligation(decided))
 
-    return replaying.once(request, record)
+    # An answer's result goes through the author's validators.
+    return (replaying.once_unlocked if body.decision == Choice.ANSWER else replaying.once)(request, record)
 
 
 def _load(request: Call, name: str) -> Obligation:

@@ -24,9 +24,39 @@ Work = Callable[[], tuple[Subject, HttpResponse]]
 
 def once(request: Call, work: Work) -> HttpResponse:
     """Views check access before they call this, so that a replay shows nothing to an account that has lost it."""
+    if (reply := _blank_reply(request)) is None:
+        return work()[1]
+    with transaction.atomic():
+        _wait_for_twins(reply.fingerprint)
+        if earlier := _replay(reply):
+            return earlier
+        try:
+            return _keep(reply, *work())
+        except Outdated as error:
+            outdated = error
+    # Outside the transaction, so that an expiry which the decision noticed is kept.
+    raise outdated
+
+
+def once_unlocked(request: Call, work: Callable[[], tuple[Subject | None, HttpResponse]]) -> HttpResponse:
+    """For work that may not be inside a transaction, such as an author's code, and is harmless to ask for twice.
+
+    The answer is kept just after the work has committed, and not at all if it is about no run or obligation.
+    """
+    if (reply := _blank_reply(request)) is None:
+        return work()[1]
+    if earlier := _replay(reply):
+        return earlier
+    subject, response = work()
+    with transaction.atomic():
+        _wait_for_twins(reply.fingerprint)
+        return _replay(reply) or (_keep(reply, subject, response) if subject else response)
+
+
+def _blank_reply(request: Call) -> Reply | None:
     key = request.headers.get(HEADER)
     if key is None:
-        return work()[1]
+        return None
     if not 0 < len(key) <= MAX_KEY:
         raise invalid({HEADER: f"Must have 1 to {MAX_KEY} characters"})
     # `workflow` is part of a run's address, since it says which run a key means.
@@ -36,20 +66,10 @@ def once(request: Call, work: Work) -> HttpResponse:
     body_fingerprint = keys.fingerprint(fingerprint + request.body)
     reply = Reply(fingerprint=fingerprint, body_fingerprint=body_fingerprint, created_at=clock.now())
     _forget_older_than(reply.created_at - KEPT_FOR, fingerprint)
-
-    with transaction.atomic():
-        _wait_for_twins(fingerprint)
-        if earlier := Reply.objects.select_related("keyring").filter(fingerprint=fingerprint).first():
-            return _replay(earlier, body_fingerprint)
-        try:
-            return _keep(reply, *work())
-        except Outdated as error:
-            outdated = error
-    # Outside the transaction, so that an expiry which the decision noticed is kept.
-    raise outdated
+    return reply
 
 
-def _wait_for_twins(fingerprint: bytes) -> None:
+def _wait_for_twins(fingerprint: bytes | memoryview) -> None:
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(%s::bigint)", [int.from_bytes(fingerprint[:8], signed=True)])
 
@@ -61,8 +81,11 @@ def _keep(reply: Reply, subject: Subject, response: HttpResponse) -> HttpRespons
     return response
 
 
-def _replay(reply: Reply, body_fingerprint: bytes) -> HttpResponse:
-    if bytes(reply.body_fingerprint) != body_fingerprint:
+def _replay(blank: Reply) -> HttpResponse | None:
+    reply = Reply.objects.select_related("keyring").filter(fingerprint=blank.fingerprint).first()
+    if reply is None:
+        return None
+    if bytes(reply.body_fingerprint) != blank.body_fingerprint:
         raise invalid({HEADER: "This key was already used on this route with another body"})
     response = HttpResponse(**reply.keyring.cipher.read(reply.answer_box, reply.place))
     response["Idempotent-Replayed"] = "true"

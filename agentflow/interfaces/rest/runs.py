@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from typing import Annotated, Any
+from uuid import UUID
 
 from django.http import HttpResponse
 from django.urls import reverse
@@ -21,7 +22,7 @@ from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
 from agentflow.live.holding import hold
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
-from audit import sentences, states
+from audit import comparing, sentences, states
 from audit.models import Event
 
 router = Router(tags=["Runs"])
@@ -43,6 +44,10 @@ class RunFilters(paging.Paging):
     workflow: Filter | None = None
     status: Status | None = None
     key: Filter | None = None
+    cause: Filter | None = Field(None, description="Why they failed.")
+    parent: UUID | None = None
+    forked_from: UUID | None = None
+    rolls_back: UUID | None = None
 
 
 class Which(BaseModel):
@@ -59,6 +64,11 @@ class EventsQuery(paging.Paging, Which):
 
 class StateQuery(Which):
     at: int | None = Field(None, ge=1, description="An event's `seq`. By default, the latest.")
+
+
+class CompareQuery(Which):
+    old: int = Field(alias="from", ge=1, description="An event's `seq`.")
+    new: int | None = Field(None, alias="to", ge=1, description="Another. By default, the latest.")
 
 
 class RunPage(paging.Page):
@@ -82,6 +92,23 @@ class StateOut(BaseModel):
     seq: int
     step: str
     state: dict[str, Any] | None = Field(description="Null for whoever may see the run but not its state.")
+
+
+class ChangeOut(BaseModel):
+    field: str = Field(description="A dotted path into the state.")
+    old: Any = Field(None, description="Left out if the field was added.")
+    new: Any = Field(None, description="Left out if the field was removed.")
+
+
+class MomentOut(BaseModel):
+    seq: int
+    step: str
+
+
+class ComparisonOut(BaseModel):
+    old: MomentOut = Field(alias="from")
+    new: MomentOut = Field(alias="to")
+    changes: list[ChangeOut] | None = Field(description="Null for whoever may see the run but not its state.")
 
 
 @router.post("/runs", response={200: RunOut, 201: RunOut, **documented(403, 409, 413, 415)})
@@ -115,7 +142,7 @@ def start_run(request: Call, body: StartIn) -> HttpResponse:
 @router.get("/runs", response={200: RunPage, **documented()})
 def list_runs(request: Call, query: Query[RunFilters]) -> HttpResponse:
     """The runs that the account may see, newest first."""
-    filters = query.model_dump(include={"workflow", "status", "key"}, exclude_none=True)
+    filters = query.model_dump(exclude={"cursor", "limit"}, exclude_none=True)
     runs = access.visible_to(request.auth).filter(**filters).select_related("keyring")
     return paging.of_rows(runs, ["-created_at", "-id"], query, lambda run: describe(request, run))
 
@@ -130,15 +157,16 @@ def list_events(request: Call, run: RunName, query: Query[EventsQuery]) -> HttpR
 @router.get("/runs/{path:run}/state", response={200: StateOut, **documented(404, 409)})
 def get_state(request: Call, run: RunName, query: Query[StateQuery]) -> HttpResponse:
     """The step and the state just after one event, rebuilt from history."""
+    moment, state = _as_of(request, load(request, run, query), query.at, "at")
+    return answer({**moment, "state": state})
+
+
+@router.get("/runs/{path:run}/compare", response={200: ComparisonOut, **documented(404, 409)}, by_alias=True)
+def compare_states(request: Call, run: RunName, query: Query[CompareQuery]) -> HttpResponse:
+    """Each field that differs between the states just after two events."""
     found = load(request, run, query)
-    seq = query.at or found.seq
-    if seq > found.seq:
-        raise invalid({"at": f"This run's events go from 1 to {found.seq}"})
-    step = Event.objects.filter(trail=found.id, seq=seq).values_list("step", flat=True).first()
-    if step is None:
-        raise states.Diverged(f"Event {seq} of the run {found.id} is missing.")
-    state = states.state_at(found, seq) if access.may_read_state(request.auth, found) else None
-    return answer({"seq": seq, "step": step, "state": state.value if state else None})
+    (first, old), (second, new) = _as_of(request, found, query.old, "from"), _as_of(request, found, query.new, "to")
+    return answer({"from": first, "to": second, "changes": None if old is None else list(comparing.changes(old, new))})
 
 
 # Last, since a key may hold slashes, and this route would take the others' endings for part of one.
@@ -152,15 +180,29 @@ def get_run(request: Call, run: RunName, query: Query[RunQuery]) -> HttpResponse
     return response
 
 
-def load(request: Call, name: str, which: Which) -> Run:
+def load(request: Call, name: str, which: Which, to: str | None = None) -> Run:
     run = naming.run_among(access.visible_to(request.auth).select_related("keyring"), name, which.workflow)
     if run is None:
         raise Problem(404, "There is no run with this id or key, or it is not yours to see.")
+    if to is not None and not access.may(request.auth, to, run):
+        raise Problem(403, f"To {to} this run takes the {'admin' if to == 'correct' else 'operator'} role.")
     return run
 
 
 def describe(request: Call, run: Run) -> dict[str, Any]:
     return describe_run(run, with_state=access.may_read_state(request.auth, run))
+
+
+def _as_of(request: Call, run: Run, seq: int | None, parameter: str) -> tuple[dict[str, Any], Any]:
+    """The event's `seq` and `step`, and the state if the caller may read it."""
+    seq = seq or run.seq
+    if seq > run.seq:
+        raise invalid({parameter: f"This run's events go from 1 to {run.seq}"})
+    step = Event.objects.filter(trail=run.id, seq=seq).values_list("step", flat=True).first()
+    if step is None:
+        raise states.Diverged(f"Event {seq} of the run {run.id} is missing.")
+    state = states.state_at(run, seq) if access.may_read_state(request.auth, run) else None
+    return {"seq": seq, "step": step}, state.value if state else None
 
 
 def _describe_event(event: Event) -> dict[str, Any]:

@@ -7,9 +7,8 @@ from uuid import UUID
 from django.http import HttpResponse
 from ninja import Body, Query, Router
 
-from agentflow.engine import access, controls, retrying, signals
+from agentflow.engine import controls, retrying, signals
 from agentflow.engine.models import Run
-from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.representations import RunOut
 from agentflow.interfaces.rest import replaying, runs
 from agentflow.interfaces.rest.authentication import Call
@@ -30,42 +29,42 @@ class Nothing(Fields):
 @router.post("/runs/{path:run}/signals/{name}", response={202: RunOut, **_ERRORS})
 def signal_run(request: Call, run: RunName, name: str, which: Query[Which], payload: Body[Any] = None) -> HttpResponse:
     """The body is the payload: any JSON, and null if empty. It queues until a step waits for it. 409 if finished."""
+    found = runs.load(request, run, which, to="signal")
+    # Validating runs the author's code, so it comes before the transaction that `_act` may open.
+    prepared = signals.prepare(found, name, payload)
 
-    def send(run_id: UUID, actor: str) -> Run:
-        signals.send(run_id, name, payload, actor)
+    def deliver(run_id: UUID, actor: str) -> Run:
+        signals.deliver(run_id, prepared, actor)
         return Run.objects.select_related("keyring").get(id=run_id)
 
-    return _act(request, runs.load(request, run, which), "signal", send, status=202)
+    return _act(request, found, deliver, status=202)
 
 
 @router.post("/runs/{path:run}/pause", response={200: RunOut, **_ERRORS})
 def pause_run(request: Call, run: RunName, which: Query[Which], body: Nothing | None = None) -> HttpResponse:
     """A running run pauses at its next commit. Decisions, signals and deadlines still settle."""
-    return _act(request, runs.load(request, run, which), "pause", controls.pause)
+    return _act(request, runs.load(request, run, which, to="pause"), controls.pause)
 
 
 @router.post("/runs/{path:run}/resume", response={200: RunOut, **_ERRORS})
 def resume_run(request: Call, run: RunName, which: Query[Which], body: Nothing | None = None) -> HttpResponse:
     """409 unless the run is paused, or about to be."""
-    return _act(request, runs.load(request, run, which), "resume", controls.resume)
+    return _act(request, runs.load(request, run, which, to="resume"), controls.resume)
 
 
 @router.post("/runs/{path:run}/cancel", response={200: RunOut, **_ERRORS})
 def cancel_run(request: Call, run: RunName, which: Query[Which], body: Nothing | None = None) -> HttpResponse:
     """A running run is cancelled at its next commit. Its pending approvals are withdrawn."""
-    return _act(request, runs.load(request, run, which), "cancel", controls.cancel)
+    return _act(request, runs.load(request, run, which, to="cancel"), controls.cancel)
 
 
 @router.post("/runs/{path:run}/retry", response={200: RunOut, **_ERRORS})
 def retry_run(request: Call, run: RunName, which: Query[Which], body: Nothing | None = None) -> HttpResponse:
     """Enters a failed run again at its step. 409 for any other."""
-    return _act(request, runs.load(request, run, which), "retry", retrying.retry)
+    return _act(request, runs.load(request, run, which, to="retry"), retrying.retry)
 
 
-def _act(request: Call, run: Run, verb: str, service: Callable[[UUID, str], Run], status: int = 200) -> HttpResponse:
-    if not access.may(request.auth, verb, run):
-        raise Problem(403, f"To {verb} this run takes the operator role.")
-
+def _act(request: Call, run: Run, service: Callable[[UUID, str], Run], status: int = 200) -> HttpResponse:
     def act() -> tuple[Run, HttpResponse]:
         changed = service(run.id, request.auth.username)
         return changed, answer(runs.describe(request, changed), status)

@@ -35,6 +35,7 @@ function listen(live) {
     } else {
       shown.set(old.id, markup);
       for (const fold of all("details[id][open]", old)) fresh.querySelector(`#${fold.id}`)?.setAttribute("open", "");
+      for (const box of all("input[id]:checked", old)) fresh.querySelector(`#${box.id}`)?.setAttribute("checked", "");
       offerCopying(fresh);
     }
   });

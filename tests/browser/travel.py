@@ -1,0 +1,5 @@
+"""The trips, for a real installation to load."""
+
+from trips import define_trips
+
+trip = define_trips().trip
