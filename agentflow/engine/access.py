@@ -44,7 +44,8 @@ def may(account: Account, verb: str, run: Run) -> bool:
     """`verb` is signal, pause, resume, cancel, retry, roll back, fork or correct."""
     if verb == "correct":
         return account.has_perm("engine.correct_runs") and may_read_state(account, run)
-    return may_operate(account) or (verb in _OWN_VERBS and _is_own(account, run))
+    # A rollback keeps its run's starter, who must not be able to stop it.
+    return may_operate(account) or (verb in _OWN_VERBS and _is_own(account, run) and not run.rolls_back_id)
 
 
 def _is_own(account: Account, run: Run) -> bool:

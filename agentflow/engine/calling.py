@@ -82,7 +82,7 @@ class Caller:
     def _attempt(self, arguments: dict[str, Any]) -> None:
         effect, action = self._effect, self._action
         try:
-            if self._hold.has_stalled:
+            if self._hold.has_stalled(effects.time_to_begin(action)):
                 raise TryAgain("Its worker stalled before making the call, and did not make it.")
             result = self._run(lambda: action.run(arguments, effect.key))
         except AUTHORS_ERRORS as raised:

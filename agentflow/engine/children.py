@@ -75,13 +75,6 @@ def awaited(parent: Run) -> QuerySet[Run]:
     return Run.objects.filter(parent_id=parent.id, ordinal__range=parent.move.get("children", (0, -1)))
 
 
-def tally(parent: Run) -> dict[str, int]:
-    """How many of those children have each status, and how many are still `planned`."""
-    counts = dict(awaited(parent).values_list("status").annotate(Count("id")))
-    first, last = parent.move.get("children", (0, -1))
-    return counts | {"planned": last - first + 1 - sum(counts.values())}
-
-
 def tell_parent(t: Transition) -> None:
     """If the run has just ended or failed, have a parent that waits for it take that up."""
     child = t.run

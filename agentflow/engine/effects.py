@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
+
 from agentflow.engine import progress, referring
 from agentflow.engine.models import Effect, OnceKey, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
@@ -18,6 +20,7 @@ from audit import codec, keys
 from audit.models import SYSTEM, Event
 
 LONGEST_WAIT = timedelta(days=30)
+_LEAST_TIME_TO_BEGIN = timedelta(seconds=3)
 _SOONEST_SECOND_LOOK = timedelta(seconds=1)
 
 
@@ -54,7 +57,7 @@ def start(t: Transition, effect: Effect, action: Action) -> None:
     elif (holder := reserve_once(t, effect)) is None:
         effect.status, effect.in_flight = EffectStatus.STARTED.value, True
         effect.attempts += 1
-        effect.started_at, effect.lands_by = effect.started_at or t.now, t.now + action.timeout
+        effect.started_at, effect.lands_by = effect.started_at or t.now, t.now + _time_to_land(action)
         note(t, effect, "started", attempt=effect.attempts)
     elif holder.status in CONCLUDED:
         drop(t, effect, "duplicate", f"It is a duplicate: run {str(holder.run_id)[:8]} has already made this call.")
@@ -64,6 +67,16 @@ def start(t: Transition, effect: Effect, action: Action) -> None:
         t.stand_at(Stand.ONCE)
         t.run.blocked_by_id = holder.id
         note(t, effect, "blocked", run=holder.run_id)
+
+
+def time_to_begin(action: Action) -> timedelta:
+    """An attempt that has not begun this soon after its commit is not made, so that `lands_by` holds."""
+    lease: timedelta = settings.AGENTFLOW_LEASE
+    return min(lease, max(action.timeout / 10, _LEAST_TIME_TO_BEGIN))
+
+
+def _time_to_land(action: Action) -> timedelta:
+    return time_to_begin(action) + action.timeout
 
 
 def reserve_once(t: Transition, effect: Effect) -> Effect | None:
@@ -152,7 +165,7 @@ def find_nothing(t: Transition, effect: Effect, action: Action, asked_at: dateti
         return
     if asked_at < effect.lands_by:
         note(t, effect, "not_found_yet", until=effect.lands_by)
-        waited = max(t.now - (effect.lands_by - action.timeout), _SOONEST_SECOND_LOOK)
+        waited = max(t.now - (effect.lands_by - _time_to_land(action)), _SOONEST_SECOND_LOOK)
         t.set_status(Status.READY, not_before=min(t.now + waited, effect.lands_by))
         return
     note(t, effect, "not_found")

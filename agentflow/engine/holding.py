@@ -5,7 +5,6 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from django.conf import settings
 from django.db import connection, transaction
 
 from agentflow.engine import children, controls, transition
@@ -44,10 +43,9 @@ class Hold:
     def is_held(self) -> bool:
         return self.run.status == Status.RUNNING and self.run.epoch == self._epoch
 
-    @property
-    def has_stalled(self) -> bool:
-        """Whether a whole lease has gone by since the last commit was built, as when the process was frozen."""
-        return time.monotonic() - self._built_at > settings.AGENTFLOW_LEASE.total_seconds()
+    def has_stalled(self, for_longer_than: timedelta) -> bool:
+        """Since the last commit was built, as when the process was frozen or the database slow."""
+        return time.monotonic() - self._built_at > for_longer_than.total_seconds()
 
     def read_state(self) -> State:
         """Proven against history when this worker first needs it, which is before any step or call."""

@@ -1,4 +1,5 @@
 import threading
+from collections import Counter
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from pydantic import BaseModel
 
 from agentflow import Failure, File, Workflow, done, fail, sleep, spawn
-from agentflow.engine import children, controls, retrying, transition
+from agentflow.engine import controls, retrying, transition
 from agentflow.engine.models import PlannedChild, Run
 from agentflow.workflow import limits
 from audit.verification import verify
@@ -64,6 +65,11 @@ def results(run):
     return run.read_state().value["results"]
 
 
+def tally(parent):
+    counts = Counter(parent.children.values_list("status", flat=True))
+    return {**counts, "planned": parent.child_count - counts.total()}
+
+
 def unfinished(parent):
     return parent.children.exclude(status__in=["completed", "cancelled", "failed"]).count()
 
@@ -80,7 +86,7 @@ def test_each_input_gets_one_child_and_each_child_one_result(engine, count):
 def test_results_are_in_the_order_of_the_inputs_and_no_more_than_the_limit_run_at_once(engine):
     batch = define_batch(at_once=3)
     run = engine.start(batch.workflow, {"items": [{"n": n, "hours": 7 - n} for n in range(7)]})
-    assert children.tally(run) == {"waiting": 3, "planned": 4}
+    assert tally(run) == {"waiting": 3, "planned": 4}
     open_at_each_hour = [unfinished(engine.after(run, hours=1)) for _ in range(14)]
     assert (max(open_at_each_hour), results(engine.fresh(run))) == (3, [n**2 for n in range(7)])
     assert batch.squared != sorted(batch.squared)
@@ -149,13 +155,13 @@ def test_cancelling_reaches_every_child_and_starts_no_more(engine, monkeypatch):
     run = engine.start(define_batch(at_once=5).workflow, items(9, hours=1))
     controls.cancel(run.id, OPERATOR)
     run = engine.work(run)
-    assert (children.tally(run), run.stand, PlannedChild.objects.count()) == ({"cancelled": 5, "planned": 4}, "", 0)
+    assert (tally(run), run.stand, PlannedChild.objects.count()) == ({"cancelled": 5, "planned": 4}, "", 0)
 
 
 def test_a_paused_parent_starts_no_child_and_catches_up_when_resumed(engine):
     run = engine.start(define_batch(at_once=2).workflow, items(4, hours=1))
     controls.pause(run.id, OPERATOR)
-    assert children.tally(engine.after(run, hours=5)) == {"completed": 2, "planned": 2}
+    assert tally(engine.after(run, hours=5)) == {"completed": 2, "planned": 2}
     controls.resume(run.id, OPERATOR)
     assert results(engine.after(engine.work(run), hours=1)) == [0, 1, 4, 9]
 

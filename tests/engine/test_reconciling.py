@@ -56,10 +56,15 @@ def test_the_worlds_yes_counts_at_once_and_the_call_is_not_repeated(engine, mish
 def test_the_worlds_no_counts_only_after_the_actions_timeout(engine, mishap, no):
     refund = define_refund(bank=answering(mishap, "second"), reconcile=world(no), timeout=MINUTE)
     run = engine.start(refund.workflow, SMALL)
-    for _ in range(5):
+    for _ in range(6):
         assert (engine.after(run, seconds=10).step, len(refund.calls)) == ("review", 1)
-    engine.after(run, seconds=11)
+    engine.after(run, seconds=7)
     assert (receipt(engine.after(run, seconds=2)), len(refund.calls)) == ("second", 2)
+
+
+def test_the_time_that_an_attempt_may_take_to_begin_counts_on_top_of_its_timeout(engine):
+    effect = engine.start(define_refund(timeout=MINUTE).workflow, SMALL).effects.get()
+    assert effect.lands_by - effect.started_at == MINUTE + timedelta(seconds=6)
 
 
 def test_a_call_that_lands_after_an_early_no_is_found(engine):
@@ -190,7 +195,7 @@ def test_a_late_success_outweighs_the_worlds_no(engine):
 def test_a_worker_that_wakes_between_the_commit_and_the_call_does_not_make_it(engine, monkeypatch):
     refund = define_refund()
     with monkeypatch.context() as frozen:
-        frozen.setattr(holding.Hold, "has_stalled", True)
+        frozen.setattr(holding.Hold, "has_stalled", lambda self, limit: True)
         run = engine.start(refund.workflow, SMALL)
     assert (refund.calls, engine.pending(run)) == ([], [])
     assert (engine.after(run, seconds=2).status, len(refund.calls)) == ("completed", 1)

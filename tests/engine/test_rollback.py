@@ -284,3 +284,8 @@ def test_a_call_that_lands_after_it_was_written_off_is_undone_too(engine, cast):
         settle_doubt(engine, engine.after(refund.run, seconds=16), cast.operator, happened=False)
     rolled_back(engine, refund.run)
     assert undone == ["late"]
+
+
+def test_an_agent_cannot_cancel_the_rollback_of_its_own_run(engine, cast):
+    run = engine.start(define_trip(reviewers="finance").workflow, started_by=cast.agent.username)
+    assert [access.may(cast.agent, "cancel", each) for each in (run, rolled_back(engine, run))] == [True, False]
