@@ -163,7 +163,8 @@ def test_a_deaf_worker_still_works_says_that_it_is_deaf_and_connects_again(site,
     assert site.problems()
     until(lambda: "connects to Redis again" in site.output, "the worker to hang up")
     site.relay.mend()
-    until(lambda: not site.problems(), "the worker to hear again")
+    # Sooner than kombu's own check, where it has one, would drop the connection.
+    until(lambda: not site.problems(), "the worker to hear again", seconds=20)
     assert site.pid("worker") == worker
 
 
