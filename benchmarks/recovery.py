@@ -39,7 +39,8 @@ for _ in range({count} // 100):
 """
 COPY_SLEEPER = """
     INSERT INTO engine_run
-    SELECT copy.* FROM (SELECT run FROM engine_run AS run WHERE stand = 'timer' LIMIT 1) AS one, generate_series(1, %s) AS n,
+    SELECT copy.* FROM (SELECT run FROM engine_run AS run WHERE stand = 'timer' LIMIT 1) AS one,
+        generate_series(1, %s) AS n,
         jsonb_populate_record(one.run, jsonb_build_object('id', md5(n::text)::uuid)) AS copy
     RETURNING 1
 """
