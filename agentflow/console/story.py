@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from agentflow.accounts import people
 from agentflow.console import causes, drawing, family
-from agentflow.engine import access, catalog, corrections, lending, presence, rollback
+from agentflow.engine import access, catalog, choices, corrections, lending, presence, rollback
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
 from approvals import access as obligations
@@ -32,6 +32,8 @@ class Line:
     detail: dict[str, Any]
     comment: str | None
     link: str | None
+    told: str | None
+    """Which answer an operator gave, where the event's own sentence cannot say."""
 
 
 def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
@@ -62,7 +64,8 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
     }
     try:
         story["ending"], story["reused"] = run.ending, _reused(run)
-        story["timeline"] = _condense([_line(run, event, with_state, links) for event in reversed(page.rows)])
+        kinds = {each.id: each.kind for each in asked}
+        story["timeline"] = _condense([_line(run, event, with_state, links, kinds) for event in reversed(page.rows)])
         if with_state:
             state = run.read_state().value
             conversation = map(codec.decode, lending.read_messages(run, max(0, run.message_count - _SHOWN)))
@@ -125,12 +128,15 @@ def _possible(run: Run) -> list[str]:
     return [verb for verb, is_possible in possible.items() if is_possible]
 
 
-def _line(run: Run, event: Event, with_state: bool, links: dict[Any, str]) -> Line:
+def _line(run: Run, event: Event, with_state: bool, links: dict[Any, str], kinds: dict[Any, str]) -> Line:
     data = event.read(run.cipher).data if with_state else {}
     link = links.get(event.ref) if event.kind.endswith(".opened") else None
     if event.ref and event.kind.startswith(_ABOUT_ANOTHER_RUN):
         link = reverse("run", args=[event.ref])
-    return Line(event, detail_of(data), data.get("comment"), link)
+    told = None
+    if event.kind == "decision.answer" and event.ref in kinds:
+        told = f"{event.actor} {choices.told(kinds[event.ref], event.read(run.cipher).data['answer'])}"
+    return Line(event, detail_of(data), data.get("comment"), link, told)
 
 
 def _condense(lines: list[Line]) -> list[Line]:

@@ -94,6 +94,7 @@ def test_a_failed_undo_has_its_own_words(engine, cast, visitor, decision, says, 
     assert "since an undo failed" in operator.read(undoing.get_absolute_url())
     trips.hotel["closed"] = False
     assert says in operator.words(choose(operator, obligation, decision))
+    assert says in operator.read(undoing.get_absolute_url())
     engine.work()
     assert (run.effects.get(action="book_room").status, trips.calls.count("release")) == (status, released)
 
