@@ -32,7 +32,8 @@ def test_a_doubt_warns_for_as_long_as_an_attempt_could_arrive(engine, cast, visi
     operator, address = visitor(cast.operator), doubt[2].get_absolute_url()
     assert "An attempt could still arrive until" in operator.read(address)
     assert "failure path, to “not_done”" in operator.read(address)
-    engine.move_clock(minutes=5)
+    effect = doubt[1].effects.get()
+    engine.move_clock(seconds=(effect.lands_by - effect.started_at).total_seconds())
     assert "An attempt could still arrive" not in operator.read(address)
 
 
