@@ -76,6 +76,12 @@ def test_the_migration_of_the_manual_carries_a_run_on(engine, load):
     assert engine.advance(run).ending == {"note": "Settled 10.10"}
 
 
+def test_each_promise_names_a_test_that_exists():
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    assert named and [name for name in named if f"def {name}(" not in tests] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_link_leads_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())

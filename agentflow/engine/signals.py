@@ -58,6 +58,9 @@ def deliver(run_id: UUID, signal: Prepared, actor: str) -> None:
         _wake_if_due(t)
         if run.stand == Stand.APPROVAL and signal.name in run.move.get("withdrawn_by", {}):
             asking.expire_if_late(t)
+        if run.stand == Stand.CALL and _can_withdraw(t) and withdraw_if_told(t):
+            # An older one, that came while a worker held the run, goes first.
+            t.end_backoff()
         attachments.store(run.keyring, signal.files)
         t.append("signal.received", actor=actor, about=signal.name, data={"payload": signal.payload})
         if run.stand == Stand.SIGNAL and signal.name in run.move["signals"]:

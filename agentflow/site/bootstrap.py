@@ -38,6 +38,7 @@ def connect(*, migrate: bool = False) -> None:
 
     from audit import keys
     from audit.cipher import Unreadable
+    from audit.outages import DATABASE_LOST
 
     try:
         # Past the pool, which would report only that it had waited.
@@ -49,7 +50,7 @@ def connect(*, migrate: bool = False) -> None:
             elif _is_behind():
                 raise SetupError("The database is not up to date: run `agentflow migrate`.")
         keys.installation_secret()
-    except psycopg.OperationalError as error:
+    except (psycopg.OperationalError, *DATABASE_LOST) as error:
         raise SetupError(f"The database cannot be reached: {str(error).splitlines()[0]}") from error
     except Unreadable:
         raise SetupError(

@@ -90,3 +90,14 @@ def test_one_that_comes_during_a_long_backoff_does_not_wait_for_its_end(engine, 
 def test_it_is_not_left_for_the_next_request_by_a_precondition_that_failed_at_the_same_time(engine, cast):
     run = engine.start(define(precondition=lambda: call_off(run)).workflow)
     assert is_withdrawn(engine.approve(run, cast.reviewer))
+
+
+def test_of_two_that_came_too_late_and_just_in_time_the_older_is_taken_first(engine, cast):
+    def bank(calls):
+        call_off(run)
+        raise TryAgain(after=3600)
+
+    run = engine.start(define(bank=bank).workflow)
+    engine.approve(run, cast.reviewer)
+    signals.send(run.id, "called-off", "Said again", "sample-operator")
+    assert (is_withdrawn(engine.work(run)), run.signals.count()) == (True, 1)
