@@ -39,7 +39,8 @@ def _read_options():
 def main():
     options, began = _read_options(), time.monotonic()
     # Unwinding thaws what is frozen, and stops every process.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit("Stopped before the verdict."))
     folder = Path(tempfile.mkdtemp(prefix="agentflow-chaos-"))
     sabotaged = f", without {options.without}" if options.without else ""
     print(f"Seed {options.seed}: {options.runs} runs, {options.faults} faults, {options.workers} workers{sabotaged}.")
