@@ -12,6 +12,7 @@ from tests.chaos.plan import LEASE_SECONDS, LONGEST_FREEZE_SECONDS
 _LOOK_SECONDS = 0.05
 _AIM_SECONDS = 3
 _GIVE_UP_SECONDS = 60
+_OVERLAP_SECONDS = 6
 _DOUBLING_SECONDS = 2
 
 
@@ -20,6 +21,7 @@ class Injector:
         self._system, self._clerk, self._stopping = system, clerk, stopping
         self._aftermaths = {}
         """For each process, the future of its recovery from its last fault. Until then it is spared."""
+        self._hit_at = {}
         self.landed = Counter()
         self.messages_doubled = 0
 
@@ -29,7 +31,7 @@ class Injector:
             for number, fault in enumerate(faults, start=1):
                 verb, noun = fault.name.split()
                 victims = {"worker": self._system.worker_names, "messages": ["redis"]}.get(noun, [noun])
-                self._wait(lambda victims=victims: any(map(self._is_well, victims)), _GIVE_UP_SECONDS)
+                self._wait(lambda victims=victims: self._may_strike(victims), _GIVE_UP_SECONDS)
                 self._clerk.release_share(number / (len(faults) + 1))
                 if name := self._strike(fault, verb, victims):
                     if fault.is_opening and verb == "freeze":
@@ -38,6 +40,11 @@ class Injector:
         self._clerk.release_share(1)
         for aftermath in self._aftermaths.values():
             aftermath.result()
+
+    def _may_strike(self, victims):
+        """Faults overlap, but a slow recovery holds up the next, or on a busy machine nothing would ever start."""
+        old = [name for name, at in self._hit_at.items() if time.monotonic() - at > _OVERLAP_SECONDS]
+        return all(map(self._is_well, old)) and any(map(self._is_well, victims))
 
     def _strike(self, fault, verb, victims):
         """The name of the process that was hit, or None if no work was to be found."""
@@ -70,6 +77,7 @@ class Injector:
                 process.send(signal.SIGCONT)
                 return False
         act = {"kill": self._kill, "freeze": self._freeze, "empty": self._empty, "double": self._double}[verb]
+        self._hit_at[name] = time.monotonic()
         self._aftermaths[name] = self._pool.submit(act, fault, name, process, mark)
         return True
 

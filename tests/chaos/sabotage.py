@@ -47,5 +47,5 @@ SABOTAGES = {"fencing": _without_fencing, "intent": _without_intent}
 
 
 def apply_if_asked():
-    if os.environ.get(VARIABLE) and sys.argv[1:] == ["worker"]:
+    if os.environ.get(VARIABLE) and sys.argv[1] in ("worker", "advance-alone"):
         SABOTAGES[os.environ[VARIABLE]]()
