@@ -24,7 +24,7 @@ test: install
 	@.venv/bin/python tests/browser/chromium.py
 	.venv/bin/pytest --numprocesses 2 --dist loadfile
 
-# About ten minutes. For another seed or size: make chaos CHAOS_OPTIONS="--seed 2 --runs 100 --faults 20"
+# About ten minutes, on a quiet machine. For another seed or size: make chaos CHAOS_OPTIONS="--seed 2 --runs 100 --faults 20"
 chaos: install
 	@exec .venv/bin/python -m tests.chaos $(CHAOS_OPTIONS)
 
