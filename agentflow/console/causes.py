@@ -19,6 +19,7 @@ CAUSES = {
     "changed": Cause("An action changed"),
     "duplicate": Cause("A duplicate call"),
     "repeat_refused": Cause("A repeat was refused"),
+    "landed_late": Cause("A call landed late", "Do not make it again by hand. Retry the run."),
     "unstorable": Cause("A result was lost"),
     "child_failed": Cause("A child failed", "A retry enters the failed children again, and leaves the others alone."),
     "child_cancelled": Cause("A child was cancelled"),

@@ -12,7 +12,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from agentflow.console.finding import find_run
-from agentflow.engine import access, rollback
+from agentflow.engine import access, lineage, rollback
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import FINISHED, EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition
@@ -55,7 +55,12 @@ def _plan(run: Run, with_arguments: bool) -> dict[str, Any]:
         totals[_fate(name, version).name] += count
     newest = standing.select_related("run__keyring").defer("outcome_box", "run__state_box", "run__entry_box")[:_SHOWN]
     calls = [(each, _fate(each.action, each.action_version), with_arguments and _arguments(each)) for each in newest]
-    return {"calls": calls, "totals": dict(totals), "older": totals.total() - len(calls)}
+    return {
+        "calls": calls,
+        "totals": dict(totals),
+        "older": totals.total() - len(calls),
+        "inherited": lineage.inherited(run).count(),
+    }
 
 
 def _fate(name: str, version: int) -> Fate:

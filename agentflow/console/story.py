@@ -1,5 +1,6 @@
 """Gathers what a run's page shows, as far as the reader may see it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,7 +53,7 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
         "requests": [(each, links.get(each.id)) for each in asked],
         "may_roll_back": access.may(account, "roll back", run) and _can_roll_back(run, relatives["rollbacks"]),
         "may_correct": access.may(account, "correct", run) and _can_correct(run),
-        "effects": run.effects.defer("arguments_box", "decision_box", "outcome_box").order_by("-ordinal")[:_SHOWN],
+        "effects": _calls(run),
         "advice": causes.of(run.cause).advice,
         **relatives,
         **_delay(run),
@@ -90,6 +91,17 @@ def _can_roll_back(run: Run, rollbacks: list[Run]) -> bool:
 
 def _can_correct(run: Run) -> bool:
     return run.status in corrections.CORRECTABLE and not run.rolls_back_id
+
+
+def _calls(run: Run) -> list[tuple[Effect, causes.Cause | None]]:
+    """With why each came to nothing. The cause is one of the engine's own words, so anyone may read it."""
+    newest = run.effects.defer("arguments_box", "decision_box").order_by("-ordinal")
+    listed = list(newest.defer("outcome_box")[:_SHOWN])
+    unmade = [each.id for each in listed if each.status in (EffectStatus.FAILED, EffectStatus.DROPPED)]
+    why = {}
+    with suppress(Unreadable):
+        why = {each.id: causes.CAUSES.get(each.outcome["cause"]) for each in newest.filter(id__in=unmade)}
+    return [(each, why.get(each.id)) for each in listed]
 
 
 def _delay(run: Run) -> dict[str, Any]:

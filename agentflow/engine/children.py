@@ -1,6 +1,7 @@
 """Child runs: starting them as the parent has room, and how their ends reach it. A child is always locked first."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -129,6 +130,9 @@ def _start(t: Transition, ordinal: int, beginning: Beginning) -> None:
         setattr(child, name, getattr(parent, name))
     # An undo repeats nothing: the original's calls are not the fork's to roll back.
     child.origin_id = None if beginning.rolls_back else parent.origin_id
+    if parent.move["many"] and not beginning.title:
+        first, last = parent.move["children"]
+        beginning = replace(beginning, title=f"{beginning.workflow} {ordinal - first + 1:,} of {last - first + 1:,}")
     starting.create(child, beginning)
     t.append("child.spawned", about=child.workflow, ref=child.id)
 

@@ -123,6 +123,8 @@ def fail(t: Transition, effect: Effect, cause: str, message: str) -> None:
 
 def miss(t: Transition, effect: Effect, action: Action, error: BaseException | None, message: str) -> None:
     """An attempt ended without a result. `error` is None if its worker was lost or timed out."""
+    if error is None and take_late_success(t, effect):
+        return
     nothing_happened = isinstance(error, NotDone) or effect.read_only
     effect.in_flight, t.run.attempts = False, 0
     effect.uncertain = effect.uncertain or not nothing_happened

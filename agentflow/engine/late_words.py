@@ -4,7 +4,7 @@ from typing import Any
 
 from agentflow.engine import controls, effects
 from agentflow.engine.models import Effect, Stand
-from agentflow.engine.statuses import EffectStatus
+from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import Transition
 
 _WRITTEN_OFF = (EffectStatus.INTENDED, EffectStatus.FAILED, EffectStatus.DROPPED)
@@ -21,6 +21,11 @@ def keep(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -
         # The run failed for want of this call. A retry must go on from it, and not make another.
         run.move = came_to_nothing
         t.stand_at(Stand.CALL)
+        if run.status == Status.FAILED:
+            message = (
+                f"{effect.action} did happen after all: its worker reported late. A retry goes on from its result."
+            )
+            run.cause, run.ending_box = "landed_late", run.cipher.write({"message": message}, "ending")
     elif run.move.get("effect") != str(effect.id):
         effects.note(t, effect, "after_all")
         controls.hold_for_a_person(t)

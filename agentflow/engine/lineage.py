@@ -4,13 +4,14 @@ import itertools
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Abs
 
 from agentflow.engine import statements
 from agentflow.engine.models import Effect, Run
-from agentflow.engine.statuses import FINISHED, EffectStatus
+from agentflow.engine.statuses import FINISHED, EffectStatus, Status
+from audit.models import Event
 
 _PAGE = 100
 
@@ -31,6 +32,11 @@ def warning(run: Run, action: str, encoded_arguments: bytes) -> str | None:
     if run.origin_id is None:
         return None
     rivals = _rivals(run)
+    if undoing := Run.objects.filter(rolls_back_id__in=rivals).exclude(status=Status.CANCELLED).first():
+        return (
+            f"This run is a fork, and run {str(undoing.rolls_back_id)[:8]} has been rolled back. "
+            "This call could repeat one of its calls, or rest on one that has been undone."
+        )
     # Read first: a run that calls and ends between these queries must be seen by one of them.
     live = Run.objects.filter(id__in=rivals).exclude(status__in=FINISHED).only("id").first()
     if same := same_call(run, action, encoded_arguments):
@@ -41,6 +47,17 @@ def warning(run: Run, action: str, encoded_arguments: bytes) -> str | None:
     if live:
         return f"This run is a fork, and run {str(live.id)[:8]} has not finished: it may make this call too."
     return None
+
+
+def inherited(run: Run) -> QuerySet[Effect]:
+    """The writing calls that still stand, and that a fork's originals had made before the point at which it began."""
+    made = Q(pk__in=[])
+    while run.forked_from is not None:
+        began = Event.objects.get(trail=run.id, kind="fork.began")
+        point = Event.objects.get(trail=run.forked_from_id, seq=int(began.about))
+        run = run.forked_from
+        made |= Q(run_id__in=with_descendants([run.id]), finished_at__lte=point.at)
+    return Effect.objects.filter(made, status=EffectStatus.DONE, read_only=False, undoes=None)
 
 
 def same_call(run: Run, action: str, encoded_arguments: bytes) -> Effect | None:

@@ -57,7 +57,12 @@ def _since_it_was_asked(effect: Effect) -> list[Stage]:
     found = []
     if effect.once is not None and (key := OnceKey.objects.filter(fingerprint=effect.once).first()):
         if key.effect.status in CONCLUDED:
-            found.append(Stage("A duplicate of this call has already run. Approving this one runs nothing.", "bad"))
+            found.append(
+                Stage(
+                    "A duplicate has already run. Approving this one runs nothing, and fails the call.",
+                    "bad",
+                )
+            )
         else:
             found.append(
                 Stage("A duplicate of this call is under way. This one runs only if that one fails.", "waiting")

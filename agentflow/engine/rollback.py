@@ -10,7 +10,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import connection, transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from agentflow.engine import controls, lineage, referring, starting, transition
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
@@ -68,7 +68,9 @@ def request(run_id: UUID, actor: str) -> Run:
             raise IllegalTransition("A rollback cannot be rolled back.")
         if earlier := run.rollbacks.exclude(status__in=FINISHED).first():
             raise IllegalTransition(f"This run's rollback has already begun, and is {earlier.status}.")
-        started = starting.create(starting.on_behalf_of(run, actor), beginning(run), actor=actor)
+        started = starting.on_behalf_of(run, actor)
+        started.requested_by = actor
+        starting.create(started, beginning(run), actor=actor)
         t.append("run.rolling_back", actor=actor, ref=started.id)
     if not run.is_finished:
         controls.cancel(run_id, actor)
@@ -94,6 +96,9 @@ def settle(state: RolledBack, ctx: Context) -> Move:
         return moves.sleep(timedelta(milliseconds=1), then="settle")
     if unknown := effects_of(state.run).filter(status__in=[EffectStatus.STARTED, EffectStatus.IN_DOUBT]).first():
         return EngineMove(lambda t: _wait_for(t, unknown), ways={"then": "settle"})
+    target = Run.objects.get(id=state.run)
+    _hold_forks_of(target)
+    state.left = dict(lineage.inherited(target).values_list("action").annotate(Count("id")))
     return moves.goto("choose")
 
 
@@ -155,6 +160,20 @@ def stop(state: RolledBack, ctx: Context) -> Move:
         t.fail("undo_refused", message)
 
     return EngineMove(fail_at_undo, ways={"then": "undo"})
+
+
+def _hold_forks_of(run: Run) -> None:
+    """A fork's state may rest on the calls that are about to be undone."""
+    originals = list(
+        Run.objects.filter(id__in=lineage.with_descendants([run.id]), forks__isnull=False).values_list("id", flat=True)
+    )
+    while forks := list(Run.objects.filter(forked_from__in=originals).values_list("id", flat=True)):
+        for fork_id in forks:
+            with transition.changing(fork_id) as t:
+                if not t.run.is_finished:
+                    t.append("fork.undermined", ref=run.id)
+                    controls.hold_for_a_person(t)
+        originals = forks
 
 
 class _Unfit(Exception):

@@ -22,6 +22,9 @@ SENTENCES = {
     "run.migrated": Sentence("Run migrated", "The run was migrated to version {about}"),
     "run.forked": Sentence("Run forked", "{actor} forked the run from its event {about}"),
     "run.rolling_back": Sentence("Rollback requested", "{actor} asked to roll the run back", "bad"),
+    "fork.undermined": Sentence(
+        "Original rolled back", "The run that this was forked from is being rolled back", "bad"
+    ),
     "fork.began": Sentence("Fork began", "This run is a fork, from event {about} of its original"),
     "rollback.waiting": Sentence("Rollback held", "Began to wait for the outcome of {about}", "waiting"),
     "state.migrated": Sentence("State migrated", "The changes that {step} had made were migrated too"),

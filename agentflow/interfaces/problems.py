@@ -42,4 +42,5 @@ class Problem(Exception):
 
 
 def invalid(errors: Mapping[str, str]) -> Problem:
-    return Problem(422, "; ".join(f"{field}: {message}" for field, message in errors.items()), errors)
+    named = {field or "body": message for field, message in errors.items()}
+    return Problem(422, "; ".join(f"{field}: {message}" for field, message in named.items()), named)

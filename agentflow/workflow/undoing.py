@@ -42,6 +42,6 @@ class RolledBack(BaseModel):
     run: UUID
     undone: dict[str, int] = {}
     left: dict[str, int] = {}
-    """Calls that still stand: their action has no undo, or an operator chose to leave them."""
+    """Calls that still stand: they have no undo, an operator chose to leave them, or a fork's original made them."""
     reached: UUID | None = None
     """The oldest effect dealt with so far."""

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from pydantic import BaseModel
 
-from agentflow import File, InvalidInput, NotDone, Workflow, action, done, spawn, wait_for
+from agentflow import File, InvalidInput, NotDone, Workflow, action, done, perform, spawn, wait_for
 from agentflow.engine import access, controls, forks, lineage, rollback, signals
 from agentflow.engine.transition import IllegalTransition
 from approvals.errors import NotAllowed
@@ -201,3 +201,34 @@ def test_the_same_call_is_found_among_any_number_of_others(engine, cast, monkeyp
     amounts.reverse()
     child = settle_doubt(engine, fork(engine, original).children.get(ordinal=1), cast.operator, happened=True)
     assert child.read_state().value["receipt"] == "receipt-5"
+
+
+def define_order(undone):
+    reserve = action(name="reserve", undo=action(name="free")(lambda: undone.append(1)))(lambda: None)
+    ship = action(name="ship")(lambda: None)
+    flow = Workflow("order", state=Case, start="reserve")
+    flow.step(name="reserve", to="wait")(lambda state, ctx: perform(reserve.call(), then="wait"))
+    flow.step(name="wait", to="ship")(lambda state, ctx: wait_for("address", then="ship"))
+    flow.step(name="ship", to="end")(lambda state, ctx: perform(ship.call(), then="end"))
+    flow.step(name="end")(lambda state, ctx: done())
+    return flow
+
+
+def test_a_fork_does_not_go_on_unasked_from_calls_that_have_been_undone(engine):
+    original = engine.start(define_order([]))
+    before = fork(engine, fork(engine, original, "run.listening"))
+    engine.work(rollback.request(original.id, OPERATOR))
+    after = fork(engine, original, "run.listening")
+    assert engine.fresh(before).status == "paused"
+    controls.resume(before.id, OPERATOR)
+    for run in (before, after):
+        signals.send(run.id, "address", None, OPERATOR)
+        assert "has been rolled back" in alerts(engine.pending(engine.work(run))[0])[0]
+
+
+def test_the_rollback_of_a_fork_names_the_calls_that_it_leaves_to_the_original(engine):
+    undone = []
+    original = engine.start(define_order(undone))
+    forks_ = [fork(engine, original, at) for at in ("run.listening", "run.started")]
+    notes = [engine.work(rollback.request(each.id, OPERATOR)).ending["note"] for each in forks_]
+    assert (notes, undone) == (["Undone: nothing. Still standing: reserve (1).", "Undone: nothing."], [])

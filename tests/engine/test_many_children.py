@@ -83,6 +83,11 @@ def test_each_input_gets_one_child_and_each_child_one_result(engine, count):
     verify()
 
 
+def test_children_with_no_title_are_told_apart_by_their_place(engine):
+    run = engine.start(define_batch().workflow, items(2))
+    assert [each.title for each in run.children.order_by("ordinal")] == ["item 1 of 2", "item 2 of 2"]
+
+
 def test_results_are_in_the_order_of_the_inputs_and_no_more_than_the_limit_run_at_once(engine):
     batch = define_batch(at_once=3)
     run = engine.start(batch.workflow, {"items": [{"n": n, "hours": 7 - n} for n in range(7)]})

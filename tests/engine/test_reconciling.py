@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from agentflow import DefinitionError, NotDone, Retry, TryAgain, Workflow, action, done, perform, sleep
-from agentflow.engine import controls, holding, retrying, signals
+from agentflow.engine import controls, holding, recovery, retrying, signals
 from approvals.errors import Malformed, Outdated
 from audit.verification import verify
 from tests.support.driving import Crash
@@ -204,6 +204,7 @@ def test_a_worker_that_wakes_between_the_commit_and_the_call_does_not_make_it(en
 def test_a_retry_goes_on_from_a_call_that_landed_after_the_run_had_failed_for_want_of_it(engine, cast):
     with frozen_in_its_call(engine, failed=None) as refund:
         run = settle_doubt(engine, engine.after(refund.run, seconds=16), cast.operator, happened=False)
+    assert (run.cause, engine.fresh(run).cause) == ("did_not_happen", "landed_late")
     assert (receipt(engine.work(retrying.retry(run.id, "sample-operator"))), len(refund.calls)) == ("late", 1)
     verify()
 
@@ -236,3 +237,10 @@ def test_a_call_that_lands_while_its_precondition_is_checked_again_is_not_taken_
 def test_a_plain_yes_is_never_taken_for_the_calls_result(engine, returns, ending):
     run = engine.start(sending(returns, True))
     assert (run.ending, run.stand) == (ending, "" if ending else "doubt")
+
+
+def test_a_success_that_is_on_record_before_the_next_worker_comes_raises_no_doubt(engine):
+    with frozen_in_its_call(engine) as refund:
+        engine.move_clock(seconds=16)
+        recovery.reap(refund.run.id)
+    assert (receipt(engine.work(refund.run)), "doubt.opened" in engine.kinds(refund.run)) == ("late", False)

@@ -209,3 +209,8 @@ def test_a_request_that_nobody_can_decide_is_flagged_and_then_counted_as_overdue
     assert run.title in operator.read("/runs/", overdue="on")
     engine.after(run, days=7)
     assert "No run matches" in operator.read("/runs/", overdue="on")
+
+
+def test_an_operator_sees_why_a_call_did_not_run(engine, cast, visitor):
+    run = engine.start(define_refund(precondition=lambda: False).workflow, {"amount": 1})
+    assert "pay_back a precondition failed" in visitor(cast.operator).read(run.get_absolute_url())
