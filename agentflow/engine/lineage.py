@@ -54,7 +54,7 @@ def inherited(run: Run) -> QuerySet[Effect]:
     made = Q(pk__in=[])
     while run.forked_from is not None:
         began = Event.objects.get(trail=run.id, kind="fork.began")
-        point = Event.objects.get(trail=run.forked_from_id, seq=int(began.about))
+        point = Event.objects.get(trail=run.forked_from.id, seq=int(began.about))
         run = run.forked_from
         made |= Q(run_id__in=with_descendants([run.id]), finished_at__lte=point.at)
     return Effect.objects.filter(made, status=EffectStatus.DONE, read_only=False, undoes=None)
