@@ -21,6 +21,7 @@ __all__ = [
     "Reasoning",
     "Retry",
     "RolledBack",
+    "Stage",
     "Started",
     "Table",
     "ToRun",
@@ -29,6 +30,7 @@ __all__ = [
     "Webhook",
     "Wording",
     "Workflow",
+    "WorkingDays",
     "action",
     "ask",
     "done",
@@ -36,6 +38,8 @@ __all__ = [
     "gated",
     "goto",
     "perform",
+    "question",
+    "release",
     "roll_back",
     "sleep",
     "spawn",
@@ -52,7 +56,8 @@ if TYPE_CHECKING:
     from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone, TryAgain
     from agentflow.workflow.evidence import Alert, Check, Facts, Reasoning, Table, Wording
     from agentflow.workflow.files import File
-    from agentflow.workflow.moves import Move, ask, done, fail, goto, perform, roll_back, sleep, spawn, wait_for
+    from agentflow.workflow.moves import Move, done, fail, goto, perform, roll_back, sleep, spawn, wait_for
+    from agentflow.workflow.requests import Stage, WorkingDays, ask, question, release
     from agentflow.workflow.retry import Retry
     from agentflow.workflow.undoing import RolledBack, Undo
     from agentflow.workflow.webhooks import ToRun, Webhook
@@ -66,6 +71,7 @@ else:
         ".workflow.evidence",
         ".workflow.files",
         ".workflow.moves",
+        ".workflow.requests",
         ".workflow.retry",
         ".workflow.undoing",
         ".workflow.webhooks",

@@ -1,11 +1,25 @@
-"""Who may see an obligation, and who may decide it."""
+"""Who may see an obligation, and who may decide it, and for whom."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
+from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
-from approvals.models import FOR_OPERATORS, Kind, Obligation
+from approvals.errors import NotAllowed
+from approvals.models import FOR_OPERATORS, Delegation, Obligation
 from audit.access import ROLE_PREFIX, Account, group_names
+from audit.clock import Now
+
+
+@dataclass(frozen=True)
+class Standing:
+    """By what right an account decides."""
+
+    groups: list[str]
+    on_behalf_of: str = ""
 
 
 def can_owe(account: Account) -> bool:
@@ -25,7 +39,7 @@ def visible_to(account: Account) -> QuerySet[Obligation]:
         return Obligation.objects.all()
     if account.has_perm("approvals.act_as_agent"):
         return Obligation.objects.filter(started_by=account.username)
-    return owed_by(account)
+    return _addressed(account, "audience")
 
 
 def find(account: Account, obligation_id: UUID) -> Obligation | None:
@@ -33,26 +47,75 @@ def find(account: Account, obligation_id: UUID) -> Obligation | None:
 
 
 def owed_by(account: Account) -> QuerySet[Obligation]:
-    """What is addressed to the account, pending or not."""
-    addressed = Q(pk__in=[])
-    if account.has_perm("approvals.review"):
-        addressed |= Q(kind=Kind.APPROVAL, reviewers__overlap=groups_of(account))
-    if account.has_perm("approvals.settle_doubts"):
-        addressed |= Q(kind__in=FOR_OPERATORS)
-    return Obligation.objects.filter(addressed)
+    """What is now, or was last, addressed to the account or to someone for whom it stands in. Pending or not."""
+    return _addressed(account, "reviewers")
+
+
+def delegations_to(account: Account) -> QuerySet[Delegation]:
+    """Those in force. One lends nothing once its giver has lost the reviewer role, or been switched off."""
+    current = Delegation.objects.filter(delegate_id=account.pk, starts_at__lte=Now(), ends_at__gt=Now())
+    return current.filter(giver__is_active=True, giver__groups__name=ROLE_PREFIX + "reviewer")
+
+
+def standing(account: Account, obligation: Obligation) -> Standing:
+    """Raises NotAllowed with the reason. Pages show that; `decide` enforces it, under the lock."""
+    require_role(account, obligation)
+    groups = groups_of(account)
+    if obligation.is_for_operators:
+        return Standing(groups)
+    addressed, assignee = set(obligation.reviewers), obligation.assignee
+    if addressed & set(groups) and assignee in ("", account.username):
+        return Standing(groups)
+    for delegation in delegations_to(account).select_related("giver").order_by("starts_at"):
+        giver = delegation.giver
+        is_theirs = addressed & set(lent := groups_of(giver)) and assignee in ("", account.username, giver.username)
+        is_spent = giver.username in obligation.counted and account.username not in obligation.counted
+        if is_theirs and not is_spent and not is_barred(giver, obligation) and not _is_agent(giver):
+            return Standing(lent, on_behalf_of=giver.username)
+    if assignee and assignee != account.username and addressed & set(groups):
+        raise NotAllowed(f"{assignee} has claimed this request. Take it over to decide it.")
+    raise NotAllowed(f"Only members of {' or '.join(obligation.reviewers)} can decide this now.")
+
+
+def require_role(account: Account, obligation: Obligation) -> None:
+    """What does not depend on how far the request has got."""
+    if _is_agent(account):
+        raise NotAllowed("An agent's account never decides.")
+    if obligation.is_for_operators:
+        if not account.has_perm("approvals.settle_doubts"):
+            raise NotAllowed("Only an operator can settle this.")
+    elif not account.has_perm("approvals.review"):
+        raise NotAllowed("Deciding takes the reviewer role, which you do not have.")
+    elif is_barred(account, obligation):
+        raise NotAllowed("This is your own request, so someone else must decide it.")
 
 
 def why_not(account: Account, obligation: Obligation) -> str | None:
-    """Why the account may not decide, or None if it may. Pages show this; `decide` enforces it."""
-    if account.has_perm("approvals.act_as_agent"):
-        return "An agent's account never decides."
-    if obligation.is_for_operators:
-        return None if account.has_perm("approvals.settle_doubts") else "Only an operator can settle this."
-    if not account.has_perm("approvals.review"):
-        return "Deciding takes the reviewer role, which you do not have."
-    if not set(obligation.reviewers) & set(groups_of(account)):
-        return f"Only members of {' or '.join(obligation.reviewers)} can decide this."
-    names = {name.casefold() for name in (account.username, account.email) if name}
-    if names & {name.casefold() for name in obligation.barred}:
-        return "This is your own request, so someone else must decide it."
+    try:
+        standing(account, obligation)
+    except NotAllowed as refusal:
+        return str(refusal)
     return None
+
+
+def is_barred(account: Account, obligation: Obligation) -> bool:
+    return not _folded([account.username, account.email]).isdisjoint(_folded(obligation.barred))
+
+
+def _is_agent(account: Account) -> bool:
+    return account.has_perm("approvals.act_as_agent")
+
+
+def _folded(names: Iterable[str]) -> set[str]:
+    return {name.casefold() for name in names if name}
+
+
+def _addressed(account: Account, column: str) -> QuerySet[Obligation]:
+    addressed = Q(pk__in=[])
+    if account.has_perm("approvals.review"):
+        lent: Any = Group.objects.filter(user__in=delegations_to(account).values("giver")).values_list("name")
+        overlap = f"{column}__overlap"
+        addressed |= Q(Q(**{overlap: groups_of(account)}) | Q(**{overlap: lent}), ~Q(kind__in=FOR_OPERATORS))
+    if account.has_perm("approvals.settle_doubts"):
+        addressed |= Q(kind__in=FOR_OPERATORS)
+    return Obligation.objects.filter(addressed)

@@ -1,120 +1,168 @@
 """The one function that decides. Every route goes through it, and it alone checks who may."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from approvals import access, obligations, owners
-from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
+from approvals import access, links, obligations, owners, stages, votes
+from approvals.access import Standing
+from approvals.errors import NotAllowed, NotVisible, Outdated
+from approvals.links import Link
 from approvals.models import Choice, Decision, Obligation, Status
-from audit import codec
+from approvals.owners import Reading
+from approvals.votes import MAX_COMMENT, Vote
+from audit import attachments, codec, editing
 from audit.access import Account, as_it_is_now
 from audit.cipher import Unreadable
 from audit.trails import Trail
 
-MAX_COMMENT = 10_000
+__all__ = ["MAX_COMMENT", "Prepared", "cast", "decide", "is_approval_of", "prepare"]
+
+_SETTLED_BY = {
+    Choice.REJECT.value: Status.REJECTED,
+    Choice.RETURN.value: Status.RETURNED,
+    Choice.ANSWER.value: Status.ANSWERED,
+}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A vote that has been read, which runs an author's validators. Casting it runs none."""
+
+    obligation: Obligation
+    voter: Account | Link
+    vote: Vote
+    reading: Reading | None
 
 
 def decide(
     obligation_id: UUID,
-    account: Account,
+    voter: Account | Link,
     choice: str,
     digest: str,
     *,
     comment: str = "",
     answer: Any = None,
     arguments: Mapping[str, Any] | None = None,
+    conditions: Sequence[str] = (),
 ) -> Obligation:
     """Record one person's decision on the revision with this digest. The same decision again changes nothing."""
-    # Read again: whoever may decide is judged now, not when the page was opened or the object was loaded.
-    current = as_it_is_now(account)
-    seen = access.find(current, obligation_id) if current else None
-    if current is None or seen is None:
-        raise NotVisible("There is no such obligation, or it is not yours to see.")
-    account = current
-    if reason := access.why_not(account, seen):
-        raise NotAllowed(reason)
-    _check_form(seen, choice, comment, answer, arguments)
-    if choice == Choice.ANSWER and (owner := owners.owner_of(seen)):
-        answer = owner.read_answer(seen, answer)
+    return cast(prepare(obligation_id, voter, Vote(choice, digest, comment, answer, arguments, conditions)))
 
-    with owners.locked(seen) as (trail, obligation):
-        earlier = list(obligation.current_decisions)
-        if any(_is_repeat(each, account, choice, digest, answer) for each in earlier):
+
+def prepare(obligation_id: UUID, voter: Account | Link, vote: Vote) -> Prepared:
+    """The first half of `decide`, for a caller that opens a transaction of its own for the second."""
+    if isinstance(voter, Link):
+        seen = links.find(voter)
+    # Read again: whoever may decide is judged now, not when the page was opened or the object was loaded.
+    elif current := as_it_is_now(voter):
+        voter, seen = current, access.find(current, obligation_id)
+    else:
+        seen = None
+    if seen is None or seen.id != obligation_id:
+        raise NotVisible
+    if not isinstance(voter, Link):
+        access.require_role(voter, seen)
+    is_current = seen.is_pending and vote.digest == seen.digest
+    if not is_current and vote.choice in votes.offered(seen):
+        # It is a repeat or it is stale, and either way nothing in it will be kept.
+        return Prepared(seen, voter, vote, None)
+    return Prepared(seen, voter, vote, votes.read(seen, vote))
+
+
+def cast(prepared: Prepared) -> Obligation:
+    voter, vote = prepared.voter, prepared.vote
+    with owners.locked(prepared.obligation) as (trail, obligation):
+        if _is_repeat(obligation, voter, vote):
             return obligation
         obligations.expire_if_late(trail, obligation)
-        if obligation.is_pending and digest == obligation.digest:
-            _record(trail, obligation, account, choice, {"comment": comment, "answer": answer})
-            if status := _outcome(obligation, choice, earlier):
-                obligations.settle(trail, obligation, status, account.username)
+        if obligation.is_pending and vote.digest == obligation.digest == prepared.obligation.digest:
+            _count(trail, obligation, prepared)
             return obligation
     # Outside the transaction, so that an expiry which this decision noticed is kept.
-    raise Outdated(_what_changed(obligation, earlier))
+    raise Outdated(_what_changed(obligation))
 
 
-def _check_form(
-    obligation: Obligation, choice: str, comment: str, answer: Any, arguments: Mapping[str, Any] | None
+def _count(trail: Trail[Any], obligation: Obligation, prepared: Prepared) -> None:
+    voter, vote, reading = prepared.voter, prepared.vote, prepared.reading
+    if isinstance(voter, Link):
+        if obligation.link_digest is None or bytes(obligation.link_digest) != voter.digest:
+            raise NotVisible
+        decision, standing = Decision(actor=links.OUTSIDER), Standing([])
+    else:
+        standing = access.standing(voter, obligation)
+        decision = Decision(account_id=voter.pk, actor=voter.username, on_behalf_of=standing.on_behalf_of)
+    words = {"comment": vote.comment, "answer": None, "conditions": [each.strip() for each in vote.conditions]}
+    decision.choice, decision.stage = vote.choice, obligation.stage
+    if reading:
+        attachments.store(obligation.keyring, reading.files)
+    if vote.choice == Choice.ANSWER:
+        assert reading is not None
+        words["answer"] = reading.value
+    elif reading:
+        addressed = obligation.stages[obligation.stage]["reviewers"]
+        obligations.revise(trail, obligation, reading, decision.actor)
+        # The editor counts where they stood. If the edit has done away with that stage, they count towards none.
+        same = (index for index, stage in enumerate(obligation.stages) if stage["reviewers"] == addressed)
+        decision.stage = decision.stage if decision.stage < len(obligation.request["asked_stages"]) else next(same, -1)
+    elif vote.choice == Choice.APPROVE and decision.actor in obligation.counted:
+        raise NotAllowed("Your approval, or one given for you, already counts. The rest must come from other people.")
+    record(trail, obligation, decision, words, intent=vote.intent, groups=standing.groups)
+
+
+def record(
+    trail: Trail[Any], obligation: Obligation, decision: Decision, words: dict[str, Any], *, intent: str, **noted: Any
 ) -> None:
-    offered = [Choice.ANSWER] if obligation.is_for_operators else [Choice.APPROVE, Choice.REJECT]
-    if choice not in offered:
-        raise Malformed("decision", f"The decision must be {' or '.join(offered)}.")
-    if len(comment) > MAX_COMMENT:
-        raise Malformed("comment", f"A comment can have up to {MAX_COMMENT:,} characters.")
-    if arguments is not None and arguments != codec.plain(obligation.request["arguments"]):
-        raise Malformed("arguments", "The arguments of this request cannot be edited.")
-    if choice != Choice.ANSWER:
-        if answer is not None:
-            raise Malformed("answer", "This request takes no answer.")
-    elif not _is_operators_answer(answer):
-        raise Malformed(
-            "answer", "Say whether it happened: `happened` is true, with an optional `result`, or false, with `retry`."
-        )
-
-
-def _is_operators_answer(answer: Any) -> bool:
-    if not isinstance(answer, dict) or answer.keys() - {"happened", "result", "retry"}:
-        return False
-    happened, retry = answer.get("happened"), answer.get("retry", False)
-    return type(happened) is type(retry) is bool and not (happened and retry)
-
-
-def _is_repeat(earlier: Decision, account: Account, choice: str, digest: str, answer: Any) -> bool:
-    same_vote = (earlier.account_id, earlier.choice, earlier.digest) == (account.pk, choice, digest)
-    return same_vote and earlier.words["answer"] == answer
-
-
-def _record(trail: Trail[Any], obligation: Obligation, account: Account, choice: str, words: dict[str, Any]) -> None:
-    decision = Decision(
-        obligation=obligation,
-        revision=obligation.revision,
-        digest=obligation.digest,
-        account_id=account.pk,
-        actor=account.username,
-        choice=choice,
-        at=trail.now,
-    )
-    decision.words_box = obligation.cipher.write(words, decision.words_place)
+    """Store a decision that has been allowed, and move the locked obligation on. For this module and for rules."""
+    earlier = obligation.current_decisions
+    decision.obligation, decision.at = obligation, trail.now
+    decision.revision, decision.digest = obligation.revision, obligation.digest
+    decision.words_box = obligation.cipher.write({**words, "intent": intent}, decision.words_place)
     decision.save()
-    obligation.current_decisions.append(decision)
-    data = {"digest": obligation.digest, "groups": access.groups_of(account), **words}
-    trail.append(f"decision.{choice}", actor=account.username, ref=obligation.id, data=data)
+    earlier.append(decision)
+    data = {"digest": obligation.digest, "stage": decision.stage, **noted, **words}
+    kind = f"decision.{decision.choice}{'_for' if decision.on_behalf_of else ''}"
+    trail.append(kind, actor=decision.actor, about=decision.on_behalf_of, ref=obligation.id, data=data)
+    if decision.choice != Choice.APPROVE:
+        obligations.settle(trail, obligation, _SETTLED_BY[decision.choice], decision.actor)
+    elif decision.rule or (stage := stages.first_open(obligation.stages, (each.stage for each in earlier))) is None:
+        obligations.settle(trail, obligation, Status.APPROVED, decision.actor)
+    else:
+        obligations.pass_on(trail, obligation, stage, counted=[name for each in earlier for name in each.people])
 
 
-def _outcome(obligation: Obligation, choice: str, earlier: list[Decision]) -> Status | None:
-    if choice == Choice.APPROVE:
-        return Status.APPROVED if len(earlier) + 1 >= obligation.quorum else None
-    return Status.REJECTED if choice == Choice.REJECT else Status.ANSWERED
+def _is_repeat(obligation: Obligation, voter: Account | Link, vote: Vote) -> bool:
+    actor = links.OUTSIDER if isinstance(voter, Link) else voter.username
+    every = obligation.current_decisions if obligation.revision == 1 else obligation.decisions.all()
+    for earlier in every:
+        if (earlier.actor, earlier.choice) != (actor, vote.choice):
+            continue
+        if earlier.words.get("intent") == vote.intent:
+            return True
+        # Said otherwise, but to the same effect: with the arguments as they are, or without them.
+        shown = obligation.request["arguments"] or {}
+        is_edit = earlier.digest != obligation.digest or editing.changed_names(
+            shown, editing.with_changes(shown, vote.arguments or {})
+        )
+        same_words = (earlier.words["answer"], earlier.conditions) == (vote.answer, list(vote.conditions))
+        if earlier.digest == vote.digest and same_words and not (vote.arguments and is_edit):
+            return True
+    return False
 
 
-def _what_changed(obligation: Obligation, earlier: list[Decision]) -> str:
+def _what_changed(obligation: Obligation) -> str:
     if obligation.is_pending:
+        if edit := obligation.request.get("edit"):
+            return f"{edit['by']} has edited this request since you saw it. Read it again before you decide."
         return "This request is not the one that you saw. Read it again before you decide."
     if obligation.status == Status.EXPIRED:
         return "This request expired before your decision arrived, so it was not recorded."
     if obligation.status == Status.WITHDRAWN:
         return "This request was withdrawn before your decision arrived, so it was not recorded."
-    return f"{earlier[-1].actor} has already {obligation.status} this request, so your decision was not recorded."
+    actor = obligation.current_decisions[-1].actor
+    return f"{actor} has already {obligation.status} this request, so your decision was not recorded."
 
 
 def is_approval_of(obligation: Obligation, action: str, version: int, arguments: bytes) -> bool:
@@ -122,13 +170,17 @@ def is_approval_of(obligation: Obligation, action: str, version: int, arguments:
     try:
         encoded = obligation.cipher.decrypt(obligation.request_box, obligation.request_place)
         digest, request = hashlib.sha256(encoded).hexdigest(), codec.decode(encoded)
-        votes = [each for each in obligation.current_decisions if each.digest == digest and each.words]
+        cast_votes = [each for each in obligation.current_decisions if each.digest == digest and each.words]
     except Unreadable:
         return False
+    people = [name for vote in cast_votes for name in vote.people]
+    by_people = stages.first_open(stages.of(request), (vote.stage for vote in cast_votes if not vote.rule)) is None
+    by_rule = request.get("by_rule") and any(vote.rule for vote in cast_votes)
     return (
         obligation.status == Status.APPROVED
-        and all(vote.choice == Choice.APPROVE for vote in votes)
-        and len({vote.account_id for vote in votes}) >= request["quorum"]
+        and all(vote.choice == Choice.APPROVE for vote in cast_votes)
+        and len(set(people)) == len(people)
+        and bool(by_people or by_rule)
         and (request["action"], request["action_version"]) == (action, version)
         and codec.encode(request["arguments"]) == arguments
     )

@@ -1,12 +1,16 @@
 """Why a decision was refused. Each message is for the person who tried."""
 
+from collections.abc import Mapping
+from typing import Self
+
 
 class Refused(Exception):
     pass
 
 
 class NotVisible(Refused):
-    pass
+    def __init__(self) -> None:
+        super().__init__("There is no such obligation, or it is not yours to see.")
 
 
 class NotAllowed(Refused):
@@ -20,4 +24,11 @@ class Outdated(Refused):
 class Malformed(Refused):
     def __init__(self, field: str, message: str) -> None:
         super().__init__(message)
-        self.field = field
+        self.problems = {field: message}
+        """By field: a dotted path, such as `arguments.amount`."""
+
+    @classmethod
+    def of(cls, part: str, problems: Mapping[str, str]) -> Self:
+        error = cls(part, "; ".join(f"{field}: {why}" if field else why for field, why in problems.items()))
+        error.problems = {f"{part}.{field}".rstrip("."): why for field, why in problems.items()}
+        return error

@@ -10,11 +10,13 @@ from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.urls import reverse
 
+from approvals import stages
 from audit.models import Subject
 
 
 class Kind(models.TextChoices):
     APPROVAL = "approval"
+    QUESTION = "question"
     IN_DOUBT = "in_doubt", "In doubt"
     UNDO_FAILED = "undo_failed", "Undo failed"
     REPEAT = "repeat"
@@ -56,9 +58,13 @@ class Obligation(Subject):
     asked_by = models.TextField(help_text="The workflow or the agent.")
     started_by = models.TextField(help_text="The account whose work this is.")
     action = models.TextField(blank=True)
-    reviewers = ArrayField(models.TextField())
+    stage = models.SmallIntegerField(default=0, help_text="The index of the stage that it waits at.")
+    reviewers = ArrayField(models.TextField(), help_text="The groups whose members may decide it now.")
+    audience = ArrayField(models.TextField(), default=list, help_text="Every group that it has been before.")
+    counted = ArrayField(models.TextField(), default=list, help_text="Who has approved this revision, or for whom.")
+    assignee = models.TextField(blank=True, help_text="Who has claimed it, or been handed it.")
     barred = ArrayField(models.TextField(), help_text="Who asked, started it, or stands behind the agent.")
-    quorum = models.SmallIntegerField(default=1)
+    quorum = models.SmallIntegerField(default=1, help_text="Of the stage that it waits at.")
     has_alert = models.BooleanField(default=False)
     warnings = models.IntegerField(default=0, help_text="Checks that did not pass.")
     revision = models.IntegerField(default=1)
@@ -67,6 +73,12 @@ class Obligation(Subject):
     created_at = models.DateTimeField()
     deadline = models.DateTimeField(null=True)
     settled_at = models.DateTimeField(null=True)
+    remind_at = models.DateTimeField(null=True)
+    escalate_at = models.DateTimeField(null=True)
+    is_escalated = models.BooleanField(default=False)
+    is_undecidable = models.BooleanField(default=False, help_text="Too few people are able to decide it.")
+    link_digest = models.BinaryField(null=True, help_text="Of the token by which an outsider may answer.")
+    link_until = models.DateTimeField(null=True)
 
     class Meta:
         default_permissions = ()
@@ -96,6 +108,11 @@ class Obligation(Subject):
             ),
             GinIndex(fields=["reviewers"], name="obligation_by_group", condition=models.Q(status="pending")),
             models.Index(fields=["created_at", "id"], name="obligation_by_age"),
+            models.Index(fields=["remind_at"], name="obligation_to_remind", condition=models.Q(status="pending")),
+            models.Index(fields=["escalate_at"], name="obligation_to_escalate", condition=models.Q(status="pending")),
+            models.Index(
+                fields=["link_digest"], name="obligation_by_link", condition=models.Q(link_digest__isnull=False)
+            ),
         ]
 
     def get_absolute_url(self) -> str:
@@ -122,19 +139,26 @@ class Obligation(Subject):
         request: dict[str, Any] = self.cipher.read(self.request_box, self.request_place)
         return request
 
+    @property
+    def stages(self) -> list[stages.Stage]:
+        return stages.of(self.request)
+
     @cached_property
     def current_decisions(self) -> list["Decision"]:
         return list(self.decisions.filter(revision=self.revision).order_by("id"))
 
 
 class Decision(models.Model):
-    """One person's answer to one revision. A trigger refuses to change or delete it."""
+    """One person's, or one rule's, answer to one revision. A trigger refuses to change or delete it."""
 
     obligation = models.ForeignKey(Obligation, on_delete=models.PROTECT, related_name="decisions", db_index=False)
     revision = models.IntegerField()
     digest = models.TextField()
-    account = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+")
+    account = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, on_delete=models.PROTECT, related_name="+")
     actor = models.TextField()
+    on_behalf_of = models.TextField(blank=True, help_text="Whose delegate the actor was.")
+    rule = models.TextField(blank=True, help_text="The rule that decided, with the version of the policy.")
+    stage = models.SmallIntegerField(default=0, help_text="The index of the stage at which it counts.")
     choice = models.TextField(choices=Choice)
     at = models.DateTimeField()
     words_box = models.BinaryField()
@@ -148,10 +172,39 @@ class Decision(models.Model):
     @property
     def words_place(self) -> str:
         """Names the whole vote, so that nobody without the key can make one up or turn one into another."""
-        return f"decision {self.obligation_id} {self.digest} {self.account_id} {self.choice}"
+        place = f"decision {self.obligation_id} {self.digest} {self.account_id} {self.choice}"
+        further = (self.stage, self.on_behalf_of, self.rule)
+        return f"{place} {further!r}" if any(further) else place
+
+    @property
+    def people(self) -> list[str]:
+        """A delegate's approval spends the say of both."""
+        return [name for name in (self.actor, self.on_behalf_of) if name]
+
+    @property
+    def conditions(self) -> list[str]:
+        conditions: list[str] = self.words.get("conditions", [])
+        return conditions
 
     @cached_property
     def words(self) -> dict[str, Any]:
-        """`comment` and `answer`."""
+        """`comment`, `answer` and `conditions`."""
         words: dict[str, Any] = self.obligation.cipher.read(self.words_box, self.words_place)
         return words
+
+
+class Delegation(Subject):
+    """One reviewer standing in for another, for a time. It is not passed on further."""
+
+    subject_kind = "delegation"
+
+    giver = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+")
+    delegate = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+")
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [
+            models.CheckConstraint(name="delegation_to_another", condition=~models.Q(giver=models.F("delegate")))
+        ]

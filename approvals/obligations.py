@@ -1,4 +1,4 @@
-"""Opening an obligation, and the ways in which one ends without a decision."""
+"""An obligation's life: opened, revised, passed from stage to stage, and settled."""
 
 import hashlib
 import secrets
@@ -10,8 +10,9 @@ from typing import Any
 
 from django.db import transaction
 
-from approvals import owners
+from approvals import happenings, owners, stages
 from approvals.models import Kind, Obligation, Status
+from approvals.owners import Reading
 from audit import clock, codec, keys
 from audit.models import SYSTEM
 from audit.text import for_column
@@ -20,6 +21,7 @@ from audit.trails import Trail
 REQUEST_FORMAT = 1
 _OPENED = {
     Kind.APPROVAL: "obligation.opened",
+    Kind.QUESTION: "question.opened",
     Kind.IN_DOUBT: "doubt.opened",
     Kind.UNDO_FAILED: "undo_failed.opened",
     Kind.REPEAT: "repeat.opened",
@@ -40,11 +42,33 @@ class Request:
     arguments: Mapping[str, Any] | None = None
     reversible: bool | None = None
     """Whether the call can be undone. None where that does not arise."""
+    labels: Mapping[str, str] = field(default_factory=dict)
     reviewers: Sequence[str] = ()
-    barred: Sequence[str] = ()
     quorum: int = 1
+    asked_stages: Sequence[stages.Stage] = ()
+    """In place of `reviewers` and `quorum`, which stand for a single stage."""
+    required_stages: Sequence[stages.Stage] = ()
+    """Those that depend on the arguments, and so are worked out again after an edit."""
+    barred: Sequence[str] = ()
     timeout: timedelta | None = None
     valid_for: timedelta | None = None
+    remind_after: timedelta | None = None
+    escalate_to: Sequence[str] = ()
+    escalate_after: timedelta | None = None
+    editable: Sequence[str] = ()
+    schema: Mapping[str, Any] | None = None
+    """The JSON Schema of the arguments, if any can be edited, or of a question's answer."""
+    model: str | None = None
+    """How the owner finds a question's type again."""
+    returnable: bool = False
+    conditional: bool = False
+    bulk: bool = True
+    by_rule: bool = False
+    outsiders: bool = False
+    disclose: bool = False
+    """Whether messages may show the call."""
+    previous: Obligation | None = None
+    """The request that this one follows, having been sent back or turned down."""
     evidence: Sequence[Mapping[str, Any]] = ()
     wording: Mapping[str, str] = field(default_factory=dict)
 
@@ -74,27 +98,107 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request) -> None:
     obligation.title = for_column(request.title)
     obligation.asked_by, obligation.started_by = request.asked_by, request.started_by
     obligation.action = request.action or ""
-    obligation.reviewers, obligation.barred = list(request.reviewers), list(request.barred)
-    obligation.quorum = request.quorum
+    obligation.barred = list(request.barred)
     obligation.has_alert = any(block["block"] == "alert" for block in request.evidence)
     obligation.warnings = sum(block["block"] == "check" and not block["passed"] for block in request.evidence)
     obligation.created_at = trail.now
     obligation.deadline = trail.now + request.timeout if request.timeout else None
+    if request.timeout:
+        obligation.remind_at = trail.now + (request.remind_after or request.timeout / 2)
+        if request.escalate_to:
+            obligation.escalate_at = trail.now + (request.escalate_after or request.timeout * 0.75)
+    earlier = request.previous
+    only_stage = [{"reviewers": list(request.reviewers), "quorum": request.quorum}] if request.reviewers else []
+    shown = _seal(
+        obligation,
+        {
+            **vars(request),
+            "asked_stages": request.asked_stages or only_stage,
+            "previous": earlier and _as_previous(earlier),
+        },
+    )
+    obligation.save(force_insert=True)
+    about = obligation.action if obligation.is_for_operators else " or ".join(obligation.reviewers)
+    data = {"digest": obligation.digest, "request": shown}
+    trail.append(_OPENED[request.kind], about=about, ref=obligation.id, data=data)
+    happenings.announce(trail, obligation, "addressed")
+
+
+def revise(trail: Trail[Any], obligation: Obligation, edit: Reading, editor: str) -> None:
+    """An edit makes a new revision, on which no earlier vote counts."""
+    old = obligation.request
+    # The author's button and outcome may quote the arguments as they were.
+    wording = {**old["wording"], "button": "Approve as edited", "approved": f"{old['action']} runs once, as edited."}
+    original = old["edit"]["original"] if old.get("edit") else old["arguments"]
+    changes = {
+        "arguments": edit.value,
+        "required_stages": edit.required_stages,
+        "edit": {"by": editor, "from": old["arguments"], "original": original},
+        "wording": wording,
+    }
+    obligation.revision += 1
+    obligation.current_decisions, obligation.counted, obligation.stage = [], [], 0
+    shown = _seal(obligation, {**old, **changes})
+    obligation.save()
+    trail.append(
+        "obligation.edited", actor=editor, ref=obligation.id, data={"digest": obligation.digest, "request": shown}
+    )
+    if owner := owners.owner_of(obligation):
+        owner.revised(trail, obligation, edit)
+
+
+def pass_on(trail: Trail[Any], obligation: Obligation, stage: int, *, counted: list[str]) -> None:
+    """After an approval that is not the last: to whoever comes next."""
+    is_new = stage != obligation.stage or (obligation.revision > 1 and len(obligation.current_decisions) == 1)
+    obligation.counted, obligation.assignee = counted, ""
+    if stage != obligation.stage:
+        _address(obligation, stage)
+        trail.append("obligation.passed_on", about=" or ".join(obligation.reviewers), ref=obligation.id)
+    obligation.save(update_fields=["counted", "assignee", "stage", "reviewers", "audience", "quorum"])
+    if is_new:
+        happenings.announce(trail, obligation, "addressed")
+
+
+def _seal(obligation: Obligation, terms: Mapping[str, Any]) -> dict[str, Any]:
+    """Store this revision's request, and address it to its first stage."""
+    required = stages.tightened(terms["asked_stages"], terms["required_stages"])
+    first = required[0] if required else {"reviewers": [], "quorum": 1}
     shown = {
+        **terms,
         "format": REQUEST_FORMAT,
         "salt": secrets.token_hex(16),
         "obligation": obligation.id,
         "revision": obligation.revision,
         "deadline": obligation.deadline,
-        **vars(request),
+        "stages": required,
+        "reviewers": first["reviewers"],
+        "quorum": first["quorum"],
     }
     encoded = codec.encode(shown)
     obligation.digest = hashlib.sha256(encoded).hexdigest()
     obligation.request_box = obligation.cipher.encrypt(encoded, obligation.request_place)
-    obligation.save(force_insert=True)
-    about = obligation.action if obligation.is_for_operators else " or ".join(request.reviewers)
-    data = {"digest": obligation.digest, "request": shown}
-    trail.append(_OPENED[request.kind], about=about, ref=obligation.id, data=data)
+    obligation.request = codec.decode(encoded)
+    _address(obligation, 0)
+    return shown
+
+
+def _address(obligation: Obligation, index: int) -> None:
+    stage = obligation.stages[index]
+    obligation.stage, obligation.quorum, obligation.reviewers = index, stage["quorum"], list(stage["reviewers"])
+    # An author's escalation must not widen a stage that a rule or the action requires.
+    if obligation.is_escalated and not stage.get("why"):
+        obligation.reviewers = list(dict.fromkeys([*obligation.reviewers, *obligation.request["escalate_to"]]))
+    obligation.audience = list(dict.fromkeys([*obligation.audience, *obligation.reviewers]))
+
+
+def _as_previous(earlier: Obligation) -> dict[str, Any]:
+    last = earlier.current_decisions[-1]
+    said = {"status": earlier.status, "by": last.actor, "at": last.at, "comment": last.words["comment"]}
+    return {
+        "obligation": earlier.id,
+        **said,
+        **{name: earlier.request[name] for name in ("title", "arguments", "evidence")},
+    }
 
 
 def settle(trail: Trail[Any], obligation: Obligation, status: Status, actor: str = SYSTEM) -> None:
@@ -104,6 +208,7 @@ def settle(trail: Trail[Any], obligation: Obligation, status: Status, actor: str
     trail.append(f"obligation.{status}", actor=actor, ref=obligation.id)
     if owner := owners.owner_of(obligation):
         owner.settled(trail, obligation)
+    happenings.announce(trail, obligation, "settled")
 
 
 def expire_if_late(trail: Trail[Any], obligation: Obligation) -> None:

@@ -1,8 +1,8 @@
 """What an obligation can belong to. `approvals` knows nothing of runs: the engine registers itself here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Protocol
 from uuid import UUID
@@ -25,12 +25,30 @@ class Stage:
     result: Any = None
 
 
+@dataclass(frozen=True)
+class Reading:
+    """An answer, or edited arguments, as the owner's types make them."""
+
+    value: Any
+    files: Mapping[UUID, bytes] = field(default_factory=dict)
+    required_stages: Sequence[Mapping[str, Any]] = ()
+    """Who must approve the edited call, besides those who were asked."""
+    for_owner: Any = None
+    """Handed back to `Owner.revised`."""
+
+
 class Owner(Protocol):
     def lock(self, owner_id: UUID) -> Trail[Any]:
         """Lock the owner's row, and give the trail that the obligation's events go to."""
 
-    def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
-        """The answer as it should be kept. Called before any lock is taken. Raises `Malformed`."""
+    def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> Reading:
+        """Called before any lock is taken. Raises `Malformed`."""
+
+    def read_arguments(self, obligation: Obligation, edited: dict[str, Any]) -> Reading:
+        """Called before any lock is taken. Raises `Malformed`."""
+
+    def revised(self, trail: Any, obligation: Obligation, reading: Reading) -> None:
+        """Called inside the transaction of an edit."""
 
     def settled(self, trail: Any, obligation: Obligation) -> None:
         """Called inside the transaction that settles the obligation, with the trail that `lock` gave."""

@@ -16,7 +16,8 @@ from agentflow.workflow.actions import Action, action
 from agentflow.workflow.context import Context
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import DefinitionError
-from agentflow.workflow.moves import Ask, AskEach, Move, Proceed, done, fail, goto, perform, wait_for
+from agentflow.workflow.moves import Move, done, fail, goto, perform, wait_for
+from agentflow.workflow.requests import Ask, AskEach, Proceed
 from agentflow.workflow.requirements import require_duration
 from agentflow.workflow.retry import Retry
 

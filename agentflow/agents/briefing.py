@@ -9,7 +9,7 @@ from agentflow.agents.tools import Gate
 from agentflow.agents.transcript import Message
 from agentflow.workflow.actions import Call, call_with
 from agentflow.workflow.evidence import Check, Evidence, Facts, Reasoning, Wording
-from agentflow.workflow.moves import Ask, ask
+from agentflow.workflow.requests import Ask, ask
 
 # Each request holds a copy of these, so they are bounded however long the conversation is.
 _RESULTS_SHOWN = 3

@@ -11,13 +11,12 @@ from typing import Any
 from agentflow.workflow.actions import Action, Call, call_with
 from agentflow.workflow.errors import DefinitionError
 from agentflow.workflow.evidence import Evidence, Wording
-from agentflow.workflow.moves import ask
+from agentflow.workflow.requests import VALID_FOR, ask
 
 FINISH = "final_result"
 """The tool by which a model hands in a typed output."""
 
 _NAME_THAT_PROVIDERS_TAKE = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_VALID_FOR = timedelta(hours=24)
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def gated(
     wording: Wording | Callable[..., Wording] | None = None,
     evidence: Callable[..., Sequence[Evidence]] | None = None,
     quorum: int = 1,
-    valid_for: timedelta = _VALID_FOR,
+    valid_for: timedelta = VALID_FOR,
 ) -> Tool:
     """A tool whose calls wait for approval: all of them, or those for which `when` is true.
 
@@ -91,7 +90,9 @@ def gated(
             action.check_takes_arguments(given, f"{name}=")
         elif given is not None and not isinstance(given, plain):
             raise DefinitionError(f"{name}= takes a function of the arguments of {action.name!r}, not {given!r}.")
-    return Tool(action, Gate(checked.reviewers, timeout, quorum, valid_for, when, title, wording, evidence))
+    return Tool(
+        action, Gate(tuple(checked.stages[0].reviewers), timeout, quorum, valid_for, when, title, wording, evidence)
+    )
 
 
 def ungated(action: Action) -> Tool:

@@ -1,79 +1,41 @@
 """A run's side of an approval: asking, and what follows inside the transaction that settles it."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agentflow.engine import effects, lineage
+from agentflow.engine import effects, progress, requesting
 from agentflow.engine.models import Effect, Stand
+from agentflow.engine.requesting import Frozen
 from agentflow.engine.transition import Transition
-from agentflow.workflow import limits
-from agentflow.workflow.files import File
-from agentflow.workflow.moves import Ask
+from agentflow.workflow.requests import Question
 from approvals import deciding, obligations
 from approvals.models import Obligation, Status
-from audit import codec
 
 
-def freeze(asked: Ask) -> list[dict[str, Any]]:
-    """Evidence as plain stored values. Done before any lock, since encoding can run an author's code."""
-    blocks = [
-        {"block": "file" if isinstance(b, File) else type(b).__name__.lower(), **codec.pack(b, limits.WRAPPING)}
-        for b in asked.evidence
-    ]
-    limits.require_size(codec.dump([blocks, asked.title, dataclasses.asdict(asked.wording)]), "The request")
-    frozen: list[dict[str, Any]] = codec.unpack(blocks)
-    return frozen
-
-
-def ask(t: Transition, asks: Sequence[tuple[Ask, list[dict[str, Any]]]]) -> None:
+def ask(t: Transition, requests: Sequence[Frozen]) -> None:
     t.need_lock()
-    first, *later = [_open(t, each, evidence) for each, evidence in asks]
+    if t.run.held and any(_replaces_held(t, each) for each in requests):
+        _drop_held(t)
+    first, *later = [_open(t, each) for each in requests]
     t.run.move, t.run.queue = first, [*later, *t.run.queue]
-    t.stand_at(Stand.APPROVAL)
+    t.stand_at(Stand.QUESTION if isinstance(requests[0].asked, Question) else Stand.APPROVAL)
 
 
-def _open(t: Transition, asked: Ask, evidence: list[dict[str, Any]]) -> dict[str, Any]:
-    run, call = t.run, asked.call
-    effect = call and effects.intend(t, call)
-    writes = call is not None and not call.action.read_only
-    if call and writes and (warning := lineage.warning(run, call.action.name, call.encoded)):
-        evidence = [{"block": "alert", "text": warning, "was": None, "now": None}, *evidence]
-    request = obligations.Request(
-        title=asked.title,
-        asked_by=run.workflow,
-        started_by=run.started_by,
-        requested_by=run.requested_by or None,
-        action=call.action.name if call else None,
-        action_version=call.action.version if call else None,
-        arguments=codec.decode(call.encoded) if call else None,
-        reversible=call.action.undo is not None and not call.undoes if call and writes else None,
-        reviewers=list(asked.reviewers),
-        barred=run.barred,
-        quorum=asked.quorum,
-        timeout=asked.timeout,
-        valid_for=asked.valid_for if call else None,
-        evidence=evidence,
-        wording=_wording(asked),
-    )
-    obligation = obligations.open_for(t, request)
+def _open(t: Transition, frozen: Frozen) -> dict[str, Any]:
+    asked = frozen.asked
+    effect = asked.call and effects.intend(t, asked.call)
+    obligation = obligations.open_for(t, requesting.request_for(t, frozen))
     if effect:
         effect.approval = obligation
     move = {"ways": dict(asked.ways), "obligation": str(obligation.id), "effect": effect and str(effect.id)}
     return {**move, "withdrawn_by": dict(asked.withdrawn_by)} if asked.withdrawn_by else move
 
 
-def _wording(asked: Ask) -> dict[str, str]:
-    onward = {way: f"the run goes on to “{step}”." for way, step in asked.ways.items()}
-    runs = f"{asked.call.action.name} runs once, and " if asked.call else ""
-    does_not = "nothing runs, and " if asked.call else ""
-    defaults = {
-        "button": f"Approve and run {asked.call.action.name}" if asked.call else "Approve",
-        "approved": runs + onward["approved"],
-        "rejected": does_not + onward["rejected"],
-        "timed_out": f"it expires, {does_not or 'and '}{onward['timed_out']}",
-    }
-    return defaults | {name: text for name, text in dataclasses.asdict(asked.wording).items() if text}
+def release(t: Transition, ways: Mapping[str, str]) -> None:
+    """Take up the call that was approved with conditions."""
+    t.run.move, t.run.held = {**t.run.held, "ways": dict(ways)}, {}
+    t.stand_at(Stand.CALL)
+    effects.note(t, t.effect(), "released")
 
 
 def proceed(t: Transition) -> None:
@@ -110,18 +72,52 @@ def _of_the_move(t: Transition) -> Obligation:
 
 
 def _take_up(t: Transition, obligation: Obligation, decision: dict[str, Any]) -> None:
-    move = t.run.move
-    if obligation.status == Status.APPROVED and move["effect"]:
+    move, ways = t.run.move, t.run.move["ways"]
+    if obligation.status == Status.ANSWERED:
+        progress.note_news(t.run)
+        t.enter(ways["then"], decision=decision, result=answer_to(obligation), model=obligation.request["model"])
+    elif obligation.status != Status.APPROVED:
+        t.enter(ways["timed_out" if obligation.status == Status.EXPIRED else obligation.status], decision=decision)
+    elif decision["conditions"]:
+        if move["effect"]:
+            _hold(t, move)
+        t.enter(ways["conditional"], decision=decision)
+    elif move["effect"]:
         t.stand_at(Stand.CALL)
     else:
-        way = "timed_out" if obligation.status == Status.EXPIRED else obligation.status
-        t.enter(move["ways"][way], decision=decision)
+        t.enter(ways["approved"], decision=decision)
+
+
+def _hold(t: Transition, move: dict[str, Any]) -> None:
+    t.run.held = {"obligation": move["obligation"], "effect": move["effect"]}
+    effects.note(t, t.effect(), "held")
+
+
+def _replaces_held(t: Transition, frozen: Frozen) -> bool:
+    """A run holds one call at a time, and gives it up by asking about its action afresh."""
+    call, held = frozen.asked.call, t.effect(t.run.held["effect"])
+    return call is not None and (call.action.name == held.action or "conditional" in frozen.asked.ways)
+
+
+def _drop_held(t: Transition) -> None:
+    effects.drop(t, t.effect(t.run.held["effect"]), "superseded", "The workflow asked again instead of releasing it.")
+    t.run.held = {}
+
+
+def answer_to(question: Obligation) -> Any:
+    return question.current_decisions[-1].words["answer"]
 
 
 def summary(obligation: Obligation, *, withdrawn: bool = False) -> dict[str, Any]:
     """What `ctx.decision` is made from. A withdrawn call never reads as approved, which a step would take for made."""
     status, decisions = Status.WITHDRAWN if withdrawn else obligation.status, obligation.current_decisions
-    deciders = {Status.APPROVED.value: decisions, Status.REJECTED.value: decisions[-1:]}.get(status, [])
+    deciders = (
+        []
+        if status in (Status.EXPIRED, Status.WITHDRAWN)
+        else decisions
+        if status == Status.APPROVED
+        else decisions[-1:]
+    )
     request = obligation.request
     return {
         "obligation": str(obligation.id),
@@ -130,6 +126,8 @@ def summary(obligation: Obligation, *, withdrawn: bool = False) -> dict[str, Any
         "comment": "\n".join(comment for each in deciders if (comment := each.words["comment"])),
         "at": obligation.settled_at,
         "arguments": request["arguments"],
+        "edited_from": request["edit"]["original"] if request.get("edit") else None,
+        "conditions": [condition for each in deciders for condition in each.conditions],
         "action": [request["action"], request["action_version"]],
     }
 

@@ -94,7 +94,7 @@ def close_open_work(t: Transition, actor: str, why: str) -> None:
     for effect in sorted({*map(t.effect, stored), *t.tracked()}, key=lambda each: each.ordinal):
         if effect.status in (EffectStatus.INTENDED, EffectStatus.STARTED):
             effects.abandon(t, effect, why)
-    t.run.queue = []
+    t.run.queue, t.run.held = [], {}
 
 
 def _request(t: Transition, interrupt: Interrupt, actor: str) -> None:

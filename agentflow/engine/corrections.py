@@ -12,11 +12,10 @@ from agentflow.workflow import state
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
 from approvals.models import Kind, Obligation
-from audit import attachments, codec
+from audit import attachments, editing
 
 CORRECTABLE = (Status.PAUSED, Status.FAILED)
 MAX_REASON = 10_000
-_ABSENT = object()
 
 
 def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, actor: str) -> Run:
@@ -35,7 +34,7 @@ def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, 
     if unknown := [name for name in changes if name not in before and name not in workflow.state.model_fields]:
         raise InvalidInput(dict.fromkeys(unknown, "The workflow's state has no such field"))
     with noticing_files() as noticed:
-        given = before | {name: _keeping_types(before.get(name, _ABSENT), value) for name, value in changes.items()}
+        given = editing.with_changes(before, changes)
         valid, tree = state.to_tree(workflow.state, state.from_correction(workflow.state, given))
     corrected, title = starting.state_of(tree), starting.title_of(workflow, valid)
     if corrected.encoded == stored.encoded:
@@ -51,11 +50,7 @@ def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, 
         t.stage_state(corrected)
         # Whoever has had a hand in the state may not approve what comes of it.
         run.title, run.barred = title or run.title, list(dict.fromkeys([*run.barred, actor]))
-        fields = [
-            name
-            for name, item in tree.items()
-            if name not in stored.tree or codec.dump(item) != codec.dump(stored.tree[name])
-        ]
+        fields = editing.changed_names(before, corrected.value)
         t.append("state.corrected", actor=actor, data={"comment": reason, "fields": fields})
     return run
 
@@ -65,18 +60,3 @@ def _require_unchanged(run: Run, seq: int) -> None:
         raise IllegalTransition(f"Only a paused or failed run can be corrected, and this one is {run.status}.")
     if run.seq != seq:
         raise IllegalTransition("Something has happened to this run since you read it. Read it again.")
-
-
-def _keeping_types(stored: Any, given: Any) -> Any:
-    """JSON has no decimals, dates or bytes. So a value that comes back as it was shown stays the stored one."""
-    if stored is _ABSENT:
-        return given
-    if codec.encode(codec.plain(stored)) == codec.encode(given):
-        return stored
-    if isinstance(stored, dict) and isinstance(given, dict):
-        return {name: _keeping_types(stored.get(name, _ABSENT), item) for name, item in given.items()}
-    if isinstance(stored, list | tuple) and isinstance(given, list):
-        return [
-            _keeping_types(stored[index] if index < len(stored) else _ABSENT, item) for index, item in enumerate(given)
-        ]
-    return given

@@ -43,6 +43,14 @@ def intend(t: Transition, call: Call) -> Effect:
     return effect
 
 
+def amend(t: Transition, effect: Effect, call: Call) -> None:
+    """A reviewer has edited the call, which nobody has yet approved."""
+    effect.arguments_box = t.run.cipher.encrypt(call.encoded, effect.place("arguments"))
+    effect.encoded_arguments = call.encoded
+    effect.once = None if call.once is None else keys.fingerprint(call.once)
+    note(t, effect, "amended", arguments=codec.decode(call.encoded))
+
+
 def start(t: Transition, effect: Effect, action: Action) -> None:
     """Start an attempt, unless the run is being stopped or another effect holds the business key."""
     if t.run.interrupt or t.yielding:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from agentflow.engine import asking, catalog, children
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import Status
-from agentflow.workflow import state
+from agentflow.workflow import schemas, state
 from agentflow.workflow.actions import actions
 from agentflow.workflow.context import Context, Decision, Failure
 from agentflow.workflow.definition import Workflow
@@ -53,7 +53,10 @@ def recall(run: Run, entered: Event) -> dict[str, Any]:
         sender = Run.objects.select_related("keyring").get(id=trail)
         entry["result"] = Event.objects.get(trail=trail, seq=seq).read(sender.cipher).data["payload"]
     if obligation_id := entry.pop("obligation", None):
-        entry["decision"] = asking.summary(Obligation.objects.get(id=obligation_id), withdrawn="signal" in entry)
+        obligation = Obligation.objects.get(id=obligation_id)
+        entry["decision"] = asking.summary(obligation, withdrawn="signal" in entry)
+        if "model" in entry:
+            entry["result"] = asking.answer_to(obligation)
     return entry
 
 
@@ -87,6 +90,10 @@ def _typed_result(workflow: Workflow[Any], entry: dict[str, Any]) -> Any:
         return typed if entry.get("many") else typed[0]
     if "signal" in entry:
         return workflow.read_signal(entry["signal"], result)
+    if "model" in entry:
+        if (model := schemas.find_model(entry["model"])) is None:
+            raise InvalidInput({"": f"The type of the answer, {entry['model']}, is not loaded"})
+        return state.from_tree(model, codec.pack(result))
     if "action" in entry:
         name, version = entry["action"]
         if action := actions.get(name, version) or actions.newest().get(name):
@@ -107,4 +114,6 @@ def _decision(*, action: list[Any], arguments: dict[str, Any] | None, **settled:
     if declared := actions.get(*action):
         with suppress(InvalidInput):
             arguments = declared.restore(codec.encode(arguments))
+            if original := settled.get("edited_from"):
+                settled["edited_from"] = declared.restore(codec.encode(original))
     return Decision(arguments=arguments, **settled)

@@ -16,7 +16,6 @@ from audit import attachments, states
 from audit.models import SYSTEM, Event
 
 _ENTERING = ("run.started", "step.entered")
-_ASKED_AGAIN = ("title", "reviewers", "quorum", "timeout")
 
 
 def point_for(run: Run, seq: int) -> Event:
@@ -114,7 +113,11 @@ def _ask_again(t: Transition, earlier: Obligation) -> str:
     text = f"This run is a fork of run {str(run.forked_from_id)[:8]}. It inherits no approval, so this is asked again."
     attachments.store(run.keyring, attachments.read_all(earlier.keyring, asked["evidence"]))
     request = obligations.Request(
-        **{name: asked[name] for name in _ASKED_AGAIN},
+        title=asked["title"],
+        timeout=asked["timeout"],
+        asked_stages=earlier.stages,
+        labels=run.labels,
+        bulk=False,
         asked_by=run.workflow,
         started_by=run.started_by,
         requested_by=run.requested_by or None,

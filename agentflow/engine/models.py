@@ -19,6 +19,7 @@ class Stand(models.TextChoices):
     """Where a run stands in its last move. With none, its next piece of work is its step."""
 
     APPROVAL = "approval", "an approval"
+    QUESTION = "question", "an answer"
     CALL = "call", "its call"
     ONCE = "once", "another run's call with the same key"
     EFFECT = "effect", "the outcome of a call that it may have to undo"
@@ -69,6 +70,7 @@ class Run(Subject):
     stand = models.TextField(choices=Stand, blank=True)
     move = models.JSONField(default=dict, help_text="The move under way: its ways on, and the rows that it made.")
     queue = models.JSONField(default=list, help_text="Further requests that the last move put before reviewers.")
+    held = models.JSONField(default=dict, help_text="The call that was approved with conditions, until it is released.")
     entry_box = models.BinaryField(null=True, help_text="What the step is given: a result, a decision, an error.")
     ending_box = models.BinaryField(null=True, help_text="The note of a completed run, or the error of a failed one.")
     cause = models.TextField(blank=True)

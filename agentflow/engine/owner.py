@@ -3,10 +3,10 @@
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import access, answers, asking, forks, receipts, transition
+from agentflow.engine import access, answers, asking, editing, forks, receipts, transition
 from agentflow.engine.transition import Transition
 from approvals.models import Obligation, Status
-from approvals.owners import Stage
+from approvals.owners import Reading, Stage
 from audit.access import Account
 
 
@@ -14,8 +14,16 @@ class RunOwner:
     def lock(self, owner_id: UUID) -> Transition:
         return transition.lock(owner_id)
 
-    def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
-        return answers.read(obligation, answer)
+    def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> Reading:
+        if obligation.is_for_operators:
+            return Reading(answers.read(obligation, answer))
+        return editing.read_answer(obligation, answer)
+
+    def read_arguments(self, obligation: Obligation, edited: dict[str, Any]) -> Reading:
+        return editing.read_arguments(obligation, edited)
+
+    def revised(self, trail: Transition, obligation: Obligation, reading: Reading) -> None:
+        editing.take_edit(trail, obligation, reading.for_owner)
 
     def settled(self, trail: Transition, obligation: Obligation) -> None:
         if obligation.status == Status.WITHDRAWN:

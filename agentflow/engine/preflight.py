@@ -48,7 +48,7 @@ def obstacle_for(run: Run) -> Obstacle | None:
         deploys.check_steps(run, workflow, route)
         deploys.migrated(workflow, route, run.read_state())
         _check_what_it_will_be_given(run, workflow)
-        effect_ids = [move["effect"] for move in (run.move, *run.queue) if move.get("effect")]
+        effect_ids = [move["effect"] for move in (run.move, run.held, *run.queue) if move.get("effect")]
         open_effects = run.effects.filter(id__in=effect_ids).exclude(status__in=[*CONCLUDED, EffectStatus.IN_DOUBT])
         return next(filter(None, map(_obstacle_for_call, open_effects)), None)
     except NoMigration as error:

@@ -16,7 +16,7 @@ from agentflow.engine import controls, lineage, referring, starting, transition
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
 from agentflow.engine.statuses import FINISHED, EffectStatus, Status
 from agentflow.engine.transition import Change, IllegalTransition, Transition
-from agentflow.workflow import business_keys, moves
+from agentflow.workflow import business_keys, moves, requests
 from agentflow.workflow.actions import Action, actions
 from agentflow.workflow.context import Context
 from agentflow.workflow.definition import Workflow
@@ -196,7 +196,7 @@ def _undo(original: Effect, action: Action) -> Move:
     if action.undo.reviewers is None:
         return moves.perform(call, then="record", failed="refer")
     made = {"Action": original.action, "Made": original.finished_at, "Arguments": arguments, "Result": result}
-    return moves.ask(
+    return requests.ask(
         call,
         title=f"Undo {original.action} in “{original.run.title}”",
         reviewers=action.undo.reviewers,

@@ -19,6 +19,8 @@ from agentflow.workflow.requirements import is_name
 from audit import attachments, codec
 from audit.models import Event
 
+_ASKING = (Stand.APPROVAL, Stand.QUESTION)
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -56,7 +58,7 @@ def deliver(run_id: UUID, signal: Prepared, actor: str) -> None:
             raise IllegalTransition(f"This run is {run.status}, so it takes no more signals.")
         # What was due before this signal came has happened before it, even if the scheduler has not noticed.
         _wake_if_due(t)
-        if run.stand == Stand.APPROVAL and signal.name in run.move.get("withdrawn_by", {}):
+        if run.stand in _ASKING and signal.name in run.move.get("withdrawn_by", {}):
             asking.expire_if_late(t)
         if run.stand == Stand.CALL and _can_withdraw(t) and withdraw_if_told(t):
             # An older one, that came while a worker held the run, goes first.
@@ -99,7 +101,7 @@ def withdraw_if_told(t: Transition) -> bool:
 def _can_withdraw(t: Transition) -> bool:
     """A run that a worker holds is left to that worker, which looks just before the call."""
     if t.run.stand not in (Stand.CALL, Stand.ONCE):
-        return t.run.stand == Stand.APPROVAL
+        return t.run.stand in _ASKING
     return t.run.status != Status.RUNNING and t.effect().status == EffectStatus.INTENDED
 
 

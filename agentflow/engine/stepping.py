@@ -12,6 +12,7 @@ from agentflow.engine import (
     lineage,
     progress,
     referring,
+    requesting,
     rollback,
     signals,
     starting,
@@ -19,7 +20,7 @@ from agentflow.engine import (
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
 from agentflow.engine.transition import Change, Transition
-from agentflow.workflow import limits, moves, state
+from agentflow.workflow import limits, moves, requests, state
 from agentflow.workflow.actions import Call
 from agentflow.workflow.definition import Step, Workflow
 from agentflow.workflow.errors import DefinitionError, InvalidInput
@@ -60,15 +61,26 @@ def prepare(workflow: Workflow[Any], step: Step, run: Run, changed: BaseModel, m
 
 def _prepare_move(move: moves.Move, run: Run) -> tuple[Change, list[Call]]:
     match move:
-        case moves.Proceed() if run.queue:
+        case requests.Proceed() if run.queue:
             return asking.proceed, []
-        case moves.Goto() | moves.Proceed() if move.ways:
+        case moves.Goto() | requests.Proceed() if move.ways:
             return lambda t: t.enter(move.ways["then"]), []
         case moves.Perform():
+            if required := requesting.authority_over(move.call):
+                groups = " or ".join(required[0]["reviewers"])
+                raise DefinitionError(
+                    f"This call to {move.call.action.name} needs {groups}: use ask(…), not perform(…)."
+                )
             return lambda t: _perform(t, move), [move.call]
-        case moves.Ask() | moves.AskEach():
-            asks = [(each, asking.freeze(each)) for each in getattr(move, "asks", [move])]
-            return lambda t: _ask(t, asks), [each.call for each, _ in asks if each.call]
+        case requests.Request() | requests.AskEach():
+            asks = [requesting.freeze(each) for each in getattr(move, "asks", [move])]
+            return lambda t: _ask(t, asks), [each.asked.call for each in asks if each.asked.call]
+        case requests.Release():
+            if not run.held:
+                raise DefinitionError(
+                    "release() needs a call that was approved with conditions, and this run holds none."
+                )
+            return lambda t: asking.release(t, move.ways), []
         case moves.Sleep():
             return lambda t: signals.sleep(t, move), []
         case moves.WaitFor():
@@ -88,8 +100,8 @@ def _prepare_move(move: moves.Move, run: Run) -> tuple[Change, list[Call]]:
     raise DefinitionError(f"The move {type(move).__name__} cannot be made here.")
 
 
-def _ask(t: Transition, asks: list[tuple[moves.Ask, list[dict[str, Any]]]]) -> None:
-    withdrawn_by = asks[0][0].withdrawn_by
+def _ask(t: Transition, asks: list[requesting.Frozen]) -> None:
+    withdrawn_by = asks[0].asked.withdrawn_by
     if not (withdrawn_by and signals.take_early(t, withdrawn_by)):
         asking.ask(t, asks)
 
@@ -108,7 +120,7 @@ def _perform(t: Transition, move: moves.Perform) -> None:
 
 def _complete(t: Transition, note: str) -> None:
     run, ending = t.run, {"note": note} if note else None
-    if run.queue:
+    if run.queue or run.held:
         controls.close_open_work(t, SYSTEM, "The run completed without it.")
     t.set_status(Status.COMPLETED)
     run.entry_box, run.ending_box = None, run.cipher.write(ending, "ending") if ending else None

@@ -145,7 +145,14 @@ def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
         "valid_for_seconds": request["valid_for"].total_seconds() if request["valid_for"] else None,
         **{name: getattr(obligation, name) for name in ("revision", "digest", "created_at", "deadline", "settled_at")},
         "decisions": [
-            {"decision": each.choice, "actor": each.actor, "at": each.at, "digest": each.digest, **each.words}
+            {
+                "decision": each.choice,
+                "actor": each.actor,
+                "at": each.at,
+                "digest": each.digest,
+                "comment": each.words["comment"],
+                "answer": each.words["answer"],
+            }
             for each in decisions
         ],
         "url": settings.AGENTFLOW_URL + obligation.get_absolute_url(),

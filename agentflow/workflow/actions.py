@@ -64,6 +64,7 @@ class Action:
     reconcile: Callable[..., object] | None = None
     precondition: Callable[..., object] | None = None
     undo: Undo | None = None
+    authority: Callable[..., object] | None = None
 
     def __post_init__(self) -> None:
         self.place = place_of(self.function)
@@ -77,7 +78,7 @@ class Action:
             raise DefinitionError(f"Each parameter of the action {self.name!r} needs a name that reviewers can see.")
         if self.read_only and any(option is not None for option in (self.once, self.reconcile, self.undo)):
             raise DefinitionError("once=, reconcile= and undo= belong only on an action that writes.")
-        for option, besides in {"once": [], "precondition": [], "reconcile": [_KEY]}.items():
+        for option, besides in {"once": [], "precondition": [], "authority": [], "reconcile": [_KEY]}.items():
             if (function := getattr(self, option)) is not None:
                 self.check_takes_arguments(function, f"{option}=", *besides)
         if self.undo is not None:
@@ -207,6 +208,10 @@ class Action:
                     "nor `result`. Say where it comes from with Undo(…, arguments=)."
                 )
 
+    @property
+    def parameter_names(self) -> list[str]:
+        return list(self._parameters)
+
     @cached_property
     def parameters(self) -> type[BaseModel]:
         """A model of the parameters. They are its aliases, since a field cannot be called `json` or `schema`."""
@@ -258,6 +263,7 @@ def action(
     reconcile: Callable[..., object] | None = ...,
     precondition: Callable[..., object] | None = ...,
     undo: Action | Undo | None = ...,
+    authority: Callable[..., object] | None = ...,
 ) -> Callable[[Callable[..., Any]], Action]: ...
 def action(
     function: Callable[..., Any] | None = None,
@@ -274,6 +280,7 @@ def action(
     reconcile: Callable[..., object] | None = None,
     precondition: Callable[..., object] | None = None,
     undo: Action | Undo | None = None,
+    authority: Callable[..., object] | None = None,
 ) -> Action | Callable[[Callable[..., Any]], Action]:
     """Declare a function that touches the world.
 
@@ -284,6 +291,7 @@ def action(
     `once`, `precondition` and `reconcile` are functions of the arguments that they name. `once` gives a business key:
     no two calls with that key ever run, in any run. `precondition` must return True just before the call. `reconcile`,
     which may also name `idempotency_key`, returns the result if the call happened, and raises NotDone if it did not.
+    `authority` names any further group that must approve these arguments, whoever was asked and whatever was edited.
     """
 
     def declare(function: Callable[..., Any]) -> Action:
@@ -299,6 +307,7 @@ def action(
             key_lifetime=key_lifetime,
             reconcile=reconcile,
             precondition=precondition,
+            authority=authority,
             undo=undo if undo is None or isinstance(undo, Undo) else Undo(undo),
         )
 

@@ -27,6 +27,10 @@ class Decision:
     comment: str
     at: datetime
     arguments: dict[str, Any] | None
+    """As they were decided on, with any edit."""
+    edited_from: dict[str, Any] | None = None
+    """The arguments that the step gave, if a reviewer changed them."""
+    conditions: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Context:
     requested_by: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     result: Any = None
-    """What the last move produced: the call's result, the signal's payload or the children's final states."""
+    """What the last move produced: a result, a signal's payload, an answer or the children's final states."""
     signal: str | None = None
     decision: Decision | None = None
     error: Failure | None = None

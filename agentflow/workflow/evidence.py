@@ -57,6 +57,8 @@ class Wording:
     approved: str | None = None
     rejected: str | None = None
     timed_out: str | None = None
+    returned: str | None = None
+    conditional: str | None = None
 
 
 Evidence = Check | Alert | Reasoning | Facts | Table | File

@@ -1,6 +1,6 @@
 """What a step can return. A move only describes what should happen; the engine commits it and does it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import islice
@@ -10,20 +10,16 @@ from pydantic import BaseModel
 
 from agentflow.workflow.actions import Call
 from agentflow.workflow.errors import DefinitionError, OverLimit
-from agentflow.workflow.evidence import Evidence, Wording
 from agentflow.workflow.limits import MAX_CHILDREN
 from agentflow.workflow.requirements import (
     require_count,
     require_duration,
-    require_groups,
     require_name,
-    require_quorum,
 )
 
 if TYPE_CHECKING:
     from agentflow.workflow.definition import Workflow
 
-_VALID_FOR = timedelta(hours=24)
 
 Input = BaseModel | Mapping[str, Any]
 OnFailure = Literal["finish", "stop", "collect"]
@@ -50,40 +46,6 @@ class Goto(Move):
 @dataclass(frozen=True)
 class Perform(Move):
     call: Call
-
-
-@dataclass(frozen=True)
-class Ask(Move):
-    call: Call | None
-    title: str
-    reviewers: tuple[str, ...]
-    timeout: timedelta
-    quorum: int
-    valid_for: timedelta
-    evidence: tuple[Evidence, ...]
-    wording: Wording
-    withdrawn_by: Mapping[str, str]
-
-    def signal_ways(self) -> Mapping[str, str]:
-        return self.withdrawn_by
-
-
-@dataclass(frozen=True)
-class AskEach(Move):
-    """Put several requests before reviewers at once, and take up the first. `Proceed` takes up each later one.
-
-    They can be decided in any order, while their calls run in this order. An agent's turn needs that.
-    """
-
-    asks: tuple[Ask, ...]
-
-    def targets(self) -> set[str]:
-        return {target for each in self.asks for target in each.targets()}
-
-
-@dataclass(frozen=True)
-class Proceed(Move):
-    """With no request left, as in a fork, it takes its way `then`."""
 
 
 @dataclass(frozen=True)
@@ -124,77 +86,37 @@ class Fail(Move):
     reason: str
 
 
-def _ways(required: Mapping[str, Any], **optional: str | None) -> dict[str, str]:
+def ways_of(required: Mapping[str, Any], **optional: str | None) -> dict[str, str]:
     given = {**required, **{way: step for way, step in optional.items() if step is not None}}
     return {way: require_name(step, f"The step in {way}=") for way, step in given.items()}
 
 
-def _signal_ways(steps: Mapping[str, Any]) -> dict[str, str]:
+def signal_ways(steps: Mapping[str, Any]) -> dict[str, str]:
     if not isinstance(steps, Mapping):
         raise DefinitionError(f'Expected {{"signal": "step", …}}, not {steps!r}.')
-    return {require_name(name, "A signal"): step for name, step in _ways(steps).items()}
+    return {require_name(name, "A signal"): step for name, step in ways_of(steps).items()}
 
 
-def _require_call(call: Call) -> Call:
+def require_call(call: Call) -> Call:
     if not isinstance(call, Call):
         raise DefinitionError(f"Expected a call, made with action.call(…), not {type(call).__name__}.")
     return call
 
 
 def goto(step: str) -> Move:
-    return Goto(ways=_ways({"then": step}))
+    return Goto(ways=ways_of({"then": step}))
 
 
 def perform(call: Call, *, then: str, failed: str | None = None) -> Move:
     """Run a call. `then` gets its result; `failed` gets `ctx.error` if it surely did not happen."""
-    return Perform(_require_call(call), ways=_ways({"then": then}, failed=failed))
-
-
-def ask(
-    call: Call | None,
-    *,
-    title: str,
-    reviewers: str | Sequence[str],
-    timeout: timedelta,
-    approved: str,
-    rejected: str,
-    timed_out: str,
-    failed: str | None = None,
-    quorum: int = 1,
-    valid_for: timedelta = _VALID_FOR,
-    evidence: Sequence[Evidence] = (),
-    wording: Wording | None = None,
-    withdrawn_by: Mapping[str, str] | None = None,
-) -> Ask:
-    """Run a call only once `quorum` people from the `reviewers` groups approve. With None, it is a plain sign-off.
-
-    A signal in `withdrawn_by`, `{signal: step}`, takes the request back at any time until the call starts.
-    """
-    groups = require_groups(reviewers)
-    if not isinstance(title, str) or not title.strip():
-        raise DefinitionError("title= must say what the reviewer is deciding.")
-    blocks = tuple(evidence)
-    if not all(isinstance(block, Evidence) for block in blocks):
-        raise DefinitionError("evidence= takes Alert, Check, Facts, File, Reasoning and Table.")
-    return Ask(
-        None if call is None else _require_call(call),
-        title,
-        groups,
-        require_duration(timeout, "timeout="),
-        require_quorum(quorum),
-        require_duration(valid_for, "valid_for="),
-        blocks,
-        wording or Wording(),
-        _signal_ways(withdrawn_by or {}),
-        ways=_ways({"approved": approved, "rejected": rejected, "timed_out": timed_out}, failed=failed),
-    )
+    return Perform(require_call(call), ways=ways_of({"then": then}, failed=failed))
 
 
 def sleep(duration: timedelta, *, then: str) -> Move:
     """Wait for a time. One that is already over, as when sleeping until a past date, goes on at once."""
     if isinstance(duration, timedelta) and duration <= timedelta():
         return goto(then)
-    return Sleep(require_duration(duration, "The time to sleep"), ways=_ways({"then": then}))
+    return Sleep(require_duration(duration, "The time to sleep"), ways=ways_of({"then": then}))
 
 
 def wait_for(
@@ -209,13 +131,13 @@ def wait_for(
         raise DefinitionError('wait_for takes a signal and then=, or {"signal": "step", …} alone.')
     if (timeout is None) != (timed_out is None):
         raise DefinitionError("wait_for takes timeout= and timed_out= together.")
-    steps = _signal_ways({signal: then} if isinstance(signal, str) else signal)
+    steps = signal_ways({signal: then} if isinstance(signal, str) else signal)
     if not steps:
         raise DefinitionError("wait_for needs at least one signal.")
     return WaitFor(
         steps,
         None if timeout is None else require_duration(timeout, "timeout="),
-        ways=_ways({}, timed_out=timed_out),
+        ways=ways_of({}, timed_out=timed_out),
     )
 
 
@@ -243,13 +165,13 @@ def spawn(
         raise DefinitionError(f"spawn takes the child's input, or a list of inputs, not {type(input).__name__}.")
     if len(inputs) > MAX_CHILDREN:
         raise OverLimit({"": f"A run can have up to {MAX_CHILDREN:,} children"})
-    ways = _ways({"then": then}, failed=failed)
+    ways = ways_of({"then": then}, failed=failed)
     return Spawn(workflow, inputs, many, require_count(at_once, "at_once="), on_failure, ways=ways)
 
 
 def roll_back(*, then: str, failed: str | None = None) -> Move:
     """Undo the calls that this run and its children have made, newest first. `then` gets a `RolledBack`."""
-    return RollBack(ways=_ways({"then": then}, failed=failed))
+    return RollBack(ways=ways_of({"then": then}, failed=failed))
 
 
 def done(note: str = "") -> Move:

@@ -11,7 +11,7 @@ from agentflow.engine import controls, doorbell, scheduler
 from agentflow.engine.models import Effect
 from agentflow.engine.transition import Transition
 from agentflow.workflow.actions import actions
-from agentflow.workflow.moves import AskEach, Proceed
+from agentflow.workflow.requests import AskEach, Proceed
 from approvals import obligations
 from approvals.errors import Outdated
 from approvals.models import Decision, Obligation

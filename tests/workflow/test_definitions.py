@@ -122,7 +122,7 @@ WHOLE = {
 
 @pytest.mark.parametrize("name", WHOLE)
 def test_an_ask_cannot_be_built_without_its_reviewers_deadline_and_ways_on(name):
-    with pytest.raises(TypeError, match=name):
+    with pytest.raises((TypeError, DefinitionError), match=name):
         ask(None, **{key: value for key, value in WHOLE.items() if key != name})
     with pytest.raises(DefinitionError, match=name):
         ask(None, **{**WHOLE, name: None})

@@ -60,10 +60,8 @@ def _problem_of(error: Exception) -> Problem:
             return _problem_of(cause)
         case ValidationError():
             return invalid({_field_of(each["loc"]): _message_of(each) for each in error.errors})
-        case InvalidInput():
+        case InvalidInput() | Malformed():
             return invalid(error.problems)
-        case Malformed():
-            return invalid({error.field: str(error)})
         case Unstorable():
             return invalid({"body": str(error)})
         case NotVisible():
