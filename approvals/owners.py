@@ -16,7 +16,7 @@ from audit.trails import Trail
 
 
 @dataclass(frozen=True)
-class Stage:
+class Milestone:
     """A line of the receipt: what has become of the call, as committed."""
 
     text: str
@@ -53,7 +53,7 @@ class Owner(Protocol):
     def settled(self, trail: Any, obligation: Obligation) -> None:
         """Called inside the transaction that settles the obligation, with the trail that `lock` gave."""
 
-    def progress(self, obligation: Obligation) -> list[Stage]: ...
+    def progress(self, obligation: Obligation) -> list[Milestone]: ...
 
     def address(self, obligation: Obligation, account: Account) -> str | None:
         """The owner's page, if the account may see it."""

@@ -85,7 +85,7 @@ def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
         "decisions": decisions,
         "has_voted": any(each.account_id == account.pk for each in decisions),
         "why_not": access.why_not(account, obligation),
-        "stages": owner.progress(obligation) if owner else [],
+        "milestones": owner.progress(obligation) if owner else [],
         "owner_address": owner.address(obligation, account) if owner else None,
         **_place_in_inbox(obligation, account),
     }

@@ -6,7 +6,7 @@ from uuid import UUID
 from agentflow.engine import access, answers, asking, editing, forks, receipts, transition
 from agentflow.engine.transition import Transition
 from approvals.models import Obligation, Status
-from approvals.owners import Reading, Stage
+from approvals.owners import Milestone, Reading
 from audit.access import Account
 
 
@@ -35,8 +35,8 @@ class RunOwner:
         else:
             asking.approval_settled(trail, obligation)
 
-    def progress(self, obligation: Obligation) -> list[Stage]:
-        return receipts.stages(obligation)
+    def progress(self, obligation: Obligation) -> list[Milestone]:
+        return receipts.milestones(obligation)
 
     def address(self, obligation: Obligation, account: Account) -> str | None:
         run = access.visible_to(account).filter(id=obligation.trail_id).only("id").first()

@@ -6,13 +6,13 @@ from agentflow.engine.models import Effect, OnceKey, Run, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
-from approvals.owners import Stage
+from approvals.owners import Milestone
 from audit.models import SYSTEM, Event
 
 
-def stages(obligation: Obligation) -> list[Stage]:
+def milestones(obligation: Obligation) -> list[Milestone]:
     if obligation.status == ObligationStatus.WITHDRAWN:
-        return [Stage(f"Withdrawn. {why_withdrawn(obligation)}", "bad", obligation.settled_at)]
+        return [Milestone(f"Withdrawn. {why_withdrawn(obligation)}", "bad", obligation.settled_at)]
     if obligation.kind == Kind.UNDO_FAILED:
         return [] if obligation.is_pending else [_of_the_rollback(Run.objects.get(id=obligation.trail_id))]
     its_own = Q(approval=obligation) | Q(doubt=obligation)
@@ -25,7 +25,9 @@ def stages(obligation: Obligation) -> list[Stage]:
         return _since_it_was_asked(effect)
     if obligation.status != ObligationStatus.APPROVED:
         return []
-    return ([Stage(f"Started {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [_now(effect)]
+    return ([Milestone(f"Started {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [
+        _now(effect)
+    ]
 
 
 def why_withdrawn(obligation: Obligation) -> str | None:
@@ -45,65 +47,62 @@ def why_withdrawn(obligation: Obligation) -> str | None:
     return "It is no longer asked."
 
 
-def _of_the_rollback(run: Run) -> Stage:
+def _of_the_rollback(run: Run) -> Milestone:
     if run.status == Status.COMPLETED:
-        return Stage(f"The rollback has ended. {run.ending['note']}", "good", run.updated_at)
+        return Milestone(f"The rollback has ended. {run.ending['note']}", "good", run.updated_at)
     if run.status in (Status.FAILED, Status.CANCELLED, Status.PAUSED):
-        return Stage(f"The rollback is {run.status}", "bad")
-    return Stage("The rollback goes on", "waiting")
+        return Milestone(f"The rollback is {run.status}", "bad")
+    return Milestone("The rollback goes on", "waiting")
 
 
-def _since_it_was_asked(effect: Effect) -> list[Stage]:
+def _since_it_was_asked(effect: Effect) -> list[Milestone]:
     found = []
     if effect.once is not None and (key := OnceKey.objects.filter(fingerprint=effect.once).first()):
         if key.effect.status in CONCLUDED:
             found.append(
-                Stage(
-                    "A duplicate has already run. Approving this one runs nothing, and fails the call.",
-                    "bad",
-                )
+                Milestone("A duplicate has already run. Approving this one runs nothing, and fails the call.", "bad")
             )
         else:
             found.append(
-                Stage("A duplicate of this call is under way. This one runs only if that one fails.", "waiting")
+                Milestone("A duplicate of this call is under way. This one runs only if that one fails.", "waiting")
             )
     if effect.run.status == Status.PAUSED:
-        found.append(Stage("The run is paused. If approved, the call waits until it is resumed.", "waiting"))
+        found.append(Milestone("The run is paused. If approved, the call waits until it is resumed.", "waiting"))
     return found
 
 
-def _now(effect: Effect) -> Stage:
+def _now(effect: Effect) -> Milestone:
     outcome, run = effect.outcome, effect.run
     match effect.status:
         case EffectStatus.DONE:
-            return Stage("Done", "good", effect.finished_at, outcome.get("result"))
+            return Milestone("Done", "good", effect.finished_at, outcome.get("result"))
         case EffectStatus.UNDONE:
-            return Stage("Done, and later undone", "bad", effect.finished_at, outcome.get("result"))
+            return Milestone("Done, and later undone", "bad", effect.finished_at, outcome.get("result"))
         case EffectStatus.DROPPED if "result" in outcome:
-            return Stage("Counted as made. Nothing was called.", "good", effect.finished_at)
+            return Milestone("Counted as made. Nothing was called.", "good", effect.finished_at)
         case EffectStatus.FAILED | EffectStatus.DROPPED:
-            return Stage(f"Not done. {outcome['message']}", "bad", effect.finished_at)
+            return Milestone(f"Not done. {outcome['message']}", "bad", effect.finished_at)
         case EffectStatus.IN_DOUBT:
-            return Stage("Nobody knows whether it happened. An operator has been asked to find out.", "bad")
+            return Milestone("Nobody knows whether it happened. An operator has been asked to find out.", "bad")
     if run.status in (Status.PAUSED, Status.FAILED):
-        return Stage(f"Held: the run is {run.status}", "waiting")
+        return Milestone(f"Held: the run is {run.status}", "waiting")
     if effect.in_flight:
-        return Stage("Running", "waiting")
+        return Milestone("Running", "waiting")
     if effect.reconciling:
-        return Stage("Its outcome never arrived. The other system is being asked whether it happened.", "waiting")
+        return Milestone("Its outcome never arrived. The other system is being asked whether it happened.", "waiting")
     if effect.attempts:
-        return Stage(f"Will be tried again. {outcome['message']}", "waiting")
+        return Milestone(f"Will be tried again. {outcome['message']}", "waiting")
     if run.move.get("effect") != str(effect.id):
-        return Stage("Waiting for the requests before it", "waiting")
-    return Stage(f"Waiting for {Stand.ONCE.label if run.stand == Stand.ONCE else 'a worker'}", "waiting")
+        return Milestone("Waiting for the requests before it", "waiting")
+    return Milestone(f"Waiting for {Stand.ONCE.label if run.stand == Stand.ONCE else 'a worker'}", "waiting")
 
 
-def _late_words(effect: Effect) -> list[Stage]:
+def _late_words(effect: Effect) -> list[Milestone]:
     found = []
     for event in Event.objects.filter(trail=effect.run_id, kind="effect.late", ref=effect.id).order_by("seq"):
         data = event.read(effect.run.cipher).data
         said = f"with an error: {data['message']}" if "message" in data else "that the call succeeded"
         found.append(
-            Stage(f"The worker that was thought lost answered late, {said}", "bad", event.at, data.get("result"))
+            Milestone(f"The worker that was thought lost answered late, {said}", "bad", event.at, data.get("result"))
         )
     return found

@@ -19,7 +19,7 @@ CHANNEL = "agentflow.hints"
 EVERYTHING, OBLIGATIONS = "everything", "obligations"
 """The topics of lists. The topic of one run or obligation is the id of its trail."""
 
-_ABOUT_OBLIGATIONS = ("obligation.", "decision.", "doubt.", "undo_failed.", "repeat.")
+_ABOUT_OBLIGATIONS = ("obligation.", "decision.", "doubt.", "question.", "undo_failed.", "repeat.")
 _GATHER_SECONDS = 0.01
 
 
