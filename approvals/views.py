@@ -1,41 +1,22 @@
-"""The inbox and the decision page. Both show only what is committed."""
+"""The decision page. It shows only what is committed."""
 
 from collections import defaultdict
 from typing import Any
 from uuid import UUID
 
-from django.core.exceptions import PermissionDenied
-from django.core.paginator import Paginator
-from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals import access, deciding, owners
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
-from approvals.forms import MOST_URGENT_FIRST, DecisionForm, InboxFilters
-from approvals.models import Obligation, Status
+from approvals.forms import DecisionForm
+from approvals.inbox import place
+from approvals.models import Obligation
 from audit import attachments, downloads
 from audit.access import Account, account_of
 
-PAGE_SIZE = 25
 _REFUSALS = {NotAllowed: 403, Outdated: 409, Malformed: 422}
-
-
-@require_safe
-def inbox(request: HttpRequest) -> HttpResponse:
-    account = account_of(request)
-    if not access.has_inbox(account):
-        raise PermissionDenied
-    filters = InboxFilters(request.GET, account)
-    page = Paginator(filters.apply().defer("request_box"), PAGE_SIZE).get_page(request.GET.get("page"))
-    context = {
-        "filters": filters,
-        "page": page,
-        "can_owe": access.can_owe(account),
-        "groups": access.groups_of(account),
-    }
-    return render(request, "approvals/inbox.html", context)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -87,19 +68,5 @@ def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
         "why_not": access.why_not(account, obligation),
         "milestones": owner.progress(obligation) if owner else [],
         "owner_address": owner.address(obligation, account) if owner else None,
-        **_place_in_inbox(obligation, account),
+        **place.in_inbox(obligation, account),
     }
-
-
-def _place_in_inbox(obligation: Obligation, account: Account) -> dict[str, Any]:
-    others = access.owed_by(account).filter(status=Status.PENDING).exclude(id=obligation.id)
-    if obligation.deadline is None:
-        ahead = Q(deadline=None, id__lt=obligation.id)
-    else:
-        tied = Q(deadline=obligation.deadline, id__lt=obligation.id)
-        ahead = Q(deadline=None) | Q(deadline__lt=obligation.deadline) | tied
-    in_order = others.only("id").order_by(*MOST_URGENT_FIRST)
-    place: dict[str, Any] = {"next": in_order.exclude(ahead).first() or in_order.first()}
-    if obligation.is_pending and access.owed_by(account).filter(id=obligation.id).exists():
-        place |= {"position": others.filter(ahead).count() + 1, "total": others.count() + 1}
-    return place

@@ -1,0 +1,1 @@
+"""The reviewer's queue, and what helps to work through it."""
