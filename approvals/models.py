@@ -108,6 +108,7 @@ class Obligation(Subject):
             ),
             GinIndex(fields=["reviewers"], name="obligation_by_group", condition=models.Q(status="pending")),
             models.Index(fields=["created_at", "id"], name="obligation_by_age"),
+            models.Index(fields=["action", "settled_at"], name="obligation_by_action"),
             models.Index(fields=["remind_at"], name="obligation_to_remind", condition=models.Q(status="pending")),
             models.Index(fields=["escalate_at"], name="obligation_to_escalate", condition=models.Q(status="pending")),
             models.Index(
@@ -208,3 +209,29 @@ class Delegation(Subject):
         constraints = [
             models.CheckConstraint(name="delegation_to_another", condition=~models.Q(giver=models.F("delegate")))
         ]
+
+
+class Snooze(models.Model):
+    """One person's wish not to see a request for a while. Nobody else is told of it."""
+
+    account = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="+", db_index=False)
+    obligation = models.ForeignKey(Obligation, on_delete=models.CASCADE, related_name="+")
+    until = models.DateTimeField()
+    trail = models.UUIDField()
+    seq = models.IntegerField(help_text="The trail's latest event at the time. A later one may end the snooze.")
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["account", "obligation"], name="one_snooze_each")]
+
+
+class SavedFilter(models.Model):
+    """One person's name for a view of their inbox."""
+
+    account = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="+", db_index=False)
+    name = models.TextField()
+    query = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["account", "name"], name="one_filter_by_each_name")]

@@ -27,14 +27,16 @@ def obligation(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
         form, status = DecisionForm(request.POST), 422
         try:
             if form.is_valid():
-                return redirect(deciding.decide(obligation_id, account, **form.as_decision()))
+                decided = deciding.decide(obligation_id, account, **form.as_decision())
+                return redirect(place.after_decision(request, decided))
         except NotVisible:
             raise Http404 from None
         except (NotAllowed, Outdated, Malformed) as refusal:
             is_about_result = isinstance(refusal, Malformed) and refusal.field == "answer.result"
             form.add_error("result" if is_about_result else None, str(refusal))
             status = _REFUSALS[type(refusal)]
-    context = _page(_find(account, obligation_id), account)
+    found = _find(account, obligation_id)
+    context = _page(found, account) | place.in_inbox(request, found)
     return render(request, "approvals/obligation.html", {**context, "form": form}, status=status)
 
 
@@ -68,5 +70,4 @@ def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
         "why_not": access.why_not(account, obligation),
         "milestones": owner.progress(obligation) if owner else [],
         "owner_address": owner.address(obligation, account) if owner else None,
-        **place.in_inbox(obligation, account),
     }

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from agentflow.engine import access as runs
 from approvals import access as obligations
-from approvals.models import Status
+from approvals.inbox.queue import Queue
 from audit.access import Account
 
 
@@ -18,7 +18,7 @@ class Section:
 def sections(account: Account) -> list[Section]:
     offered = []
     if obligations.has_inbox(account):
-        owed = obligations.owed_by(account).filter(status=Status.PENDING).count()
+        owed = Queue(account).waiting().count()
         offered.append(Section("Inbox" if obligations.can_owe(account) else "Requests", "inbox", owed))
     if runs.sees_runs(account):
         offered.append(Section("Runs", "runs"))

@@ -1,24 +1,92 @@
-"""Where a request stands in the inbox, and which comes next."""
+"""A request's page as a place in the inbox: what is around it, and where a decision leads."""
 
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Q
+from django.http import HttpRequest
+from django.urls import reverse
 
-from approvals import access
-from approvals.inbox.filters import MOST_URGENT_FIRST
-from approvals.models import Obligation, Status
-from audit.access import Account
+from approvals import access, owners
+from approvals.inbox import claims, comments, similar, snoozes
+from approvals.inbox.filters import InboxFilters
+from approvals.models import Obligation
+from audit.access import account_of
+
+WORKING_THROUGH = {"from": "inbox"}
+"""In the address of a request that was opened from the inbox. Without it, a decision ends on its own receipt."""
 
 
-def in_inbox(obligation: Obligation, account: Account) -> dict[str, Any]:
-    others = access.owed_by(account).filter(status=Status.PENDING).exclude(id=obligation.id)
-    if obligation.deadline is None:
-        ahead = Q(deadline=None, id__lt=obligation.id)
-    else:
-        tied = Q(deadline=obligation.deadline, id__lt=obligation.id)
-        ahead = Q(deadline=None) | Q(deadline__lt=obligation.deadline) | tied
-    in_order = others.only("id").order_by(*MOST_URGENT_FIRST)
-    place: dict[str, Any] = {"next": in_order.exclude(ahead).first() or in_order.first()}
-    if obligation.is_pending and access.owed_by(account).filter(id=obligation.id).exists():
-        place |= {"position": others.filter(ahead).count() + 1, "total": others.count() + 1}
+def in_inbox(request: HttpRequest, obligation: Obligation) -> dict[str, Any]:
+    """What the templates in `approvals/inbox/` need on a request's page."""
+    account = account_of(request)
+    filters = InboxFilters(request.GET, account)
+    waiting, following = filters.waiting(), _following(filters, obligation)
+    place: dict[str, Any] = {
+        "inbox_address": reverse("inbox") + filters.query(),
+        "next_address": following and following.get_absolute_url() + filters.query(**WORKING_THROUGH),
+        "is_working_through": _is_working_through(request),
+        "place_query": query(request, filters),
+        "last": last_decision(request),
+        "could_decide": claims.could_decide(account, obligation),
+        "snooze": snoozes.in_force(account).filter(obligation=obligation).first(),
+        "snooze_lengths": list(snoozes.LENGTHS),
+        "discussion": comments.on(obligation),
+        "may_comment": comments.may_comment(account, obligation),
+        "precedents": similar.to(obligation, account),
+    }
+    if waiting.filter(id=obligation.id).exists():
+        place |= {"position": waiting.filter(_ahead_of(obligation)).count() + 1, "total": waiting.count()}
     return place
+
+
+def after_decision(request: HttpRequest, decided: Obligation) -> str:
+    """One with an alert is not routine, so its reviewer stays to see what comes of it."""
+    if decided.has_alert:
+        return decided.get_absolute_url() + query(request)
+    return onward(request, decided, last=decided.id)
+
+
+def onward(request: HttpRequest, done_with: Obligation, **further: object) -> str:
+    if not _is_working_through(request):
+        return done_with.get_absolute_url()
+    filters = InboxFilters(request.GET, account_of(request))
+    if following := _following(filters, done_with):
+        return following.get_absolute_url() + filters.query(**WORKING_THROUGH, **further)
+    return reverse("inbox") + filters.query(**further)
+
+
+def query(request: HttpRequest, filters: InboxFilters | None = None) -> str:
+    """What keeps a request's page in its place."""
+    if not _is_working_through(request):
+        return ""
+    return (filters or InboxFilters(request.GET, account_of(request))).query(**WORKING_THROUGH)
+
+
+def last_decision(request: HttpRequest) -> dict[str, Any] | None:
+    """The address only names a request. What is said of it comes from the database."""
+    account = account_of(request)
+    try:
+        obligation = access.find(account, UUID(request.GET.get("last", "")))
+    except ValueError:
+        return None
+    if not obligation or not (decision := obligation.decisions.filter(account_id=account.pk).order_by("id").last()):
+        return None
+    milestones = owner.progress(obligation) if (owner := owners.owner_of(obligation)) else []
+    return {"obligation": obligation, "decision": decision, "milestone": milestones[-1] if milestones else None}
+
+
+def _is_working_through(request: HttpRequest) -> bool:
+    return request.GET.get("from") == WORKING_THROUGH["from"]
+
+
+def _following(filters: InboxFilters, obligation: Obligation) -> Obligation | None:
+    others = filters.waiting().filter(filters.queue.claimed_by_nobody_else()).exclude(id=obligation.id).only("id")
+    return others.exclude(_ahead_of(obligation)).first() or others.first()
+
+
+def _ahead_of(obligation: Obligation) -> Q:
+    if obligation.deadline is None:
+        return Q(deadline=None, id__lt=obligation.id)
+    tied = Q(deadline=obligation.deadline, id__lt=obligation.id)
+    return Q(deadline=None) | Q(deadline__lt=obligation.deadline) | tied

@@ -58,6 +58,10 @@ function listen(live) {
   document.addEventListener("visibilitychange", connect);
   addEventListener("pagehide", () => source?.close());
   addEventListener("pageshow", connect);
+
+  // The stream is about this request, so the call of the one decided before is watched by asking, for a minute.
+  const watching = setInterval(() => $("[data-unfinished]") && !document.hidden && refresh(), 1000);
+  setTimeout(() => clearInterval(watching), 60_000);
 }
 if ($("#live")) listen($("#live"));
 
@@ -88,7 +92,30 @@ document.addEventListener("submit", (event) => {
 });
 addEventListener("pageshow", () => all("[data-once]").forEach((form) => (form.dataset.once = "")));
 
-// Shortcuts only move the focus or follow a link. None of them decides.
+// One request's page gives way to the next, with its buttons in the same place. What was meant for the one before,
+// such as a held key, a double click or keys typed ahead, must not decide it.
+function guardArrival(form) {
+  const ARRIVING_MS = 600;
+  const buttons = all("button", form);
+  let hasArrived = false;
+  let hasClickedHere = false;
+  buttons.forEach((button) => button.setAttribute("aria-disabled", "true"));
+  setTimeout(() => {
+    hasArrived = true;
+    buttons.forEach((button) => button.removeAttribute("aria-disabled"));
+  }, ARRIVING_MS);
+  form.addEventListener("submit", (event) => hasArrived || event.preventDefault());
+  form.addEventListener("click", (event) => {
+    hasClickedHere ||= event.detail === 1;
+    if (event.detail > 1 && !hasClickedHere) event.preventDefault();
+  });
+}
+if ($("[data-working-through]") && $("#decision-form")) guardArrival($("#decision-form"));
+$("#decision-form")?.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key !== "Tab" && event.target.matches("button")) event.preventDefault();
+});
+
+// No shortcut decides: `a` and `r` only lead to a button, which takes another key to press.
 function shortcuts(switchedOn) {
   let goingTo = false;
   $("[data-shortcuts]").hidden = false;
@@ -97,13 +124,23 @@ function shortcuts(switchedOn) {
 
   function step(by) {
     const rows = all(".row-link");
-    rows[Math.max(0, Math.min(rows.length - 1, rows.indexOf(document.activeElement) + by))]?.focus();
+    const here = rows.findIndex((row) => (row.closest("li") ?? row).contains(document.activeElement));
+    rows[Math.max(0, Math.min(rows.length - 1, here + by))]?.focus();
   }
+  function use(control) {
+    control.focus();
+    if (!control.matches("textarea")) control.click();
+    if (control.matches("summary")) control.parentElement.querySelector("button, input:not([type=hidden])").focus();
+  }
+  const choice = (name) => $(`#decision-form button[value=${name}]`);
   const keys = {
     j: () => step(1),
     k: () => step(-1),
     "/": () => $(".filters input")?.focus(),
     c: () => $("#id_comment")?.focus(),
+    a: () => choice("approve")?.focus(),
+    r: () => ($("#id_comment")?.value.trim() ? choice("reject") : $("#id_comment"))?.focus(),
+    x: () => document.activeElement.closest("li")?.querySelector("input[type=checkbox]")?.click(),
     n: () => $("#next-request")?.click(),
     g: () => (goingTo = true),
     "?": () => $("#shortcuts").showModal(),
@@ -112,9 +149,13 @@ function shortcuts(switchedOn) {
     if (event.key === "Escape") all("details.menu[open]").forEach((menu) => (menu.open = false));
     // For a frame after a dialog closes, the focus is still inside it.
     const dialog = event.target.closest("dialog");
-    const typing = dialog ? dialog.open : event.target.closest("input, textarea, select");
+    const typing = dialog ? dialog.open : event.target.closest("input:not([type=checkbox]), textarea, select");
+    if (event.key === "Escape" && !dialog && !event.isComposing) typing?.blur();
     if (!switchedOn.checked || typing || event.ctrlKey || event.metaKey || event.altKey) return;
-    const act = goingTo ? () => all("[data-go]").find((link) => link.dataset.go === event.key)?.click() : keys[event.key];
+    if (event.repeat && !"jk".includes(event.key)) return;
+    const control = all("[data-key]").find((each) => each.dataset.key === event.key);
+    const go = () => all("[data-go]").find((link) => link.dataset.go === event.key)?.click();
+    const act = goingTo ? go : control ? () => use(control) : keys[event.key];
     goingTo = false;
     if (!act) return;
     event.preventDefault();
