@@ -9,7 +9,7 @@ from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
 from approvals.errors import NotAllowed
-from approvals.models import FOR_OPERATORS, Delegation, Obligation
+from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Delegation, Obligation
 from audit.access import ROLE_PREFIX, Account, group_names
 from audit.clock import Now
 
@@ -61,7 +61,7 @@ def standing(account: Account, obligation: Obligation) -> Standing:
     """Raises NotAllowed with the reason. Pages show that; `decide` enforces it, under the lock."""
     require_role(account, obligation)
     groups = groups_of(account)
-    if obligation.is_for_operators:
+    if obligation.is_for_operators or obligation.owner_kind == OF_THE_POLICY:
         return Standing(groups)
     addressed, assignee = set(obligation.reviewers), obligation.assignee
     if addressed & set(groups) and assignee in ("", account.username):
@@ -84,7 +84,9 @@ def require_role(account: Account, obligation: Obligation) -> None:
     if obligation.is_for_operators:
         if not account.has_perm("approvals.settle_doubts"):
             raise NotAllowed("Only an operator can settle this.")
-    elif not account.has_perm("approvals.review"):
+    elif obligation.owner_kind == OF_THE_POLICY and not account.has_perm("rules.change_rules"):
+        raise NotAllowed("Only an admin can decide a change to rules or groups.")
+    elif obligation.owner_kind != OF_THE_POLICY and not account.has_perm("approvals.review"):
         raise NotAllowed("Deciding takes the reviewer role, which you do not have.")
     elif is_barred(account, obligation):
         raise NotAllowed("This is your own request, so someone else must decide it.")
@@ -118,4 +120,6 @@ def _addressed(account: Account, column: str) -> QuerySet[Obligation]:
         addressed |= Q(Q(**{overlap: groups_of(account)}) | Q(**{overlap: lent}), ~Q(kind__in=FOR_OPERATORS))
     if account.has_perm("approvals.settle_doubts"):
         addressed |= Q(kind__in=FOR_OPERATORS)
+    is_change = Q(owner_kind=OF_THE_POLICY)
+    addressed = addressed | is_change if account.has_perm("rules.change_rules") else addressed & ~is_change
     return Obligation.objects.filter(addressed)

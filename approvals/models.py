@@ -25,6 +25,9 @@ class Kind(models.TextChoices):
 FOR_OPERATORS = (Kind.IN_DOUBT, Kind.UNDO_FAILED, Kind.REPEAT)
 """Each has no deadline, and three answers: it has happened, make the call, or go on without it."""
 
+OF_THE_POLICY = "policy"
+"""The `owner_kind` of a change to rules or groups, which admins decide, and to which no rule applies."""
+
 
 class Status(models.TextChoices):
     PENDING = "pending"

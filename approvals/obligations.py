@@ -11,8 +11,9 @@ from typing import Any
 from django.db import transaction
 
 from approvals import happenings, owners, stages
-from approvals.models import Kind, Obligation, Status
+from approvals.models import OF_THE_POLICY, Kind, Obligation, Status
 from approvals.owners import Reading
+from approvals.rules import rulings, totals
 from audit import clock, codec, keys
 from audit.models import SYSTEM
 from audit.text import for_column
@@ -73,34 +74,39 @@ class Request:
     wording: Mapping[str, str] = field(default_factory=dict)
 
 
-def open_for(trail: Trail[Any], request: Request) -> Obligation:
-    """Open an obligation that belongs to the trail's subject, in the caller's transaction."""
+def open_for(trail: Trail[Any], request: Request, ruling: rulings.Ruling | None = None) -> Obligation:
+    """Open an obligation that belongs to the trail's subject, in the caller's transaction.
+
+    The policy is applied to a call, unless its `ruling` is given. The caller must then let `rules.voting` have its say.
+    """
     owner = trail.subject
     obligation = Obligation(keyring=owner.keyring, owner_kind=owner.subject_kind, owner_id=owner.id)
-    _open(obligation, trail, request)
+    _open(obligation, trail, request, ruling)
     return obligation
 
 
 @transaction.atomic
 def open_alone(request: Request) -> Obligation:
     """Open a free-standing obligation, with keys and a trail of its own."""
+    from approvals.rules import voting  # It decides, and deciding imports this module.
+
     obligation = Obligation(id=uuid.uuid4())
     obligation.keyring = keys.new_keyring(obligation.id)
     obligation.keyring.save(force_insert=True)
     trail = Trail(obligation, clock.now())
-    _open(obligation, trail, request)
+    _open(obligation, trail, request, None)
+    voting.cast(trail, obligation)
     trail.save()
     return obligation
 
 
-def _open(obligation: Obligation, trail: Trail[Any], request: Request) -> None:
+def _open(obligation: Obligation, trail: Trail[Any], request: Request, ruling: rulings.Ruling | None) -> None:
     obligation.kind = request.kind
     obligation.title = for_column(request.title)
     obligation.asked_by, obligation.started_by = request.asked_by, request.started_by
     obligation.action = request.action or ""
     obligation.barred = list(request.barred)
     obligation.has_alert = any(block["block"] == "alert" for block in request.evidence)
-    obligation.warnings = sum(block["block"] == "check" and not block["passed"] for block in request.evidence)
     obligation.created_at = trail.now
     obligation.deadline = trail.now + request.timeout if request.timeout else None
     if request.timeout:
@@ -109,19 +115,30 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request) -> None:
             obligation.escalate_at = trail.now + (request.escalate_after or request.timeout * 0.75)
     earlier = request.previous
     only_stage = [{"reviewers": list(request.reviewers), "quorum": request.quorum}] if request.reviewers else []
-    shown = _seal(
-        obligation,
-        {
-            **vars(request),
-            "asked_stages": request.asked_stages or only_stage,
-            "previous": earlier and _as_previous(earlier),
-        },
-    )
+    terms = {
+        **vars(request),
+        "asked_stages": request.asked_stages or only_stage,
+        "previous": earlier and _as_previous(earlier),
+    }
+    if _is_under_rules(obligation):
+        terms |= rulings.on_opening(obligation.id, terms, trail.now, ruling)
+    shown = _seal(obligation, terms)
     obligation.save(force_insert=True)
     about = obligation.action if obligation.is_for_operators else " or ".join(obligation.reviewers)
     data = {"digest": obligation.digest, "request": shown}
     trail.append(_OPENED[request.kind], about=about, ref=obligation.id, data=data)
-    happenings.announce(trail, obligation, "addressed")
+    if not ruled(obligation):
+        happenings.announce(trail, obligation, "addressed")
+
+
+def ruled(obligation: Obligation) -> dict[str, str] | None:
+    """The `choice`, `rule` and `reason`, if a rule decides it as soon as it is opened."""
+    decision: dict[str, str] | None = obligation.request.get("ruling", {}).get("decision")
+    return decision
+
+
+def _is_under_rules(obligation: Obligation) -> bool:
+    return obligation.kind == Kind.APPROVAL and bool(obligation.action) and obligation.owner_kind != OF_THE_POLICY
 
 
 def revise(trail: Trail[Any], obligation: Obligation, edit: Reading, editor: str) -> None:
@@ -136,6 +153,8 @@ def revise(trail: Trail[Any], obligation: Obligation, edit: Reading, editor: str
         "edit": {"by": editor, "from": old["arguments"], "original": original},
         "wording": wording,
     }
+    if _is_under_rules(obligation):
+        changes |= rulings.on_edit(obligation.id, {**old, **changes}, trail.now)
     obligation.revision += 1
     obligation.current_decisions, obligation.counted, obligation.stage = [], [], 0
     shown = _seal(obligation, {**old, **changes})
@@ -174,6 +193,7 @@ def _seal(obligation: Obligation, terms: Mapping[str, Any]) -> dict[str, Any]:
         "reviewers": first["reviewers"],
         "quorum": first["quorum"],
     }
+    obligation.warnings = sum(block["block"] == "check" and not block["passed"] for block in terms["evidence"])
     encoded = codec.encode(shown)
     obligation.digest = hashlib.sha256(encoded).hexdigest()
     obligation.request_box = obligation.cipher.encrypt(encoded, obligation.request_place)
@@ -206,6 +226,8 @@ def settle(trail: Trail[Any], obligation: Obligation, status: Status, actor: str
     obligation.status, obligation.settled_at = status, trail.now
     obligation.save(update_fields=["status", "settled_at"])
     trail.append(f"obligation.{status}", actor=actor, ref=obligation.id)
+    if status != Status.APPROVED and _is_under_rules(obligation):
+        totals.give_back(obligation.id)
     if owner := owners.owner_of(obligation):
         owner.settled(trail, obligation)
     happenings.announce(trail, obligation, "settled")

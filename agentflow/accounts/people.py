@@ -11,6 +11,9 @@ from django.db import IntegrityError, transaction
 from agentflow.accounts.models import Account
 from agentflow.accounts.roles import ROLES, roles_of
 from approvals.access import groups_of
+from approvals.errors import Refused
+from approvals.models import Obligation
+from approvals.rules import changes
 from audit.access import ROLE_PREFIX
 from audit.models import SYSTEM
 from audit.text import fits_column, for_column
@@ -40,7 +43,7 @@ def add(
     person: str | None = None,
     is_sample: bool = False,
 ) -> Account:
-    """Without a password, the account can be used only through tokens."""
+    """Without a password, it can be used only through tokens. Its roles may have to wait for admins to agree."""
     if name.casefold() in (SYSTEM, OWNER):
         raise AccountError(f"The name {name!r} is kept for the history's own use.")
     if person is not None and "agent" not in roles:
@@ -51,7 +54,7 @@ def add(
         account.full_clean(exclude=["person"], validate_unique=False, validate_constraints=False)
         with transaction.atomic():
             account.save()
-            _assign(account, roles, groups)
+            _assign(account, roles, groups, is_active=True)
     except ValidationError as error:
         raise AccountError(" ".join(error.messages)) from None
     except IntegrityError:
@@ -62,21 +65,22 @@ def add(
 @transaction.atomic
 def change(
     account: Account, *, roles: Sequence[str] | None, groups: Sequence[str] | None, is_active: bool | None
-) -> None:
-    """Replace what is given, and keep the rest. It holds from the account's next request on."""
-    _assign(account, roles_of(account) if roles is None else roles, groups_of(account) if groups is None else groups)
-    if is_active is not None:
-        account.is_active = is_active
-        account.save(update_fields=["is_active"])
+) -> Obligation | None:
+    """Replace what is given, from the account's next request on. Gives the request, if admins must agree first."""
+    roles, groups = roles_of(account) if roles is None else roles, groups_of(account) if groups is None else groups
+    return _assign(account, roles, groups, is_active=account.is_active if is_active is None else is_active)
 
 
-def _assign(account: Account, roles: Sequence[str], groups: Sequence[str]) -> None:
+def _assign(account: Account, roles: Sequence[str], groups: Sequence[str], *, is_active: bool) -> Obligation | None:
     if unknown := [role for role in roles if role not in ROLES]:
         raise AccountError(f"There is no role {unknown[0]!r}. The roles are {', '.join(ROLES)}.")
     if bad := [group for group in groups if not group or ":" in group or group != for_column(group, 150)]:
         raise AccountError(f"{bad[0]!r} cannot name a group: use up to 150 characters on one line, without ':'.")
     names = [*(ROLE_PREFIX + role for role in roles), *groups]
-    account.groups.set([Group.objects.get_or_create(name=each)[0] for each in names])
+    try:
+        return changes.set_groups(account, names, is_active)
+    except Refused as refusal:
+        raise AccountError(str(refusal)) from None
 
 
 def set_password(account: Account, password: str) -> None:

@@ -2,12 +2,12 @@
 
 from audit.access import ROLE_PREFIX, Account, group_names
 
-_AUDIT = {"engine.read_runs", "approvals.read_obligations", "audit.read_history"}
+_AUDIT = {"engine.read_runs", "approvals.read_obligations", "audit.read_history", "rules.read_rules"}
 ROLES = {
     "reviewer": {"approvals.review"},
     "operator": {"engine.start_runs", "engine.operate_runs", "approvals.settle_doubts"},
     "auditor": _AUDIT,
-    "admin": {*_AUDIT, "accounts.manage_accounts", "engine.correct_runs"},
+    "admin": {*_AUDIT, "accounts.manage_accounts", "engine.correct_runs", "rules.change_rules"},
     "agent": {"engine.start_runs", "approvals.act_as_agent"},
 }
 

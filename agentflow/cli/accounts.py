@@ -31,14 +31,18 @@ def add_user(options: Namespace) -> None:
         print(f"Added {account.username}. Get it a token with: agentflow token add {account.username}")
     else:
         print(f"Added {account.username}." if chosen else f"Added {account.username}, with the password {password}")
+    if not roles.roles_of(account):
+        print("It gets its roles and groups once two admins have approved them, in their inbox.")
 
 
 def change_user(options: Namespace) -> None:
     with _explaining():
         account = people.find(options.name)
-        people.change(account, roles=options.roles, groups=options.groups, is_active=options.active)
+        waiting = people.change(account, roles=options.roles, groups=options.groups, is_active=options.active)
     held = f"Roles: {', '.join(roles.roles_of(account))}. Groups: {', '.join(groups_of(account)) or 'none'}."
     print(f"{account.username} is {'active' if account.is_active else 'switched off'}. {held}")
+    if waiting:
+        print(f"The change applies once two admins have approved it: {waiting.get_absolute_url()}")
 
 
 def set_password(options: Namespace) -> None:

@@ -13,7 +13,7 @@ from agentflow.site.errors import SetupError
 
 _DJANGO_COMMANDS = ("check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
 # Django must be set up before these modules can be imported.
-_USING_MODELS = ("accounts", "auditing", "seeding", "starting")
+_USING_MODELS = ("accounts", "auditing", "rules", "seeding", "starting")
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
 
 
@@ -107,6 +107,12 @@ def _parser() -> argparse.ArgumentParser:
     password.add_argument("name", metavar="NAME")
     for command in (user_add, password):
         command.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
+
+    rules = family("rules", "import, export and backtest the rules")
+    add(rules, "import", "rules.import_rules", "replace the rules with a TOML file's").add_argument("file")
+    add(rules, "export", "rules.export_rules", "print the rules as TOML")
+    trial = add(rules, "backtest", "rules.backtest_rules", "show what rules would have done to past requests")
+    trial.add_argument("file", nargs="?", help="default: the rules in force")
 
     token = family("token", "add and revoke API tokens")
     add(token, "add", "accounts.add_token", "print a new bearer token for an account").add_argument("name")

@@ -10,25 +10,31 @@ from agentflow.engine.transition import Transition
 from agentflow.workflow.requests import Question
 from approvals import deciding, obligations
 from approvals.models import Obligation, Status
+from approvals.rules import voting
 
 
 def ask(t: Transition, requests: Sequence[Frozen]) -> None:
     t.need_lock()
     if t.run.held and any(_replaces_held(t, each) for each in requests):
         _drop_held(t)
-    first, *later = [_open(t, each) for each in requests]
+    opened = [_open(t, each) for each in requests]
+    first, *later = [move for move, _ in opened]
     t.run.move, t.run.queue = first, [*later, *t.run.queue]
-    t.stand_at(Stand.QUESTION if isinstance(requests[0].asked, Question) else Stand.APPROVAL)
+    # If a rule decides the first, the run never waits, and its worker goes straight on.
+    if not obligations.ruled(opened[0][1]):
+        t.stand_at(Stand.QUESTION if isinstance(requests[0].asked, Question) else Stand.APPROVAL)
+    for _, obligation in opened:
+        voting.cast(t, obligation)
 
 
-def _open(t: Transition, frozen: Frozen) -> dict[str, Any]:
+def _open(t: Transition, frozen: Frozen) -> tuple[dict[str, Any], Obligation]:
     asked = frozen.asked
     effect = asked.call and effects.intend(t, asked.call)
-    obligation = obligations.open_for(t, requesting.request_for(t, frozen))
+    obligation = obligations.open_for(t, requesting.request_for(t, frozen), frozen.ruling)
     if effect:
         effect.approval = obligation
     move = {"ways": dict(asked.ways), "obligation": str(obligation.id), "effect": effect and str(effect.id)}
-    return {**move, "withdrawn_by": dict(asked.withdrawn_by)} if asked.withdrawn_by else move
+    return {**move, "withdrawn_by": dict(asked.withdrawn_by)} if asked.withdrawn_by else move, obligation
 
 
 def release(t: Transition, ways: Mapping[str, str]) -> None:
@@ -76,6 +82,15 @@ def _take_up(t: Transition, obligation: Obligation, decision: dict[str, Any]) ->
     if obligation.status == Status.ANSWERED:
         progress.note_news(t.run)
         t.enter(ways["then"], decision=decision, result=answer_to(obligation), model=obligation.request["model"])
+    elif obligation.status == Status.REJECTED and (ruled := obligations.ruled(obligation)):
+        message = f"The rule “{ruled['rule']}” refuses this call. {ruled['reason']}"
+        t.take_failed_way("refused", message.strip(), decision=decision)
+    elif obligation.status != Status.APPROVED and "timed_out" not in ways:
+        # A `perform` that was sent to people.
+        said = (
+            f"{decision['by'][0]} rejected it. {decision['comment']}" if decision["by"] else "Nobody gave it in time."
+        )
+        t.take_failed_way(decision["status"], f"This call needs approval. {said}".strip(), decision=decision)
     elif obligation.status != Status.APPROVED:
         t.enter(ways["timed_out" if obligation.status == Status.EXPIRED else obligation.status], decision=decision)
     elif decision["conditions"]:

@@ -16,6 +16,7 @@ from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.actions import Action, Call
 from agentflow.workflow.errors import NotDone, TryAgain
+from approvals.rules import totals
 from audit import codec, keys
 from audit.models import SYSTEM, Event
 
@@ -278,6 +279,9 @@ def _finish(t: Transition, effect: Effect, status: EffectStatus, outcome: dict[s
     if status != EffectStatus.DONE and effect.once is not None:
         t.need_lock()
         OnceKey.objects.filter(fingerprint=effect.once, effect_id=effect.id).delete()
+    if status != EffectStatus.DONE and not effect.read_only:
+        t.need_lock()
+        totals.give_back(effect.approval_id or effect.id)
     effect.status, effect.finished_at = status.value, t.now
     effect.in_flight = effect.reconciling = False
     effect.outcome_box = t.run.cipher.write(outcome, effect.place("outcome"))

@@ -14,6 +14,7 @@ from agentflow.workflow.files import File
 from agentflow.workflow.requests import Ask, Question, Span, WorkingDays
 from approvals import obligations, stages, working_days
 from approvals.models import Kind, Obligation, Status
+from approvals.rules.rulings import Ruling
 from audit import codec
 
 
@@ -25,6 +26,8 @@ class Frozen:
     evidence: list[dict[str, Any]]
     schema: dict[str, Any] | None
     required_stages: list[stages.Stage]
+    ruling: Ruling | None = None
+    """Of a `perform` that has become a request."""
 
 
 def freeze(asked: requests.Request) -> Frozen:
@@ -72,7 +75,7 @@ def request_for(t: Transition, frozen: Frozen) -> obligations.Request:
         schema=frozen.schema,
         disclose=asked.disclose,
         evidence=evidence,
-        wording=_wording(asked),
+        wording=dataclasses.asdict(asked.wording) if frozen.ruling else _wording(asked),
     )
     if isinstance(asked, Question):
         model = schemas.name_of(asked.model)

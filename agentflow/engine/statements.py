@@ -45,6 +45,8 @@ _RENEW = """
     )
 """
 
+_POLICY_IS_UNCHANGED = " AND (SELECT stamp FROM rules_policy) IS NOT DISTINCT FROM %s::uuid"
+
 WITH_DESCENDANTS = """
     WITH RECURSIVE family (id) AS (
         SELECT unnest(%s::uuid[]) UNION SELECT child.id FROM engine_run AS child JOIN family ON parent_id = family.id
@@ -70,14 +72,18 @@ def renew(held: Sequence[tuple[UUID, int]], lease: timedelta) -> None:
 
 
 def commit(
-    run: Run, before: Snapshot, added: Iterable[models.Model], changed: Iterable[tuple[Effect, Snapshot]]
+    run: Run,
+    before: Snapshot,
+    added: Iterable[models.Model],
+    changed: Iterable[tuple[Effect, Snapshot]],
+    policy_stamps: Sequence[UUID | None],
 ) -> datetime | None:
     """Write a run, its new rows and its changed effects, or nothing if anyone else got there first.
 
     Gives the database's time, or None.
     """
     run_columns = _changed(run, before)
-    values = [*_values(run, run_columns), run.id, before["seq"], before["epoch"]]
+    values = [*_values(run, run_columns), run.id, before["seq"], before["epoch"], *policy_stamps]
     inserts = []
     for model, group in itertools.groupby(added, type):
         rows = list(group)
@@ -89,16 +95,17 @@ def commit(
             updates.append(columns)
             values += [*_values(effect, columns), effect.id]
     with connection.cursor() as cursor:
-        cursor.execute(_commit_sql(run_columns, tuple(inserts), tuple(updates)), values)
+        cursor.execute(_commit_sql(run_columns, tuple(inserts), tuple(updates), len(policy_stamps)), values)
         answer = cursor.fetchone()
     return answer[0] if answer else None
 
 
 @functools.lru_cache(maxsize=512)
 def _commit_sql(
-    run_columns: Columns, inserts: tuple[tuple[type[models.Model], int], ...], updates: tuple[Columns, ...]
+    run_columns: Columns, inserts: tuple[tuple[type[models.Model], int], ...], updates: tuple[Columns, ...], stamps: int
 ) -> str:
-    guarded = f"UPDATE engine_run SET {_assign(run_columns)} WHERE id = %s AND seq = %s AND epoch = %s RETURNING 1"
+    guard = "id = %s AND seq = %s AND epoch = %s" + _POLICY_IS_UNCHANGED * stamps
+    guarded = f"UPDATE engine_run SET {_assign(run_columns)} WHERE {guard} RETURNING 1"
     # Each of these selects from `moved`, and so does nothing when the guard fails.
     parts = [_insert(model, rows) for model, rows in inserts]
     parts += [f"UPDATE engine_effect SET {_assign(columns)} FROM moved WHERE id = %s" for columns in updates]

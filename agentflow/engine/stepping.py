@@ -10,6 +10,7 @@ from agentflow.engine import (
     controls,
     effects,
     lineage,
+    policing,
     progress,
     referring,
     requesting,
@@ -25,6 +26,8 @@ from agentflow.workflow.actions import Call
 from agentflow.workflow.definition import Step, Workflow
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
+from approvals import stages
+from approvals.rules import totals
 from audit import attachments, codec
 from audit.models import SYSTEM
 
@@ -66,12 +69,8 @@ def _prepare_move(move: moves.Move, run: Run) -> tuple[Change, list[Call]]:
         case moves.Goto() | requests.Proceed() if move.ways:
             return lambda t: t.enter(move.ways["then"]), []
         case moves.Perform():
-            if required := requesting.authority_over(move.call):
-                groups = " or ".join(required[0]["reviewers"])
-                raise DefinitionError(
-                    f"This call to {move.call.action.name} needs {groups}: use ask(…), not perform(…)."
-                )
-            return lambda t: _perform(t, move), [move.call]
+            authority = requesting.authority_over(move.call)
+            return lambda t: _perform(t, move, authority), [move.call]
         case requests.Request() | requests.AskEach():
             asks = [requesting.freeze(each) for each in getattr(move, "asks", [move])]
             return lambda t: _ask(t, asks), [each.asked.call for each in asks if each.asked.call]
@@ -106,8 +105,14 @@ def _ask(t: Transition, asks: list[requesting.Frozen]) -> None:
         asking.ask(t, asks)
 
 
-def _perform(t: Transition, move: moves.Perform) -> None:
+def _perform(t: Transition, move: moves.Perform, authority: list[stages.Stage]) -> None:
+    ruling = policing.rule_on(t, move, authority)
+    if ruling and (authority or ruling.rejects or ruling.verdict.stages):
+        asking.ask(t, [policing.as_request(t, move, authority, ruling)])
+        return
     action, effect = move.call.action, effects.intend(t, move.call)
+    if ruling:
+        totals.reserve(ruling.counts, effect.id)
     t.run.move = {"ways": dict(move.ways), "effect": str(effect.id)}
     if not action.read_only and (warning := lineage.warning(t.run, action.name, move.call.encoded)):
         effect.doubt = referring.repeat(t, effect, warning)

@@ -43,6 +43,8 @@ class Transition(Trail[Run]):
         """The run's state, where the caller knows it."""
         self.yielding = False
         """The worker is about to let go, so no call should start."""
+        self.policy_stamps: list[UUID | None] = []
+        """Holds one if a call was judged by the policy as last seen, which must then still be in force."""
         self.messages: list[Message] = []
         self._before = dict(vars(run))
         self._effects: dict[str, tuple[Effect, dict[str, Any] | None]] = {}
@@ -144,7 +146,7 @@ class Transition(Trail[Run]):
         self._store_state()
         new = [effect for effect, was in self._effects.values() if was is None]
         changed = [(effect, was) for effect, was in self._effects.values() if was is not None]
-        now = statements.commit(run, self._before, [*self.events, *self.messages, *new], changed)
+        now = statements.commit(run, self._before, [*self.events, *self.messages, *new], changed, self.policy_stamps)
         if now is None:
             raise Overtaken
         self.now = now

@@ -26,6 +26,8 @@ def sections(account: Account) -> list[Section]:
         offered.append(Section("Dashboard", "dashboard"))
     if account.has_perm("audit.read_history"):
         offered.append(Section("History", "history"))
+    if account.has_perm("rules.read_rules"):
+        offered.append(Section("Rules", "rules"))
     return offered
 
 

@@ -44,6 +44,7 @@ INSTALLED_APPS = [
     "ninja",
     "audit",
     "approvals",
+    "approvals.rules",
     "agentflow.accounts",
     "agentflow.engine",
     "agentflow.live",

@@ -17,6 +17,7 @@ urlpatterns = [
     path("", include("agentflow.accounts.urls")),
     path("", include("agentflow.console.urls")),
     path("", include("approvals.urls")),
+    path("", include("approvals.rules.urls")),
     path("", include("audit.urls")),
 ]
 

@@ -10,6 +10,7 @@ from django.db import connection, transaction
 from django.db.backends.utils import CursorWrapper
 
 from agentflow.testing.installation import require_temporary
+from approvals.rules import versions
 from audit import keys
 
 _KEPT = {"audit_keyring"}
@@ -28,6 +29,7 @@ def empty() -> None:
     with past_the_triggers() as cursor:
         cursor.execute("; ".join(f"DELETE FROM {table}" for table in tables))
         cursor.execute("DELETE FROM audit_keyring WHERE id <> %s", [keys.INSTALLATION])
+    versions.forget()
     set_clock("statement_timestamp()")
     with redis.Redis.from_url(settings.REDIS_URL) as client:
         client.flushall()

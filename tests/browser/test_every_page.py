@@ -70,6 +70,8 @@ def pages(site):
         },
         "sample-admin": {
             "correct": paused["url"] + "correct/",
+            "rules": "/rules/",
+            "rule": "/rules/rule/",
             "history": "/history/",
             "history-wrong-filter": "/history/?run=x",
             "event": f"/history/{paid['id']}/2/",

@@ -1,0 +1,1 @@
+"""The policy: admins' rules, running totals and approval limits, and how it is changed."""

@@ -1,0 +1,54 @@
+"""The policy as a TOML file."""
+
+import codecs
+import re
+import tomllib
+from decimal import Decimal
+
+from approvals.rules import document
+from approvals.rules.document import PARTS, SETTINGS, Document, Faulty
+
+MAX_BYTES = 1_000_000
+_MARKS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+
+def decode(content: bytes) -> str:
+    if len(content) > MAX_BYTES:
+        raise Faulty("", "A file of rules can have up to 1 MB.")
+    try:
+        text = content.decode(_MARKS.get(content[:2], "utf-8-sig"))
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise Faulty("", "This file is not UTF-8 text. Save it again as UTF-8.")
+    return text
+
+
+def read(text: str) -> tuple[Document, int | None]:
+    """Also gives the version that the file says it starts from."""
+    try:
+        given = tomllib.loads(re.sub("\r\n?", "\n", text), parse_float=Decimal)
+    except (ValueError, RecursionError) as error:
+        hint = ' Use straight quotes, such as "this".' if re.search("= *[“”‘’]", text) else ""
+        raise Faulty("", f"This is not TOML: {error}.{hint}") from None
+    based_on = given.pop("based_on", None)
+    if based_on is not None and type(based_on) is not int:
+        raise Faulty("", "based_on must be the number of a version.")
+    if not given:
+        raise Faulty("", "This file is empty. To remove every rule, import one that says: rules = []")
+    return document.read(given), based_on
+
+
+def write(policy: Document, number: int) -> str:
+    import tomlkit
+
+    written = tomlkit.document()
+    written.add(tomlkit.comment("Importing is refused if the rules have changed since. Without based_on, it is not."))
+    written.update({"based_on": number, **{name: getattr(policy, name) for name in SETTINGS}})
+    for part in PARTS:
+        if entries := policy.plain().get(part):
+            written[part] = [
+                {name: f"{value:f}" if isinstance(value, Decimal) else value for name, value in entry.items()}
+                for entry in entries
+            ]
+    return tomlkit.dumps(written)

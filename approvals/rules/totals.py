@@ -1,0 +1,68 @@
+"""Running totals. A call is counted in the commit that judges it, and taken off again if it surely never runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from uuid import UUID
+
+from django.db import connection
+from django.utils import timezone
+
+from approvals.rules.expressions import EXACT
+from approvals.rules.judging import Key
+from approvals.rules.models import POLICY_ID, Share, Tally
+from audit import codec, keys
+from audit.cipher import Cipher
+from audit.models import Keyring
+
+_LOCK = 0x746F74616C73
+
+
+@dataclass(frozen=True)
+class Count:
+    """A total as it would be with a call's amount."""
+
+    name: str
+    key: str
+    amount: Decimal
+    sum: Decimal
+    given_back: list[int]
+    cipher: Cipher
+
+
+def day_of(moment: datetime) -> date:
+    return moment.astimezone(timezone.get_default_timezone()).date()
+
+
+def count(shares: Mapping[Key, Decimal], now: datetime) -> list[Count]:
+    """Nobody else counts until the caller's transaction ends."""
+    if not shares:
+        return []
+    assert connection.in_atomic_block
+    # One lock for all, since a commit that opens several calls could not take one for each total in a fixed order.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
+    cipher, counts = Keyring.objects.get(id=POLICY_ID).cipher, []
+    for (name, label), amount in shares.items():
+        key = keys.fingerprint(codec.encode(["total", name, label, day_of(now)])).hex()
+        box = Tally.objects.filter(key=key).values_list("sum_box", flat=True).first()
+        total = EXACT.add(cipher.read(box, f"total {key}") or 0, amount)
+        given_back = list(Share.objects.filter(tally_id=key, is_given_back=True))
+        for share in given_back:
+            total = EXACT.subtract(total, cipher.read(share.amount_box, f"share {key} {share.holder}"))
+        counts.append(Count(name, key, amount, total, [share.id for share in given_back], cipher))
+    return counts
+
+
+def reserve(counts: list[Count], holder: UUID) -> None:
+    for each in counts:
+        Tally(key=each.key, sum_box=each.cipher.write(each.sum, f"total {each.key}")).save()
+        Share.objects.filter(id__in=each.given_back).delete()
+        box = each.cipher.write(each.amount, f"share {each.key} {holder}")
+        Share.objects.create(tally_id=each.key, holder=holder, amount_box=box)
+
+
+def give_back(holder: UUID) -> None:
+    """It takes no lock but its own rows', so it is safe wherever a call ends."""
+    Share.objects.filter(holder=holder, is_given_back=False).update(is_given_back=True)

@@ -1,0 +1,74 @@
+"""Admins draft, backtest and save rules in the browser."""
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+from agentflow.accounts import people
+from approvals.models import Obligation
+from approvals.rules import versions
+from tests.support.policy import NEVER, SMALL, TODAY, enact, request
+
+TYPED = {**SMALL, "based_on": 0, "do": "save"}
+
+
+def rules():
+    return {rule.name: rule.when for rule in versions.current().document.rules}
+
+
+def test_a_rule_is_backtested_then_saved_changed_and_removed(engine, cast, visitor):
+    admin, refused = visitor(cast.admin), engine.decide(request("10"), cast.reviewer, "reject")
+    tried = admin.post("/rules/rule/", {**TYPED, "do": "backtest"})
+    assert "1 of 1" in admin.words(tried) and refused.get_absolute_url() in tried.text and rules() == {}
+
+    admin.post("/rules/rule/", TYPED)
+    assert "args.amount < 200" in admin.read("/rules/rule/", name="small")
+    admin.post("/rules/rule/?name=small", {**TYPED, "based_on": 1, "when": ""})
+    assert rules() == {"small": "true"}
+    admin.post("/rules/rule/?name=small", {"based_on": 2, "do": "remove"})
+    assert rules() == {}
+    assert "args.amount < 200" in visitor(cast.auditor).read("/rules/", version=1)
+
+
+def test_a_mistake_is_named_at_its_field_and_what_was_typed_is_kept(cast, visitor):
+    answer = visitor(cast.admin).post("/rules/rule/", {**TYPED, "when": "amount < 5"})
+    assert (answer.status_code, list(answer.context["form"].errors)) == (422, ["when"])
+    assert "amount &lt; 5" in answer.text
+
+
+def test_a_limit_that_could_be_misread_is_queried(cast, visitor):
+    limit = {"name": "l", "actions": "*", "group": "finance", "amount": "args.amount", "above": "board", "based_on": 0}
+    admin = visitor(cast.admin)
+    answers = [admin.post("/rules/limit/", {**limit, "up_to": each, "do": "save"}) for each in ("1.000", "1,5", "1.50")]
+    assert [each.status_code for each in answers] == [422, 422, 302]
+    assert "No reviewer is in board or finance" in admin.read("/rules/")
+
+
+def test_a_stale_form_saves_nothing(cast, visitor):
+    enact(NEVER)
+    assert (visitor(cast.admin).post("/rules/rule/", TYPED).status_code, list(rules())) == (409, ["never"])
+
+
+def test_a_total_that_a_rule_uses_cannot_be_removed(cast, visitor):
+    enact({**SMALL, "when": "totals.today < 5"}, totals=[TODAY])
+    answer = visitor(cast.admin).post("/rules/total/?name=today", {"based_on": 1, "do": "remove"})
+    assert answer.status_code == 422 and "uses totals.today" in answer.text
+
+
+def test_an_exported_file_is_uploaded_backtested_and_saved(cast, visitor):
+    enact(SMALL)
+    admin = visitor(cast.admin)
+    file = SimpleUploadedFile("rules.toml", admin.get("/rules/export").content.replace(b"200", b"300"))
+    form = admin.post("/rules/import/", {"based_on": 1, "file": file, "do": "backtest"}).context["form"]
+    admin.post("/rules/import/", {"based_on": 1, "text": form["text"].value(), "do": "save"})
+    assert rules() == {"small": "args.amount < 300"}
+
+
+def test_the_second_admin_sees_old_and_new_in_the_inbox_and_approves(cast, visitor):
+    first, second = visitor(cast.admin), visitor(people.add("sample-second-admin", ["admin"]))
+    first.post("/rules/settings/", {"based_on": 0, "second_admin": "on", "wait_hours": 48, "do": "save"})
+    first.post("/rules/rule/", {**TYPED, "based_on": 1})
+    waiting = Obligation.objects.get()
+    address, decision = waiting.get_absolute_url(), {"decision": "approve", "digest": waiting.digest}
+    assert waiting.title in second.read("/inbox/") and "Not there" in second.read(address)
+    assert (first.post(address, decision).status_code, rules()) == (403, {})
+    second.post(address, decision)
+    assert list(rules()) == ["small"] and "Applied" in second.read(address)
