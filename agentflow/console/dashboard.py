@@ -12,6 +12,7 @@ from agentflow.engine.models import Process, Run
 from agentflow.engine.statuses import Status
 from approvals.models import FOR_OPERATORS, Kind, Obligation
 from approvals.models import Status as ObligationStatus
+from approvals.notifications import deliveries
 from audit.access import account_of
 from audit.clock import Now
 
@@ -34,6 +35,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     staffed = people.groups_with_reviewers()
     context = {
         "missing": presence.what_is_missing(),
+        "undelivered": deliveries.in_trouble().count(),
         "total": sum(counts.values()),
         "by_status": [
             (each, counts.get(each, 0), round(100 * counts.get(each, 0) / most, 1)) for each in Status.values

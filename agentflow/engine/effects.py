@@ -16,6 +16,8 @@ from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.actions import Action, Call
 from agentflow.workflow.errors import NotDone, TryAgain
+from approvals import happenings
+from approvals.models import Obligation
 from approvals.rules import totals
 from audit import codec, keys
 from audit.models import SYSTEM, Event
@@ -123,10 +125,13 @@ def mark_undone(t: Transition, original_id: UUID, actor: str) -> None:
 
 def drop(t: Transition, effect: Effect, cause: str, message: str, **reused: Any) -> None:
     """The call will never run. With a `result`, the run goes on as if it had."""
+    if not reused and cause not in ("rejected", "returned", "expired"):
+        _tell_approvers(t, effect)
     _finish(t, effect, EffectStatus.DROPPED, {"cause": cause, "message": message, **reused})
 
 
 def fail(t: Transition, effect: Effect, cause: str, message: str) -> None:
+    _tell_approvers(t, effect)
     _finish(t, effect, EffectStatus.FAILED, {"cause": cause, "message": message})
 
 
@@ -235,6 +240,7 @@ def abandon(t: Transition, effect: Effect, message: str) -> None:
 
 
 def doubt(t: Transition, effect: Effect, message: str) -> None:
+    _tell_approvers(t, effect)
     effect.status, effect.uncertain = EffectStatus.IN_DOUBT.value, True
     effect.in_flight = effect.reconciling = False
     note(t, effect, "in_doubt", message=message)
@@ -273,6 +279,13 @@ def take_late_success(t: Transition, effect: Effect) -> bool:
     succeed(t, effect, outcome)
     conclude(t, effect)
     return True
+
+
+def _tell_approvers(t: Transition, effect: Effect) -> None:
+    if effect.approval_id:
+        t.need_lock()
+        if approval := Obligation.objects.filter(id=effect.approval_id, status="approved").first():
+            happenings.announce(t, approval, "call_failed")
 
 
 def _finish(t: Transition, effect: Effect, status: EffectStatus, outcome: dict[str, Any]) -> None:

@@ -22,6 +22,7 @@ from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
 from approvals import obligations
+from approvals.notifications.courier import Courier
 from audit import clock
 from audit.outages import DATABASE_LOST
 
@@ -94,6 +95,7 @@ def _ring_again(now: datetime) -> None:
 
 def serve(stop: threading.Event) -> None:
     me = presence.Presence(presence.SCHEDULER)
+    Courier(stop).start()
     # While the database was away, live workers could not renew their leases. They get time to before any is reaped.
     grace = settings.AGENTFLOW_LEASE.total_seconds() / 2
     reap_from, beat_due, connected = time.monotonic() + grace, 0.0, True

@@ -50,6 +50,7 @@ INSTALLED_APPS = [
     "agentflow.live",
     "agentflow.interfaces.rest",
     "agentflow.interfaces.webhooks",
+    "approvals.notifications",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",

@@ -19,6 +19,7 @@ urlpatterns = [
     path("", include("approvals.urls")),
     path("", include("approvals.rules.urls")),
     path("", include("audit.urls")),
+    path("", include("approvals.notifications.urls")),
 ]
 
 handler400 = views.bad_request

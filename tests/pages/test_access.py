@@ -5,6 +5,7 @@ from agentflow import File
 from agentflow.accounts import people
 from agentflow.site import demo
 from approvals.models import Decision
+from tests.support import slack
 from tests.support.cast import PASSWORD
 from tests.support.refunds import define_refund
 
@@ -42,9 +43,17 @@ RULES = {
     "event": ("GET /history/{run}/1/", AUDIT),
     "live": ("GET /live/everything:unsigned", set()),
     "demo-switch": ("POST /demo/switch", set()),
+    "demo-mail": ("GET /demo/mail", set()),
+    "notifications": ("GET /notifications/", EVERYONE),
+    "channels": ("GET /notifications/channels/", {"admin"}),
+    "new-channel": ("POST /notifications/channels/new/mail/", {"admin"}),
+    "channel": ("POST /notifications/channels/{channel}/", {"admin"}),
+    "test-channel": ("POST /notifications/channels/{channel}/test", {"admin"}),
+    "contact": ("POST /notifications/channels/people/{account}/", {"admin"}),
+    "failed-messages": ("POST /notifications/failures/", {"operator", "admin"}),
     "demo-bank": ("GET /demo/bank", set()),
 }
-OPEN_TO_STRANGERS = {"sign-in", "sign-out", "demo-enter", "healthz", "readyz", "webhook"}
+OPEN_TO_STRANGERS = {"sign-in", "sign-out", "demo-enter", "healthz", "readyz", "webhook", "slack-click"}
 
 
 def page_routes(patterns):
@@ -64,6 +73,7 @@ def test_each_page_is_open_to_exactly_those_of_its_rule(engine, cast, visitor, r
     file = File.from_bytes("evidence.txt", b"content")
     run = engine.start(define_refund(asking={"evidence": [file]}).workflow)
     request, allowed = RULES[route]
+    request = request.replace("{channel}", str(slack.set_up().id)).replace("{account}", str(cast.reviewer.pk))
     method, address = request.format(run=run.id, obligation=engine.pending(run)[0].id, file=file.id).split()
 
     statuses = {who: visitor(getattr(cast, who)).generic(method, address).status_code for who in EVERYONE}

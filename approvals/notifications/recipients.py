@@ -1,0 +1,55 @@
+"""Whom a happening concerns, and whether it is still news. Both are judged again before each attempt."""
+
+from django.contrib.auth import get_user_model
+from django.db.models import Q
+
+from approvals import access
+from approvals.models import Choice, Delegation, Obligation
+from approvals.notifications.models import Delivery
+from audit.access import ROLE_PREFIX, Account, as_it_is_now
+from audit.clock import Now
+
+ASKING = ("addressed", "reminded", "escalated")
+"""The happenings that ask for a decision. A digest stands in for these, and for no others."""
+
+
+def of(obligation: Obligation, what: str) -> list[Account]:
+    if what == "settled":
+        return []
+    if what == "call_failed":
+        near = Q(username__in=_approvers(obligation))
+    elif what == "undecidable" or obligation.is_for_operators:
+        near = Q(groups__name__in=[ROLE_PREFIX + "operator", ROLE_PREFIX + "admin"])
+    else:
+        delegates = Delegation.objects.filter(ends_at__gt=Now()).values("delegate")
+        near = Q(groups__name__in=obligation.reviewers) | Q(pk__in=delegates)
+    loaded = map(as_it_is_now, get_user_model().objects.filter(near).distinct().order_by("pk"))
+    return [account for account in loaded if account and concerns(account, obligation, what)]
+
+
+def concerns(account: Account, obligation: Obligation, what: str) -> bool:
+    if what == "call_failed":
+        return account.username in _approvers(obligation)
+    if what == "undecidable":
+        return is_operator(account) or is_admin(account)
+    return account.username not in obligation.counted and access.why_not(account, obligation) is None
+
+
+def is_news(delivery: Delivery, obligation: Obligation) -> bool:
+    if delivery.what in ("settled", "call_failed"):
+        return True
+    if delivery.what == "undecidable":
+        return obligation.is_pending and obligation.is_undecidable
+    return obligation.is_pending and (delivery.revision, delivery.stage) == (obligation.revision, obligation.stage)
+
+
+def is_operator(account: Account) -> bool:
+    return account.has_perm("approvals.settle_doubts")
+
+
+def is_admin(account: Account) -> bool:
+    return account.has_perm("accounts.manage_accounts")
+
+
+def _approvers(obligation: Obligation) -> list[str]:
+    return [name for each in obligation.current_decisions if each.choice == Choice.APPROVE for name in each.people]

@@ -1,0 +1,73 @@
+"""One attempt at one delivery: whether it still should go, what it says now, and handing it to its channel."""
+
+from collections.abc import Callable
+from functools import partial
+
+from django.db import connection
+
+from approvals.notifications import contacts, mail, recipients, slack, webhooks, wording
+from approvals.notifications.models import Channel, Delivery, Medium
+from approvals.notifications.wire import Undelivered
+from approvals.notifications.wording import Message
+from audit import clock
+from audit.access import Account, as_it_is_now
+
+Send = Callable[[], object]
+
+
+def attempt(delivery: Delivery) -> bool:
+    """False if it is no longer to be sent. Raises `Undelivered`."""
+    if (send := _prepare(delivery)) is None:
+        return False
+    # A server that hangs must not keep one of the pool's connections.
+    connection.close()
+    send()
+    return True
+
+
+def try_out(channel: Channel, admin: Account) -> None:
+    """Send a test at once, to the admin who asks. Raises `Undelivered`."""
+    delivery = Delivery(channel=channel, what="test", created_at=clock.now())
+    if channel.medium == Medium.WEBHOOK:
+        webhooks.send(delivery, {})
+    elif to := contacts.of(admin).address_on(channel.medium):
+        _send(delivery, Message("A test", "this channel works", wording.link_to("/")), to)
+    else:
+        needed = "Slack member id" if channel.medium == Medium.SLACK else "mail address"
+        raise Undelivered(f"A test goes to you, so first set your own {needed} under People.")
+
+
+def _prepare(delivery: Delivery) -> Send | None:
+    obligation, channel = delivery.obligation, delivery.channel
+    account = delivery.account and as_it_is_now(delivery.account)
+    if delivery.what == "refusal":
+        words = delivery.words
+        return partial(_send, delivery, Message("Not recorded", words["why"], words["link"]), words["to"])
+    if (earlier := delivery.replaces) and obligation:
+        still_asks = (
+            account
+            and recipients.is_news(earlier, obligation)
+            and recipients.concerns(account, obligation, earlier.what)
+        )
+        if still_asks or not earlier.posted:
+            return None
+        return partial(slack.replace, channel, wording.outcome(obligation, account, earlier.revision), earlier.posted)
+    if obligation and not recipients.is_news(delivery, obligation):
+        return None
+    if obligation and channel.medium == Medium.WEBHOOK:
+        return partial(webhooks.send, delivery, webhooks.describe(obligation))
+    if not account or not (contact := contacts.of(account)).is_reached_by(channel.medium):
+        return None
+    if obligation and not recipients.concerns(account, obligation, delivery.what):
+        return None
+    message = wording.about(obligation, delivery.what) if obligation else wording.digest(account)
+    return partial(_send, delivery, message, contact.address_on(channel.medium)) if message else None
+
+
+def _send(delivery: Delivery, message: Message, to: str) -> None:
+    if delivery.channel.medium == Medium.SLACK:
+        delivery.posted = slack.post(delivery.channel, message, to)
+    elif delivery.channel.medium == Medium.DEMO:
+        mail.keep(delivery, message)
+    else:
+        mail.send(delivery, message, to)

@@ -1,0 +1,138 @@
+"""What a message says, as plain text, whatever carries it. Only `disclose` lets anything beyond the title out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC
+from typing import Any
+
+from django.conf import settings
+from django.db.models import F
+from django.urls import reverse
+
+from approvals import access
+from approvals.models import Kind, Obligation, Status
+from approvals.notifications import recipients
+from audit import attachments, codec
+from audit.access import Account
+from audit.text import revealed
+
+LONGEST_CALL = 2800
+"""What fits one section in Slack, once escaped. A longer call is left out, and never cut short."""
+_LISTED = 20
+_LOOKED_AT = 500
+_HEADINGS = {
+    "reminded": "Still waiting",
+    "escalated": "Escalated",
+    "undecidable": "Nobody can decide",
+    "call_failed": "A call that you approved went wrong",
+}
+_NOTES = {
+    "undecidable": "Too few people are able to decide this. Add someone to its group, or it will expire.",
+    "call_failed": "It failed, was dropped, or may not have happened. The page says which.",
+}
+
+
+@dataclass(frozen=True)
+class Message:
+    heading: str
+    title: str
+    link: str
+    notes: Sequence[str] = ()
+    alerts: Sequence[str] = ()
+    call: Sequence[str] = ()
+    listed: Sequence[tuple[str, str]] = ()
+    """A digest's titles and links."""
+    decides: Obligation | None = None
+    """What it shows so completely that it may have buttons."""
+
+    @property
+    def subject(self) -> str:
+        return f"{self.heading}: {self.title}"
+
+
+def link_to(path: str) -> str:
+    return f"{settings.AGENTFLOW_URL}{path}"
+
+
+def about(obligation: Obligation, what: str) -> Message:
+    asking = {Kind.APPROVAL.value: "Approval needed", Kind.QUESTION.value: "Answer needed"}
+    heading = _HEADINGS.get(what) or asking.get(obligation.kind, "An operator is needed")
+    title, link = _line(obligation.title), link_to(obligation.get_absolute_url())
+    if what in _NOTES:
+        return Message(heading, title, link, [_NOTES[what]])
+    notes = [f"Expires {obligation.deadline.astimezone(UTC):%a %d %b %Y, %H:%M} UTC."] if obligation.deadline else []
+    if not obligation.request.get("disclose"):
+        return Message(heading, title, link, notes)
+    alerts, call = list(_alerts(obligation.request)), list(_call(obligation.request))
+    if sum(len(escaped(line)) + 3 for line in [*alerts, *call]) > LONGEST_CALL:
+        return Message(heading, title, link, [*notes, "It is too long to show here."])
+    has_files = any(attachments.files_in(obligation.request["arguments"]))
+    is_whole = obligation.kind == Kind.APPROVAL and call and not has_files
+    return Message(heading, title, link, notes, alerts, call, decides=obligation if is_whole else None)
+
+
+def outcome(obligation: Obligation, account: Account | None, revision: int) -> Message:
+    """What takes the place of a message that no longer asks anything of its reader."""
+    if not obligation.is_pending:
+        heading = Status(obligation.status).label
+        if obligation.status not in (Status.EXPIRED, Status.WITHDRAWN):
+            decisions = obligation.current_decisions
+            deciders = decisions if obligation.status == Status.APPROVED else decisions[-1:]
+            heading += " by " + ", ".join(each.actor for each in deciders)
+    elif account and account.username in obligation.counted:
+        heading = "Your approval counts, and it waits for others"
+    else:
+        heading = "Passed on to others" if revision == obligation.revision else "Edited since this message"
+    return Message(heading, _line(obligation.title), link_to(obligation.get_absolute_url()))
+
+
+def digest(account: Account) -> Message | None:
+    """None if nothing waits. It lists titles alone, whatever the requests disclose."""
+    owed = access.owed_by(account).filter(status=Status.PENDING).order_by(F("deadline").asc(nulls_first=True), "id")
+    seen = list(owed[:_LOOKED_AT])
+    if not (waiting := [each for each in seen if recipients.concerns(account, each, "addressed")]):
+        return None
+    count = f"{'at least ' if len(seen) == _LOOKED_AT else ''}{len(waiting)}"
+    return Message(
+        "Daily digest",
+        f"{count} {'request waits' if len(waiting) == 1 else 'requests wait'} for you",
+        link_to(reverse("inbox")),
+        [f"These are the {_LISTED} most urgent."] if len(waiting) > _LISTED else [],
+        listed=[(_line(each.title), link_to(each.get_absolute_url())) for each in waiting[:_LISTED]],
+    )
+
+
+def escaped(text: str) -> str:
+    """The three characters by which Slack's mentions and links are written."""
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _alerts(request: Mapping[str, Any]) -> Iterator[str]:
+    if edit := request.get("edit"):
+        yield _line(f"{edit['by']} has edited this call.")
+    for block in request["evidence"]:
+        if block["block"] == "alert":
+            change = [f"{name} {block[name]}" for name in ("was", "now") if block.get(name)]
+            yield _line(" · ".join([block["text"], *change]))
+        elif block["block"] == "check" and not block["passed"]:
+            yield _line(f"Check not passed: {block['text']}")
+
+
+def _call(request: Mapping[str, Any]) -> Iterator[str]:
+    if request["action"]:
+        yield _line(f"Call: {request['action']}")
+        for name, value in codec.plain(request["arguments"] or {}).items():
+            yield from _rows(name, value)
+
+
+def _rows(path: str, value: Any) -> Iterator[str]:
+    if value and isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
+            yield from _rows(f"{path}.{name}", item)
+    else:
+        yield _line(f"{path}: {value}")
+
+
+def _line(text: str) -> str:
+    """On one line, so that a value cannot pose as a further argument."""
+    return revealed(text).replace("\r", "⟨U+000D⟩").replace("\n", "↵")

@@ -1,0 +1,135 @@
+import uuid
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from agentflow import NotDone
+from agentflow.accounts import people
+from agentflow.engine import controls
+from approvals import happenings, owners
+from approvals.models import Delegation, Kind, Obligation
+from approvals.notifications import contacts, outbox
+from approvals.notifications.models import Contact
+from audit import clock, keys
+from tests.support.refunds import SMALL, answering, define_refund
+from tests.support.telling import ask, give_addresses
+
+NEEDED, WRONG = "Approval needed", "A call that you approved went wrong"
+
+
+@pytest.fixture
+def everyone(smtp, cast):
+    give_addresses(cast.second_reviewer, cast.outsider, cast.operator, cast.admin, cast.auditor, cast.agent)
+
+
+def announce(obligation, what):
+    with owners.locked(obligation) as (trail, locked):
+        happenings.announce(trail, locked, what)
+
+
+def test_only_those_who_can_decide_are_asked(smtp, everyone):
+    ask(barred=["sample-second-reviewer"])
+    assert smtp.take() == [("reviewer", NEEDED)]
+
+
+def test_a_delegate_is_asked_too(smtp, cast, everyone):
+    keyring, now = keys.new_keyring(uuid.uuid4()), clock.now()
+    keyring.save()
+    times = {"starts_at": now, "ends_at": now + timedelta(days=1)}
+    Delegation.objects.create(id=keyring.id, keyring=keyring, giver=cast.reviewer, delegate=cast.outsider, **times)
+    ask()
+    assert [who for who, _ in smtp.take()] == ["outsider", "reviewer", "second-reviewer"]
+
+
+def test_each_stage_is_asked_in_its_turn(engine, smtp, cast, everyone):
+    obligation = ask(asked_stages=[{"reviewers": [group], "quorum": 1} for group in ("legal", "finance")])
+    assert smtp.take() == [("outsider", NEEDED)]
+    engine.decide(obligation, cast.outsider)
+    assert smtp.take() == [("reviewer", NEEDED), ("second-reviewer", NEEDED)]
+
+
+def test_a_reminder_goes_only_to_those_who_still_owe_and_never_once_it_is_settled(engine, smtp, cast, everyone):
+    obligation = ask(quorum=2)
+    engine.decide(obligation, cast.reviewer)
+    announce(obligation, "reminded")
+    assert smtp.take() == [("second-reviewer", NEEDED), ("second-reviewer", "Still waiting")]
+    announce(obligation, "reminded")
+    engine.decide(obligation, cast.second_reviewer, "reject")
+    announce(ask(timeout=timedelta(seconds=1)), "reminded")
+    engine.after(None, seconds=2)
+    assert smtp.take() == []
+
+
+def test_someone_who_has_left_the_group_since_is_not_sent_what_waited_for_them(smtp, cast):
+    ask()
+    outbox.address_notices([smtp.channel])
+    people.change(cast.reviewer, roles=None, groups=[], is_active=None)
+    assert smtp.take() == []
+
+
+def test_operators_hear_of_their_kinds_and_with_admins_of_what_nobody_can_decide(smtp, everyone):
+    ask(kind=Kind.IN_DOUBT, reviewers=[], timeout=None)
+    assert smtp.take() == [("operator", "An operator is needed")]
+    stuck = ask(reviewers=["nobody"])
+    if Obligation.objects.filter(id=stuck.id, is_undecidable=False).update(is_undecidable=True):
+        announce(stuck, "undecidable")
+    assert smtp.take() == [("admin", "Nobody can decide"), ("operator", "Nobody can decide")]
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ({"bank": answering(NotDone("PAYLOAD"))}, [("reviewer", WRONG)]),
+        ({"precondition": lambda: False}, [("reviewer", WRONG)]),
+        ({"bank": answering(OSError("PAYLOAD"))}, [("operator", "An operator is needed"), ("reviewer", WRONG)]),
+        ({}, []),
+    ],
+    ids=["failed", "dropped", "in doubt", "done"],
+)
+def test_approvers_hear_if_their_call_goes_wrong(engine, smtp, cast, everyone, options, told):
+    engine.approve(engine.start(define_refund(**options).workflow), cast.reviewer)
+    assert smtp.take() == told
+    assert not any("PAYLOAD" in mail.text for mail in smtp.offered)
+
+
+def test_nobody_hears_of_the_failure_of_a_call_that_was_never_approved(engine, smtp, cast):
+    workflow = define_refund(bank=answering(NotDone("No.")), asking={"quorum": 2}).workflow
+    engine.start(workflow, SMALL)
+    half_approved = engine.start(workflow)
+    engine.approve(half_approved, cast.reviewer)
+    controls.cancel(half_approved.id, "owner")
+    assert engine.work(half_approved).status == "cancelled"
+    assert smtp.take() == []
+
+
+def test_a_digest_stands_in_for_single_mails_once_a_day_and_only_if_something_waits(engine, smtp, cast):
+    contacts.choose(cast.reviewer, by_mail=True, by_slack=True, digest_hour=(clock.now().hour + 3) % 24, zone="UTC")
+    waiting = [ask(title="First", disclose=True), ask(title="Second")]
+    ask(title="Their own", barred=["sample-reviewer"])
+    assert smtp.take() == []
+    engine.move_clock(hours=3)
+    assert (smtp.take(), smtp.take()) == ([("reviewer", "Daily digest")], [])
+    [mail] = smtp.offered
+    assert "2 requests wait" in mail["Subject"] and all(str(each.id) in mail.html for each in waiting)
+    assert "PAYLOAD" not in mail.text and "Their own" not in mail.text
+    for each in waiting:
+        engine.decide(each, cast.reviewer)
+    engine.move_clock(days=1)
+    assert smtp.take() == []
+
+
+@pytest.mark.parametrize(
+    ("hour", "now", "then"),
+    [(8, "03-28T07:00", "03-29T06:00"), (2, "03-28T12:00", "03-29T01:00"), (2, "10-25T00:00", "10-26T01:00")],
+)
+def test_a_digest_keeps_its_local_hour_when_the_clocks_change(hour, now, then):
+    now, then = (datetime.fromisoformat(f"2026-{each}").replace(tzinfo=UTC) for each in (now, then))
+    assert contacts.next_digest(Contact(digest_hour=hour, zone="Europe/Berlin"), now) == then
+
+
+def test_a_person_chooses_their_channels_and_never_their_address(smtp, chat, cast, visitor):
+    chosen = {"by_slack": "on", "zone": "Asia/Tokyo", "slack_id": "U999", "address": "other@example.com"}
+    assert visitor(cast.reviewer).post("/notifications/", chosen).status_code == 302
+    ask()
+    assert (smtp.take(), len(chat.to(cast.reviewer))) == ([], 1)
+    assert contacts.of(cast.reviewer).address == "sample-reviewer@example.com"
