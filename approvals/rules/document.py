@@ -17,8 +17,9 @@ _MOST = 200
 
 
 def _one_line(text: str) -> str:
+    text = " ".join(text.split())
     if text != for_column(revealed(text)):
-        raise ValueError("Write up to 300 characters on one line, with none that is invisible.")
+        raise ValueError("Write up to 300 characters on one line, with no invisible character, such as a joiner.")
     return text
 
 
@@ -64,7 +65,7 @@ class Entry(_Part):
 
 class Rule(Entry):
     when: Annotated[str, Field(min_length=1), AfterValidator(_expression)] = "true"
-    then: Literal["approve", "reject", "route"]
+    then: Annotated[Literal["approve", "reject", "route"], BeforeValidator(lambda given: str(given).strip().lower())]
     reviewers: Annotated[list[Group], BeforeValidator(_listed), Field(max_length=20)] = []
     """Whom it routes to. For a rule that rejects, who decides when it cannot be judged."""
     quorum: Annotated[int, Field(ge=1, le=20)] = 1

@@ -44,7 +44,8 @@ class Case:
             started_by=terms["started_by"],
             requested_by=terms["requested_by"],
             groups=[*(group for stage in stages for group in stage["reviewers"]), *terms.get("escalate_to", ())],
-            may_approve=bool(terms.get("by_rule")) and not required and not is_flagged,
+            # Or asking again would get round a person's no.
+            may_approve=bool(terms.get("by_rule")) and not (required or is_flagged or terms.get("previous")),
         )
 
     def names(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from django.db import connection
 
-from agentflow import Alert, Check, NotDone, Stage, Workflow, action, done, fail, perform
+from agentflow import Alert, Check, NotDone, Stage, Workflow, action, done, fail, goto, perform
 from agentflow.accounts import people
 from agentflow.engine import controls, forks, retrying, rollback, runner
 from approvals.errors import Malformed, NotAllowed
@@ -65,6 +65,15 @@ def test_what_keeps_a_rule_from_approving(engine, rules, asking, authority, expe
     refund = define_refund(asking={"by_rule": True, **asking}, authority=authority)
     [waiting] = engine.pending(engine.start(refund.workflow))
     assert (groups(waiting), refund.calls) == (expected, [])
+
+
+def test_asking_again_does_not_get_round_a_persons_no(engine, cast):
+    refund = open_to_rules()
+    refund.workflow.steps["declined"].__dict__.update(function=lambda state, ctx: goto("review"), to=("review",))
+    run = engine.start(refund.workflow)
+    enact(SMALL)
+    engine.decide(engine.pending(run)[0], cast.reviewer, "reject")
+    assert (len(engine.pending(engine.work(run))), refund.calls) == (1, [])
 
 
 def test_a_share_is_sampled(database):

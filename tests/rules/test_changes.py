@@ -104,6 +104,11 @@ def test_a_file_reads_the_same_however_it_was_saved(encoding, ending):
     assert files.read(files.decode(FILE.replace("\n", ending).encode(encoding))) == files.read(FILE)
 
 
+def test_capitals_and_a_word_processors_spaces_are_read_as_meant():
+    typed = FILE.replace("approve", "Approve").replace("Café", "A\u00a0café ")
+    assert files.read(typed) == files.read(FILE.replace("Café", "A café"))
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
