@@ -12,10 +12,14 @@ __all__ = [
     "Context",
     "Decision",
     "DefinitionError",
+    "Diff",
     "Facts",
     "Failure",
     "File",
+    "Image",
     "InvalidInput",
+    "Link",
+    "Markdown",
     "Move",
     "NotDone",
     "Reasoning",
@@ -54,7 +58,7 @@ if TYPE_CHECKING:
     from agentflow.workflow.context import Context, Decision, Failure
     from agentflow.workflow.definition import Started, Workflow
     from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone, TryAgain
-    from agentflow.workflow.evidence import Alert, Check, Facts, Reasoning, Table, Wording
+    from agentflow.workflow.evidence import Alert, Check, Diff, Facts, Image, Link, Markdown, Reasoning, Table, Wording
     from agentflow.workflow.files import File
     from agentflow.workflow.moves import Move, done, fail, goto, perform, roll_back, sleep, spawn, wait_for
     from agentflow.workflow.requests import Stage, WorkingDays, ask, question, release

@@ -1,6 +1,5 @@
 """The decision page. It shows only what is committed."""
 
-from collections import defaultdict
 from typing import Any
 from uuid import UUID
 
@@ -8,42 +7,53 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import access, deciding, owners
-from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
+from approvals import access, deciding, evidence, links, owners, progress
+from approvals.errors import NotVisible, Refused
+from approvals.filling.forms import for_answer
 from approvals.forms import DecisionForm
 from approvals.inbox import place
-from approvals.models import Obligation
+from approvals.models import Kind, Obligation
 from audit import attachments, downloads
 from audit.access import Account, account_of
-
-_REFUSALS = {NotAllowed: 403, Outdated: 409, Malformed: 422}
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def obligation(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
     account = account_of(request)
-    form, status = DecisionForm(), 200
-    if request.method == "POST":
-        form, status = DecisionForm(request.POST), 422
+    found, is_sent = _find(account, obligation_id), request.method == "POST"
+    form = (
+        for_answer(request, found) if found.kind == Kind.QUESTION else DecisionForm(request.POST if is_sent else None)
+    )
+    if is_sent:
         try:
             if form.is_valid():
                 decided = deciding.decide(obligation_id, account, **form.as_decision())
                 return redirect(place.after_decision(request, decided))
         except NotVisible:
             raise Http404 from None
-        except (NotAllowed, Outdated, Malformed) as refusal:
-            is_about_result = isinstance(refusal, Malformed) and refusal.field == "answer.result"
-            form.add_error("result" if is_about_result else None, str(refusal))
-            status = _REFUSALS[type(refusal)]
-    found = _find(account, obligation_id)
+        except Refused as refusal:
+            form.refuse(refusal)
+            found = _find(account, obligation_id)
     context = _page(found, account) | place.in_inbox(request, found)
-    return render(request, "approvals/obligation.html", {**context, "form": form}, status=status)
+    # A live update says which revision its page shows.
+    context["is_outdated"] = request.GET.get("seen", found.digest) != found.digest
+    return render(request, "approvals/obligation.html", {**context, "form": form}, status=form.status)
 
 
 @require_safe
 def file(request: HttpRequest, obligation_id: UUID, file_id: UUID) -> HttpResponse:
     found = _find(account_of(request), obligation_id)
-    return downloads.download(found.keyring, found.request, file_id)
+    return downloads.download(found.keyring, [found.request, _answer(found)], file_id)
+
+
+@require_safe
+def image(request: HttpRequest, obligation_id: UUID, file_id: UUID) -> HttpResponse:
+    return evidence.image(_find(account_of(request), obligation_id), file_id)
+
+
+def _answer(obligation: Obligation) -> Any:
+    decisions = obligation.current_decisions if obligation.kind == Kind.QUESTION else []
+    return decisions[-1].words["answer"] if decisions else None
 
 
 def _find(account: Account, obligation_id: UUID) -> Obligation:
@@ -54,17 +64,16 @@ def _find(account: Account, obligation_id: UUID) -> Obligation:
 
 def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
     asked, owner, decisions = obligation.request, owners.owner_of(obligation), obligation.current_decisions
-    blocks = defaultdict(list)
-    for block in asked["evidence"]:
-        blocks[block["block"] if block["block"] in ("alert", "check", "reasoning", "file") else "data"].append(block)
     return {
         "obligation": obligation,
         "asked": asked,
-        "alerts": blocks["alert"],
-        "checks": sorted(blocks["check"], key=lambda check: check["passed"]),
-        "reasoning": blocks["reasoning"],
-        "data": blocks["data"],
-        "files": {file["id"]: file for file in attachments.files_in(asked)}.values(),
+        **evidence.for_page(obligation),
+        **progress.for_page(obligation),
+        "file_route": "obligation-file",
+        "image_route": "obligation-image",
+        "answer": _answer(obligation),
+        "answer_files": list(attachments.files_in(_answer(obligation))),
+        "outsider": links.OUTSIDER,
         "decisions": decisions,
         "has_voted": any(each.account_id == account.pk for each in decisions),
         "why_not": access.why_not(account, obligation),

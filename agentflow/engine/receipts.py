@@ -84,6 +84,8 @@ def _now(effect: Effect) -> Milestone:
             return Milestone(f"Not done. {outcome['message']}", "bad", effect.finished_at)
         case EffectStatus.IN_DOUBT:
             return Milestone("Nobody knows whether it happened. An operator has been asked to find out.", "bad")
+    if run.held.get("effect") == str(effect.id):
+        return Milestone("Held until the workflow has seen the conditions met", "waiting")
     if run.status in (Status.PAUSED, Status.FAILED):
         return Milestone(f"Held: the run is {run.status}", "waiting")
     if effect.in_flight:

@@ -3,11 +3,13 @@
 import base64
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 from django.template.defaultfilters import filesizeformat
+from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
@@ -97,7 +99,7 @@ def _scalar(value: Any) -> tuple[str, str]:
         case Decimal() | int() | float():
             return "number", str(codec.plain(value))
         case datetime():
-            return "text", f"{value.isoformat(' ')} {getattr(value.tzinfo, 'key', '')}".strip()
+            return "text", _moment(value)
         case date() | time():
             return "text", value.isoformat()
         case bytes():
@@ -105,3 +107,12 @@ def _scalar(value: Any) -> tuple[str, str]:
         case "" | [] | {} | set() | frozenset():
             return "quiet", "Empty"
     return "text", str(value)
+
+
+def _moment(moment: datetime) -> str:
+    """In the reader's zone, and as it is stored if that reads otherwise."""
+    stored = f"{moment.isoformat(' ')} {getattr(moment.tzinfo, 'key', '')}".strip()
+    with suppress(OverflowError):
+        if moment.tzinfo and (local := timezone.localtime(moment)).utcoffset() != moment.utcoffset():
+            return f"{exact(local)} ({stored})"
+    return stored

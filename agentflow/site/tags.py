@@ -3,6 +3,7 @@
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
+from urllib.parse import urlencode
 
 from django import template
 from django.utils import timezone
@@ -15,7 +16,7 @@ from agentflow.engine import choices
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
 from agentflow.live import views as live_views
-from agentflow.site import demo, formats, navigation
+from agentflow.site import demo, formats, markup, navigation
 from audit import sentences
 from audit.access import account_of
 from audit.models import Event
@@ -24,6 +25,8 @@ register = template.Library()
 register.filter("label", formats.label)
 register.filter("raw", formats.raw)
 register.filter("span", formats.span)
+register.filter("markdown", markup.markdown)
+register.filter("link_to", markup.link)
 register.filter("workflow", story.workflow_name)
 register.filter("cause", lambda cause: causes.of(cause).label)
 register.filter("offer", choices.offer)
@@ -37,13 +40,14 @@ _LOOKS = {
     "good": ("completed", "approved", "answered", "done", "alive"),
     "waiting": ("waiting", "pending"),
     "active": ("ready", "running", "started", "intended"),
-    "held": ("paused",),
+    "held": ("paused", "returned"),
     "bad": ("failed", "rejected", "in_doubt", "undo_failed", "overdue", "deaf"),
     "alert": ("repeat", "operator"),
 }
 _WORDS = {
     "dropped": "Never ran",
     "reused": "Counted as made",
+    "returned": "Sent back",
     "deaf": "Not receiving",
     "repeat": "Possible repeat",
     "operator": "Needs an operator",
@@ -134,10 +138,11 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
 
 
 @register.inclusion_tag("components/live.html", takes_context=True)
-def live(context: template.Context, topic: object, page: str = "") -> dict[str, Any]:
+def live(context: template.Context, topic: object, page: str = "", **query: str) -> dict[str, Any]:
     """Have the page's `data-live` parts read again whenever there is a hint about the topic."""
     request = context["request"]
+    page = request.get_full_path() if request.method == "GET" else page or request.path
     return {
         "stream": live_views.address(request, topic),
-        "page": request.get_full_path() if request.method == "GET" else page or request.path,
+        "page": f"{page}{'&' if '?' in page else '?'}{urlencode(query)}" if query else page,
     }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, HttpUrl
 from pydantic.dataclasses import dataclass
 
 from agentflow.workflow.files import File
@@ -50,6 +50,40 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Diff:
+    """Two texts, compared line by line."""
+
+    title: str
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Markdown:
+    """Formatted text, without raw HTML or images. `by` names the model that wrote it, and marks it as a claim."""
+
+    title: str
+    text: str
+    by: str | None = None
+
+
+@dataclass(frozen=True)
+class Image:
+    """A PNG, JPEG, GIF or WebP. Any other content is only offered as a download."""
+
+    title: str
+    file: File
+
+
+@dataclass(frozen=True)
+class Link:
+    """An http or https address. The page shows its host."""
+
+    text: str
+    url: Annotated[str, AfterValidator(lambda url: str(HttpUrl(url)))]
+
+
+@dataclass(frozen=True)
 class Wording:
     """The button, and what each answer leads to, in the reviewer's terms. Whatever is left out names the next step."""
 
@@ -61,4 +95,4 @@ class Wording:
     conditional: str | None = None
 
 
-Evidence = Check | Alert | Reasoning | Facts | Table | File
+Evidence = Check | Alert | Reasoning | Facts | Table | Diff | Markdown | Image | Link | File

@@ -1,7 +1,7 @@
 import pytest
 from django.urls import URLResolver, get_resolver
 
-from agentflow import File
+from agentflow import File, Image
 from agentflow.accounts import people
 from agentflow.site import demo
 from approvals.models import Decision
@@ -23,6 +23,9 @@ RULES = {
     "claim": ("POST /inbox/{obligation}/claim", {"reviewer"}),
     "snooze": ("POST /inbox/{obligation}/snooze", {"reviewer"}),
     "comment": ("POST /inbox/{obligation}/comments", {"reviewer"}),
+    "obligation-image": ("GET /inbox/{obligation}/images/{file}", {"reviewer", *AUDIT}),
+    "edit-obligation": ("GET /inbox/{obligation}/edit/", {"reviewer", *AUDIT}),
+    "share-question": ("POST /inbox/{obligation}/link", {"reviewer", *AUDIT}),
     "dashboard": ("GET /dashboard/", {"operator"}),
     "runs": ("GET /runs/", {"operator", "agent", *AUDIT}),
     "choose-workflow": ("GET /runs/new/", {"operator", "agent"}),
@@ -54,6 +57,7 @@ RULES = {
     "demo-bank": ("GET /demo/bank", set()),
 }
 OPEN_TO_STRANGERS = {"sign-in", "sign-out", "demo-enter", "healthz", "readyz", "webhook", "slack-click"}
+OPEN_TO_STRANGERS |= {"open-link", "outsider", "outsider-file", "outsider-image"}
 
 
 def page_routes(patterns):
@@ -70,8 +74,8 @@ def test_every_page_has_a_rule():
 
 @pytest.mark.parametrize("route", RULES)
 def test_each_page_is_open_to_exactly_those_of_its_rule(engine, cast, visitor, route):
-    file = File.from_bytes("evidence.txt", b"content")
-    run = engine.start(define_refund(asking={"evidence": [file]}).workflow)
+    file = File.from_bytes("evidence.gif", b"GIF89a")
+    run = engine.start(define_refund(asking={"evidence": [Image("A picture", file)], "editable": ["amount"]}).workflow)
     request, allowed = RULES[route]
     request = request.replace("{channel}", str(slack.set_up().id)).replace("{account}", str(cast.reviewer.pk))
     method, address = request.format(run=run.id, obligation=engine.pending(run)[0].id, file=file.id).split()

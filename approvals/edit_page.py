@@ -1,0 +1,91 @@
+"""Edit, then approve. Nothing is approved until its old and new values have been shown, as they were read."""
+
+import hashlib
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from approvals import access, changes, deciding, evidence, stages
+from approvals.errors import Malformed, NotVisible, Outdated, Refused
+from approvals.filling import forms
+from approvals.models import Choice, Obligation
+from approvals.votes import Vote
+from audit import codec
+from audit.access import Account, account_of
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
+    account = account_of(request)
+    found = access.find(account, obligation_id)
+    if found is None or not found.request.get("editable"):
+        raise Http404
+    if why_not := _why_not(account, found):
+        is_repeat = request.POST.get("reviewed") == _fingerprint(found.request["arguments"]) and any(
+            each.account_id == account.pk for each in found.current_decisions
+        )
+        if request.method == "POST" and not is_repeat:
+            messages.error(request, f"Your edit was not recorded. {why_not}")
+        return redirect(found)
+    form, review = forms.for_edit(request, found), None
+    try:
+        if form.is_valid():
+            prepared = _prepare(found, account, form)
+            review = _review(prepared)
+            if request.POST.get("decision") == Choice.APPROVE:
+                if request.POST.get("reviewed") == review["fingerprint"]:
+                    return redirect(deciding.cast(prepared))
+                review["is_changed_again"] = True
+    except NotVisible:
+        raise Http404 from None
+    except Refused as refusal:
+        form.refuse(refusal)
+        review = None
+    asked = found.request
+    context = {
+        "obligation": found,
+        "asked": asked,
+        "form": form,
+        "review": review,
+        "fixed": {name: value for name, value in asked["arguments"].items() if name not in asked["editable"]},
+        "alerts": evidence.for_page(found)["alerts"],
+    }
+    return render(request, "approvals/edit.html", context, status=form.status)
+
+
+def _why_not(account: Account, obligation: Obligation) -> str | None:
+    if not obligation.is_pending:
+        return f"This request is {obligation.status}."
+    if any(each.account_id == account.pk for each in obligation.current_decisions):
+        return "You have already approved this request."
+    return access.why_not(account, obligation)
+
+
+def _prepare(obligation: Obligation, account: Account, form: forms.FilledForm) -> deciding.Prepared:
+    typed = form.cleaned_data
+    vote = Vote(Choice.APPROVE, typed["digest"], typed["comment"], None, form.value, typed["conditions"])
+    prepared = deciding.prepare(obligation.id, account, vote)
+    if not vote.digest == obligation.digest == prepared.obligation.digest:
+        raise Outdated("Someone else has edited this request since you opened it. Review your changes against theirs.")
+    if prepared.reading is None:
+        raise Malformed("arguments", "Nothing is changed. Change a value, or go back to approve it as it is.")
+    return prepared
+
+
+def _review(prepared: deciding.Prepared) -> dict[str, Any]:
+    obligation, reading = prepared.obligation, prepared.reading
+    assert reading is not None
+    needed = stages.tightened(obligation.request["asked_stages"], reading.required_stages)
+    return {
+        "changes": changes.between(obligation.request["arguments"], reading.value),
+        "fingerprint": _fingerprint(reading.value),
+        "stages": needed if len(needed) > 1 or needed[0]["quorum"] > 1 else [],
+    }
+
+
+def _fingerprint(arguments: Any) -> str:
+    return hashlib.sha256(codec.encode(arguments)).hexdigest()

@@ -1,0 +1,1 @@
+"""Forms made from a JSON Schema: a call's editable arguments, or the answer to a question."""
