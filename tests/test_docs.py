@@ -55,6 +55,18 @@ def test_the_workflow_of_the_manual_runs(engine, cast, load, order, parcel, step
     assert (run.status, run.step, run.ending.get("note")) == ("completed", step, note)
 
 
+def test_the_claim_of_the_manual_is_sent_back_answered_edited_and_released(engine, cast, load):
+    load(*python_in(ROOT / "docs/asking.md"))
+    run = engine.start(workflows.get("damage-claim", 1), {"amount": "900"})
+    engine.decide(engine.pending(run)[0], cast.reviewer, "return", comment="A photo, please.")
+    proof = {"photo": {"name": "a.png", "text": "…"}, "repair_cost": "800"}
+    engine.decide(engine.pending(engine.work(run))[0], cast.reviewer, "answer", answer=proof)
+    engine.decide(engine.pending(engine.work(run))[0], cast.reviewer, arguments={"amount": 1200}, conditions=["Sign"])
+    engine.approve(run, people.add("sample-director", ["reviewer"], ["directors"]))
+    signals.send(run.id, "conditions-met", None, "sample-operator")
+    assert engine.work(run).ending == {"note": "Paid 1200"}
+
+
 def test_the_booking_of_the_manual_is_rolled_back(engine, load):
     load(*python_in(ROOT / "docs/actions.md"))
     stay = workflows.get("stay", 1)

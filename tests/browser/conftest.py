@@ -13,7 +13,9 @@ expect.set_options(timeout=20_000)
 def site(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("demo")) as site:
         yield site.launch(
-            "demo", "--workflows", *(str(Path(__file__).with_name(f)) for f in ("doubtful.py", "travel.py"))
+            "demo",
+            "--workflows",
+            *(str(Path(__file__).with_name(f)) for f in ("doubtful.py", "travel.py", "letting.py")),
         )
 
 

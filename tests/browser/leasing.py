@@ -12,7 +12,7 @@ import agentflow as af
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
-TERMS = "\nRent is due monthly.  \r\nNo pets\u202e.\r\n"
+TERMS = "\r\nRent is due monthly.  \r\nNo pets\u202e.\r\n"
 SIGNED = datetime(2030, 1, 15, 12, 0, 30, 250, tzinfo=UTC)
 
 

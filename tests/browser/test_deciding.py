@@ -1,0 +1,175 @@
+"""Each kind of decision in a real browser, by keyboard alone. Each page on the way is checked with axe."""
+
+import os
+from pathlib import Path
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.browser.leasing import TERMS
+from tests.support.installation import pending
+
+SCREENSHOTS = os.environ.get("AGENTFLOW_TEST_SCREENSHOTS")
+
+
+@pytest.fixture(scope="module")
+def start(site):
+    operator, auditor = site.api("sample-operator"), site.api("sample-auditor")
+
+    def start_run(workflow):
+        """Gives the address of its request, and a function that reads the run once it has come to rest."""
+        run = operator.post("/runs", json={"workflow": workflow}).json()
+
+        def at_rest():
+            return auditor.get(f"/runs/{run['id']}", params={"wait": 30}).json()
+
+        return pending(auditor, at_rest())[0]["url"], at_rest
+
+    return start_run
+
+
+def tab_to(page, target):
+    expect(target).to_be_visible()
+    for _ in range(80):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"The keyboard cannot reach {target}.")
+
+
+def type_in(page, label, text):
+    tab_to(page, page.get_by_label(label))
+    page.keyboard.press("Control+a")
+    page.keyboard.type(text)
+
+
+def press(page, name, role="button"):
+    tab_to(page, page.get_by_role(role, name=name))
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+
+
+def check(page, name):
+    looks = [(390, "dark"), (390, "light"), (1280, "dark"), (1280, "light")]
+    for width, scheme in looks if SCREENSHOTS else looks[::3]:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        if SCREENSHOTS:
+            page.screenshot(path=Path(SCREENSHOTS) / f"{width}-{scheme}-{name}.png", full_page=True)
+        assert not page.evaluate("document.documentElement.scrollWidth > innerWidth")
+        if (width, scheme) in looks[::3]:
+            assert [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]] == []
+
+
+def test_edit_then_approve(start, sign_in):
+    (address, run), page = start("lease"), sign_in("sample-reviewer", timezone_id="Europe/Berlin")
+    page.goto(address)
+    assert page.get_by_role("img", name="The flat").evaluate("image => image.naturalWidth") == 1
+    check(page, "lease")
+    press(page, "Edit before approving", "link")
+    expect(page.get_by_label("Handover")).to_have_value("2030-01-15T13:00:30")
+    with page.expect_navigation():
+        type_in(page, "Rent", "1,234\n")
+    expect(page.get_by_role("alert")).to_be_focused()
+    expect(page.get_by_label("Rent")).to_have_value("1,234")
+    with page.expect_navigation():
+        type_in(page, "Rent", "1.234,50\n")
+    expect(page.locator("#review .changes > div")).to_have_text(["Rent was120.00 now1,234.50"])
+    check(page, "edit")
+    press(page, "Approve as edited")
+
+    signed = {"rent": "1234.50", "terms": TERMS, "handover": "2030-01-15T12:00:30.000250+00:00", "fees": ["1.250"]}
+    assert run()["state"]["signed"] == signed
+    page.goto(address)
+    expect(page.get_by_role("heading", name="Edited by sample-reviewer")).to_be_visible()
+    check(page, "edited")
+
+
+def test_editing_works_without_javascript(start, sign_in):
+    (address, run), page = start("lease"), sign_in("sample-reviewer", java_script_enabled=False)
+    page.goto(address + "edit/")
+    page.get_by_role("button", name="Add an item").click()
+    page.get_by_role("group", name="Item 2").get_by_label("Name").fill("Paint")
+    page.get_by_role("group", name="Item 2").get_by_label("Amount").fill("1 000,5")
+    page.get_by_role("button", name="Review the changes").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Approve as edited").click()
+    signed = run()["state"]["signed"]
+    assert (signed["rent"], signed["terms"], signed["fees"]) == ("120.00", TERMS, ["1.250", "1000.5"])
+
+
+def test_send_back_then_approve_with_conditions(site, start, sign_in):
+    (address, run), page = start("lease"), sign_in("sample-reviewer")
+    page.goto(address)
+    type_in(page, "needed to reject", "Too dear.")
+    press(page, "Send back")
+    page.goto(address := pending(site.api("sample-reviewer"), run())[0]["url"])
+    expect(page.locator(".changes")).to_contain_text("Rent was120.00 now100.00")
+    tab_to(page, page.get_by_text("Set conditions"))
+    page.keyboard.press("Enter")
+    type_in(page, "Conditions, one on each line", "The deposit is paid")
+    check(page, "came-back")
+    press(page, "Approve with conditions")
+    assert (run()["step"], run()["state"]["signed"]) == ("await_deposit", None)
+    page.goto(address)
+    expect(page.locator("#receipt")).to_contain_text("Held until the workflow has seen the conditions met")
+
+
+@pytest.mark.parametrize(("button", "is_signed"), [("Approve and run", True), ("Reject", False)])
+def test_approve_or_reject(start, sign_in, button, is_signed):
+    (address, run), page = start("lease"), sign_in("sample-reviewer")
+    page.goto(address)
+    type_in(page, "needed to reject", "My reason")
+    press(page, button)
+    assert (run()["status"], bool(run()["state"]["signed"])) == ("completed", is_signed)
+
+
+def answer(page, tmp_path):
+    type_in(page, "Income", "2 500,00")
+    type_in(page, "Since", "01312020")
+    type_in(page, "Employed", "Y")
+    tab_to(page, page.get_by_label("Payslip"))
+    (tmp_path / "slip.txt").write_text("The slip")
+    with page.expect_file_chooser() as chooser:
+        page.keyboard.press("Space")
+    chooser.value.set_files(tmp_path / "slip.txt")
+    press(page, "Send the answer")
+
+
+def test_a_reviewer_answers_with_a_file(start, sign_in, tmp_path):
+    (address, run), page = start("papers"), sign_in("sample-reviewer", locale="en-US")
+    page.goto(address)
+    check(page, "question")
+    with (tmp_path / "large.pdf").open("wb") as large:
+        large.truncate(21 * 2**20)
+    page.get_by_label("Payslip").set_input_files(tmp_path / "large.pdf")
+    assert "larger than the limit of 20 MB" in page.get_by_label("Payslip").evaluate("input => input.validationMessage")
+    answer(page, tmp_path)
+    assert run()["state"]["signed"]["income"] == "2500.00"
+    page.goto(address)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download slip.txt").click()
+    assert download.value.path().read_text() == "The slip"
+
+
+def test_an_outsider_answers_and_the_token_is_in_no_address_or_referrer(site, start, sign_in, tmp_path):
+    (address, run), page = start("papers"), sign_in("sample-reviewer", locale="en-US")
+    page.goto(address)
+    press(page, "Make a link")
+    link, sent = page.locator("#link").inner_text(), []
+    check(page, "link")
+    page.goto("about:blank")
+    page.context.clear_cookies()
+    page.on("request", lambda request: sent.append(request.url.partition("#")[0] + request.headers.get("referer", "")))
+
+    page.goto(link, wait_until="commit")
+    expect(page.get_by_role("heading", name="Send proof of income")).to_be_visible()
+    page.wait_for_load_state()
+    check(page, "outsider")
+    answer(page, tmp_path)
+    expect(page.get_by_role("heading", name="The answer was received")).to_be_visible()
+    assert run()["state"]["signed"]["since"] == "2020-01-31"
+    page.goto(link, wait_until="commit")
+    expect(page.get_by_text("This link has been used")).to_be_visible()
+    assert sent and link.partition("#")[2] not in " ".join([*sent, page.url, site.output])
