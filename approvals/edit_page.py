@@ -12,6 +12,7 @@ from django.views.decorators.http import require_http_methods
 from approvals import access, changes, deciding, evidence, stages
 from approvals.errors import Malformed, NotVisible, Outdated, Refused
 from approvals.filling import forms
+from approvals.inbox import place
 from approvals.models import Choice, Obligation
 from approvals.votes import Vote
 from audit import codec
@@ -38,7 +39,7 @@ def edit(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
             review = _review(prepared)
             if request.POST.get("decision") == Choice.APPROVE:
                 if request.POST.get("reviewed") == review["fingerprint"]:
-                    return redirect(deciding.cast(prepared))
+                    return redirect(place.after_decision(request, deciding.cast(prepared)))
                 review["is_changed_again"] = True
     except NotVisible:
         raise Http404 from None
@@ -51,6 +52,7 @@ def edit(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
         "asked": asked,
         "form": form,
         "review": review,
+        "place_query": place.query(request),
         "fixed": {name: value for name, value in asked["arguments"].items() if name not in asked["editable"]},
         "alerts": evidence.for_page(found)["alerts"],
     }
