@@ -24,8 +24,8 @@ from tests.browser.leasing import SIGNED, TERMS, define_lease, define_papers
 
 
 def send(client, page, typed=(), **buttons):
-    """The page's form that carries a digest, with `typed` in place of what it shows."""
-    [form] = html.fromstring(page.content.decode()).xpath("//main//form[.//input[@name='digest']]")
+    """The page's form of a decision, an edit or an answer, with `typed` in place of what it shows."""
+    [form] = html.fromstring(page.content.decode()).xpath("//main//form[.//*[@name='decision' or @name='zone']]")
     for area in form.iter("textarea"):
         area.text = (area.text or "").removeprefix("\n").replace("\n", "\r\n")
     return client.post(page.request["PATH_INFO"], {**dict(form.form_values()), **dict(typed), **buttons})
