@@ -156,7 +156,8 @@ def test_a_request_is_decided_by_keyboard_alone(site, sign_in):
         page.keyboard.type("keyboards\n")
     with page.expect_navigation():
         page.keyboard.type("j\n")
+    expect(page.get_by_role("button", name="Approve")).to_be_enabled()
     for key in ("c", "Tab", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator("#receipt")).to_contain_text("Done")
+    expect(page.locator("#last-decision")).to_contain_text("Done")
     assert paid(site, "KEYS-1")[0]["name"] == "Sample Keyboards"

@@ -132,7 +132,8 @@ function shortcuts(switchedOn) {
     if (!control.matches("textarea")) control.click();
     if (control.matches("summary")) control.parentElement.querySelector("button, input:not([type=hidden])").focus();
   }
-  const choice = (name) => $(`#decision-form button[value=${name}]`);
+  // Not on the page of a bulk decision, where the way to the buttons leads past every request.
+  const choice = (name) => $(`#decision-form:not(.together) button[value=${name}]`);
   const keys = {
     j: () => step(1),
     k: () => step(-1),

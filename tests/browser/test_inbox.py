@@ -1,0 +1,135 @@
+"""A reviewer's day, by keyboard alone."""
+
+from pathlib import Path
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.browser.test_every_page import SCREENSHOTS
+from tests.support.installation import pending
+
+APPROVE = "#decision-form [value=approve]"
+NOTE_INSTEAD_OF_SENDING = """addEventListener(
+  "submit",
+  (event) => { window.sent ||= !event.defaultPrevented; event.preventDefault(); },
+  { signal: (window.spy = new AbortController()).signal },
+)"""
+
+
+@pytest.fixture(scope="module")
+def auditor(site):
+    return site.api("sample-auditor")
+
+
+def requests_from(site, auditor, supplier, count):
+    files = [site.write_invoice(f"{supplier}-{n}", supplier=f"Sample {supplier} {n}") for n in range(count)]
+    return [pending(auditor, run)[0] for run in site.start_runs("pay-invoice", *files)]
+
+
+def statuses(auditor, requests):
+    return sorted(auditor.get(f"/obligations/{each['id']}").json()["status"] for each in requests)
+
+
+def press(page, *keys):
+    """The last of the keys leads to another page."""
+    with page.expect_navigation():
+        for key in keys:
+            page.keyboard.press(key)
+
+
+def search(page, words):
+    page.wait_for_load_state()
+    press(page, "/", *words, "Enter")
+
+
+def ready(page):
+    expect(page.locator(APPROVE)).to_be_enabled()
+
+
+def look(page, name):
+    for width, scheme in [(390, "light"), (390, "dark"), (1280, "dark"), (1280, "light")]:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=scheme)
+        assert not page.evaluate("document.documentElement.scrollWidth > innerWidth")
+        if SCREENSHOTS:
+            page.screenshot(path=Path(SCREENSHOTS) / f"{width}-{scheme}-{name}.png", full_page=True)
+    assert [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]] == []
+
+
+def test_two_keys_lead_from_one_request_to_the_next_and_no_stray_input_decides_it(site, sign_in, auditor):
+    requests, page = requests_from(site, auditor, "Routine", 3), sign_in("sample-reviewer")
+    search(page, "routine")
+    press(page, "j", "Enter")
+    ready(page)
+    first = page.get_by_role("heading", level=1).inner_text()
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 5"))
+
+    with page.expect_navigation():
+        page.keyboard.press("a")
+        page.keyboard.down("Enter")
+    expect(page.locator("#last-decision")).to_contain_text(f"You approved {first}")
+    page.evaluate(NOTE_INSTEAD_OF_SENDING)
+    page.keyboard.press("a")
+    page.keyboard.press("Space")
+    assert not page.evaluate("window.sent"), "keys typed ahead"
+    page.clock.run_for(1000)
+    page.clock.resume()
+    ready(page)
+    page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    assert not page.evaluate("window.sent"), "a held key"
+    page.locator(APPROVE).dispatch_event("click", {"detail": 2})
+    assert not page.evaluate("window.sent"), "the second half of a double click"
+    page.evaluate("spy.abort()")
+    expect(page.locator("#last-decision")).to_contain_text("Done")
+    assert statuses(auditor, requests) == ["approved", "pending", "pending"]
+    look(page, "next-request")
+
+    press(page, "r", *"number and sum are amiss", "Escape", "r", "Enter")
+    expect(page.locator("#last-decision")).to_contain_text("You rejected")
+    expect(page.get_by_text("number and sum are amiss")).to_be_visible()
+    ready(page)
+    press(page, "a", "Enter")
+    expect(page.get_by_role("heading", name="No other request matches")).to_be_visible()
+    assert statuses(auditor, requests) == ["approved", "approved", "rejected"]
+
+
+def test_claiming_discussing_snoozing_saving_a_filter_and_deciding_together(site, sign_in, auditor):
+    requests, page = requests_from(site, auditor, "Batch", 4), sign_in("sample-reviewer")
+    search(page, "batch")
+    press(page, "s", *"Batches", "Enter")
+    press(page, "j", "Enter")
+    press(page, "m")
+    expect(page.get_by_text("Claimed by you")).to_be_visible()
+    press(page, "d", *"Asked the buyer", "Tab", "Enter")
+    expect(page.locator("#said")).to_contain_text("Asked the buyer")
+    page.keyboard.press("z")
+    look(page, "discussion")
+    page.keyboard.press("Escape")
+    press(page, "n")
+    press(page, "z", "Enter")
+    expect(page.get_by_text("Snoozed until")).to_be_visible()
+    press(page, "g", "i")
+    expect(page.get_by_role("link", name="1 snoozed")).to_be_visible()
+    look(page, "inbox-in-use")
+
+    press(page, "1")
+    press(page, "j", "x", "j", "x", "b")
+    ready(page)
+    look(page, "bulk")
+    boxes = page.get_by_role("checkbox")
+    expect(boxes).to_have_count(2)
+    boxes.first.focus()
+    page.keyboard.press("Enter")  # which must not press "Approve"
+    for box in boxes.all():
+        expect(box).to_be_focused()
+        if not box.is_checked():
+            page.keyboard.press("Space")
+        page.keyboard.press("Tab")
+        page.keyboard.press("Tab")
+    press(page, "Tab", "Enter")
+    expect(page.get_by_role("heading", name="2 of 2 decisions recorded")).to_be_visible()
+    look(page, "bulk-done")
+    assert statuses(auditor, requests) == ["approved", "approved", "pending", "pending"]
