@@ -4,7 +4,7 @@ import copy
 
 from approvals import access, owners
 from approvals.errors import NotAllowed, Outdated
-from approvals.models import Obligation
+from approvals.models import OF_THE_POLICY, Obligation
 from audit.access import Account
 
 
@@ -17,6 +17,10 @@ def release(seen: Obligation, account: Account, holder: str) -> None:
     _hand(seen, account, holder, to="")
 
 
+def is_claimable(obligation: Obligation) -> bool:
+    return not obligation.is_for_operators and obligation.owner_kind != OF_THE_POLICY
+
+
 def could_decide(account: Account, obligation: Obligation) -> bool:
     """Were it not for anyone's claim."""
     return _why_not(account, obligation) is None
@@ -24,8 +28,8 @@ def could_decide(account: Account, obligation: Obligation) -> bool:
 
 def _hand(seen: Obligation, account: Account, holder: str, *, to: str) -> None:
     with owners.locked(seen) as (trail, obligation):
-        if obligation.is_for_operators:
-            raise NotAllowed("Any operator can settle this, so it cannot be claimed.")
+        if not is_claimable(obligation):
+            raise NotAllowed("Only a request to a group of reviewers can be claimed.")
         if reason := _why_not(account, obligation):
             raise NotAllowed(reason)
         if (earlier := obligation.assignee) == to:

@@ -29,6 +29,8 @@ def in_inbox(request: HttpRequest, obligation: Obligation) -> dict[str, Any]:
         "place_query": query(request, filters),
         "last": last_decision(request),
         "could_decide": claims.could_decide(account, obligation),
+        "is_claimable": claims.is_claimable(obligation),
+        "can_owe": access.can_owe(account),
         "snooze": snoozes.in_force(account).filter(obligation=obligation).first(),
         "snooze_lengths": list(snoozes.LENGTHS),
         "discussion": comments.on(obligation),

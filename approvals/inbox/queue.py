@@ -8,7 +8,7 @@ from django.db.models.expressions import RawSQL
 
 from approvals import access
 from approvals.inbox import snoozes
-from approvals.models import FOR_OPERATORS, Obligation, Status
+from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Obligation, Status
 from audit.access import Account
 
 
@@ -54,7 +54,7 @@ class Queue:
         ]
 
     def _pending(self) -> QuerySet[Obligation]:
-        by_some_right = Q(reviewers__overlap=self._own.groups)
+        by_some_right = Q(reviewers__overlap=self._own.groups) | Q(owner_kind=OF_THE_POLICY)
         for giver in self._givers.values():
             by_some_right |= Q(reviewers__overlap=giver.groups) & giver.has_a_say()
         decidable = Q(kind__in=FOR_OPERATORS) | (self._own.has_a_say() & by_some_right)

@@ -148,8 +148,8 @@ def _with_inbox(request: HttpRequest) -> Account:
 
 
 def _for_reviewers(request: HttpRequest, obligation_id: UUID) -> tuple[Account, Obligation]:
-    if not access.can_owe(account := account_of(request)):
-        raise PermissionDenied
-    if (obligation := access.find(account, obligation_id)) is None:
+    if (obligation := access.find(account := account_of(request), obligation_id)) is None:
         raise Http404
+    if not access.can_owe(account) and not access.owed_by(account).filter(id=obligation_id).exists():
+        raise PermissionDenied
     return account, obligation

@@ -13,6 +13,7 @@ from approvals.inbox import claims, similar
 from approvals.models import Decision, Delegation, Obligation, SavedFilter
 from audit import clock, keys
 from tests.pages.test_inbox import open_one, titles
+from tests.support.policy import SMALL, enact
 from tests.support.refunds import define_refund
 
 TWO_STAGES = [{"reviewers": ["finance"], "quorum": 1}, {"reviewers": ["legal"], "quorum": 1}]
@@ -59,6 +60,15 @@ def test_a_delegate_is_shown_only_what_the_giver_could_decide(engine, cast, visi
     stand_in(cast.reviewer, cast.outsider)
     assert listed(visitor(cast.outsider)) == ["lent"]
     assert "standing in for sample-reviewer" in visitor(cast.outsider).read("/inbox/")
+
+
+def test_a_change_of_rules_counts_for_the_other_admin_who_can_discuss_but_not_claim_it(cast, visitor):
+    other = visitor(people.add("sample-second-admin", ["admin"]))
+    enact(by=cast.admin, second_admin=True)
+    address = enact(SMALL, by=cast.admin).get_absolute_url()
+    assert ['class="count">1' in each.get("/inbox/").text for each in (visitor(cast.admin), other)] == [False, True]
+    assert "Why now?" in other.words(other.post(f"{address}comments", {"text": "Why now?"}, follow=True))
+    assert "Only a request to a group" in other.words(other.post(f"{address}claim", follow=True))
 
 
 def test_a_row_says_where_its_request_stands(engine, cast, visitor):

@@ -141,6 +141,7 @@ function shortcuts(switchedOn) {
     c: () => $("#id_comment")?.focus(),
     a: () => choice("approve")?.focus(),
     r: () => ($("#id_comment")?.value.trim() ? choice("reject") : $("#id_comment"))?.focus(),
+    e: () => $("#edit")?.click(),
     x: () => document.activeElement.closest("li")?.querySelector("input[type=checkbox]")?.click(),
     n: () => $("#next-request")?.click(),
     g: () => (goingTo = true),
