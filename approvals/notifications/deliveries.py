@@ -37,7 +37,7 @@ def in_trouble() -> QuerySet[Delivery]:
 
 def deliver_next(channel_id: UUID) -> bool:
     """False if nothing is due."""
-    # Here, so that a scheduler with no channel never loads the mail and HTTP libraries.
+    # Here, so that a scheduler with no channel never loads the mail libraries.
     from approvals.notifications import sending
 
     if (delivery := claim(channel_id)) is None:

@@ -34,16 +34,13 @@ def note(trail: Trail[Any], obligation: Obligation, what: str, **_: Any) -> None
             channels.note_presence(cursor.rowcount > 0)
 
 
-def address_notices(through: list[Channel]) -> int:
-    """Turn the oldest notices into deliveries. Gives how many."""
-    done = 0
+def address_notices(through: list[Channel]) -> None:
+    """Turn the oldest notices into deliveries."""
     for notice_id in Notice.objects.order_by("id").values_list("id", flat=True)[:_BATCH]:
         with transaction.atomic():
             if notice := Notice.objects.select_for_update(skip_locked=True).filter(id=notice_id).first():
                 _address_or_log(notice, through)
                 notice.delete()
-                done += 1
-    return done
 
 
 def _address_or_log(notice: Notice, through: list[Channel]) -> None:

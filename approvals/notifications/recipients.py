@@ -4,7 +4,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import Q
 
 from approvals import access
-from approvals.models import Choice, Delegation, Obligation
+from approvals.models import OF_THE_POLICY, Choice, Delegation, Obligation
 from approvals.notifications.models import Delivery
 from audit.access import ROLE_PREFIX, Account, as_it_is_now
 from audit.clock import Now
@@ -18,7 +18,7 @@ def of(obligation: Obligation, what: str) -> list[Account]:
         return []
     if what == "call_failed":
         near = Q(username__in=_approvers(obligation))
-    elif what == "undecidable" or obligation.is_for_operators:
+    elif what == "undecidable" or obligation.is_for_operators or obligation.owner_kind == OF_THE_POLICY:
         near = Q(groups__name__in=[ROLE_PREFIX + "operator", ROLE_PREFIX + "admin"])
     else:
         delegates = Delegation.objects.filter(ends_at__gt=Now()).values("delegate")
@@ -52,4 +52,5 @@ def is_admin(account: Account) -> bool:
 
 
 def _approvers(obligation: Obligation) -> list[str]:
-    return [name for each in obligation.current_decisions if each.choice == Choice.APPROVE for name in each.people]
+    approvals = [each for each in obligation.current_decisions if each.choice == Choice.APPROVE and not each.rule]
+    return [name for each in approvals for name in each.people]

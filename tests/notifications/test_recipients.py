@@ -76,6 +76,14 @@ def test_operators_hear_of_their_kinds_and_with_admins_of_what_nobody_can_decide
     assert smtp.take() == [("admin", "Nobody can decide"), ("operator", "Nobody can decide")]
 
 
+def test_the_other_admin_is_asked_about_a_change_to_the_policy(smtp, cast, everyone, visitor):
+    give_addresses(people.add("sample-second-admin", ["admin"]))
+    admin, setting = visitor(cast.admin), {"second_admin": "on", "do": "save"}
+    for version in (0, 1):
+        admin.post("/rules/settings/", setting | {"based_on": version, "wait_hours": 24 + version})
+    assert smtp.take() == [("second-admin", NEEDED)]
+
+
 @pytest.mark.parametrize(
     ("options", "told"),
     [
