@@ -27,7 +27,7 @@ OUTCOMES = {
     "error": "Could not be judged",
     "ask": "Left to its reviewers",
 }
-ANSWERS = {"approved": "Approved", "edited": "Edited", "refused": "Rejected or sent back", "none": "Did not decide"}
+ANSWERS = {"approved": "Approved", "edited": "Edited", "refused": "Refused", "none": "Other"}
 _DIFFERING = {("approve", "refused"), ("approve", "edited"), ("reject", "approved"), ("reject", "edited")}
 _NEVER_RAN = (Status.REJECTED, Status.RETURNED, Status.EXPIRED, Status.WITHDRAWN)
 _PAGE = 500

@@ -44,7 +44,7 @@ def save(new: Document, based_on: int | None, admin: Account | None) -> Obligati
         if not old.document.second_admin:
             versions.store(trail, new, admin.username if admin else COMMAND_LINE)
             return None
-        change = {"based_on": old.number, "rules": new.plain()}
+        change = {"based_on": old.number, **document.patch(old.document, new)}
         return _propose(trail, admin, _RULES, f"Change the rules: {', '.join(row[0] for row in rows)}", change, rows)
 
 
@@ -142,7 +142,7 @@ class PolicyOwner:
         change, proposer = obligation.request["arguments"], obligation.started_by
         if obligation.action == _RULES:
             if fits := change["based_on"] == trail.subject.version:
-                versions.store(trail, document.read(change["rules"]), proposer, obligation.id)
+                versions.store(trail, document.patched(versions.current().document, change), proposer, obligation.id)
             return bool(fits)
         account, new = get_user_model().objects.get(username=change["account"]), change["now"]
         if _standing(account) != change["was"] or not _leaves_two_admins(account, new["groups"], new["active"]):

@@ -165,6 +165,28 @@ def read(given: Mapping[str, Any]) -> Document:
         raise faulty from None
 
 
+def patch(old: Document, new: Document) -> dict[str, Any]:
+    """Only what differs: settings, and entries by name, with None for one that is removed."""
+    changed = {name: getattr(new, name) for name in SETTINGS if getattr(old, name) != getattr(new, name)}
+    for part in PARTS:
+        before, after = _by_name(old, part), _by_name(new, part)
+        if entries := {name: after.get(name) for name in before | after if before.get(name) != after.get(name)}:
+            changed[part] = entries
+    return changed
+
+
+def patched(old: Document, changed: Mapping[str, Any]) -> Document:
+    given = {name: changed.get(name, getattr(old, name)) for name in SETTINGS}
+    for part in PARTS:
+        entries = _by_name(old, part) | changed.get(part, {})
+        given[part] = [{"name": name, **entry} for name, entry in entries.items() if entry]
+    return read(given)
+
+
+def _by_name(policy: Document, part: str) -> dict[str, Any]:
+    return {entry.pop("name"): entry for entry in policy.plain().get(part, [])}
+
+
 def differences(old: Document, new: Document) -> list[list[Any]]:
     """Rows of what, as it was, and as it would be."""
     rows = [

@@ -42,6 +42,13 @@ def test_of_two_changes_to_one_version_one_is_refused_and_old_versions_stay(cast
     verify()
 
 
+def test_a_proposal_holds_only_what_differs_and_rebuilds_the_whole():
+    old = document.read({"rules": [SMALL, NEVER, TO_LEGAL], "totals": [TODAY], "second_admin": True})
+    new = document.read({"rules": [{**SMALL, "when": "true"}, TO_LEGAL, {**NEVER, "name": "new"}], "wait_hours": 1})
+    patch = document.patch(old, new)
+    assert (list(patch["rules"]), document.patched(old, patch)) == (["small", "never", "new"], new)
+
+
 def test_only_an_admin_changes_rules(cast):
     with pytest.raises(NotAllowed):
         enact(SMALL, by=cast.auditor)
