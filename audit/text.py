@@ -6,6 +6,9 @@ import unicodedata
 _NOT_FOR_POSTGRESQL = re.compile("[\x00\ud800-\udfff]")
 _PERHAPS_HIDDEN = re.compile(r"[^\t\n\r\x20-\x7e]")
 _HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+# Letters, marks and symbols by category, which draw nothing: fillers, joiners, variation selectors, blank Braille.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_AS_EMOJI = "\ufe0f"
 
 
 def fits_column(text: str) -> bool:
@@ -22,7 +25,10 @@ def revealed(text: str) -> str:
     """Spell out control, zero-width and direction-changing characters, which could make a value read as another."""
 
     def spell(match: re.Match[str]) -> str:
-        character = match[0]
-        return f"⟨U+{ord(character):04X}⟩" if unicodedata.category(character) in _HIDDEN_CATEGORIES else character
+        character, at = match[0], match.start()
+        if character == _AS_EMOJI and at and unicodedata.category(text[at - 1]) == "So":
+            return character
+        is_hidden = unicodedata.category(character) in _HIDDEN_CATEGORIES or _BLANK.match(character)
+        return f"⟨U+{ord(character):04X}⟩" if is_hidden else character
 
     return _PERHAPS_HIDDEN.sub(spell, text)

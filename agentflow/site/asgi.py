@@ -13,7 +13,9 @@ from agentflow.live.holding import Application, Holding, Message, Receive, Send
 from agentflow.site import bootstrap
 
 _LIMIT = 200 * 1024 * 1024, "A file can have 20 MB, and a request 200 MB."
-_WEBHOOKS_LIMIT = 1024 * 1024, "A webhook's body can have 1 MB."
+_FORM_LIMIT = 51 * 1024 * 1024, "A file can have 20 MB, and the files of one answer 50 MB."
+_LIMITS = {"webhooks": (1024 * 1024, "A webhook's body can have 1 MB."), "answer": _FORM_LIMIT, "inbox": _FORM_LIMIT}
+"""By the first part of the path."""
 
 
 class Handler(ASGIHandler):
@@ -43,7 +45,7 @@ async def application(scope: Message, receive: Receive, send: Send) -> None:
     """Django reads a whole body before it looks at who sent it, so the limit has to stand in front."""
     if scope["type"] != "http":
         return
-    limit, refusal = _WEBHOOKS_LIMIT if scope["path"].startswith("/webhooks/") else _LIMIT
+    limit, refusal = _LIMITS.get(scope["path"].lstrip("/").partition("/")[0], _LIMIT)
     received = 0
 
     async def receive_within_limit() -> Message:
