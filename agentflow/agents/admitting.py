@@ -26,7 +26,7 @@ class Refused(Exception):
 def admit(written: ToolCall, tools: Mapping[str, Tool], messages: Sequence[Message]) -> tuple[Call, Gate | None]:
     """The validated call, and the gate that it must wait at."""
     call = _validate(written, tools)
-    for result in results_of_the_same(call, tools, messages, "rejected"):
+    for result in _turned_down(call, tools, messages):
         raise Refused("repeated", f"This same call was already decided, and is not asked again. {result['text']}")
     if (gate := tools[written["name"]].gate) and gate.holds(call):
         return call, gate
@@ -34,8 +34,9 @@ def admit(written: ToolCall, tools: Mapping[str, Tool], messages: Sequence[Messa
         # The model wrote this before it knew: a receipt must not go out for a refund that was not made.
         for result in transcript.last_turn(messages)[1]:
             if result["outcome"] != "done" and (earlier := tools.get(result["name"])) and earlier.gate:
+                how = "changed" if result["outcome"] == "edited" else "not"
                 raise Refused(
-                    "skipped", f"Not run, because {result['name']} before it was not. Call it again if it still fits."
+                    "skipped", f"Not run, because {result['name']} before it was {how}. Call it again if it still fits."
                 )
     return call, None
 
@@ -49,15 +50,31 @@ def admit_output(written: ToolCall, output: type[BaseModel], messages: Sequence[
         raise _invalid(InvalidInput.from_pydantic(error)) from None
 
 
-def results_of_the_same(
-    call: Call, tools: Mapping[str, Tool], messages: Sequence[Message], outcome: Outcome
-) -> Iterator[Message]:
-    """Compared by value, so that `"120"` for `120.00`, or a default spelt out, does not make a call new."""
+def was_made(call: Call, tools: Mapping[str, Tool], messages: Sequence[Message]) -> bool:
+    return any(
+        result["outcome"] in ("done", "edited") and _is_same(call, _as_decided(written, result), tools)
+        for written, result in transcript.answered(messages)
+    )
+
+
+def _turned_down(call: Call, tools: Mapping[str, Tool], messages: Sequence[Message]) -> Iterator[Message]:
+    """To edit a call is to turn down what the model wrote."""
     for written, result in transcript.answered(messages):
-        if result["outcome"] == outcome and written["name"] == call.action.name:
-            with suppress(Refused):
-                if _validate(written, tools).arguments == call.arguments:
-                    yield result
+        if ("edited" in result and _is_same(call, written, tools)) or (
+            result["outcome"] == "rejected" and _is_same(call, _as_decided(written, result), tools)
+        ):
+            yield result
+
+
+def _as_decided(written: ToolCall, result: Message) -> ToolCall:
+    return {**written, "json": result.get("edited", written["json"])}
+
+
+def _is_same(call: Call, written: ToolCall, tools: Mapping[str, Tool]) -> bool:
+    """Compared by value, so that `"120"` for `120.00`, or a default spelt out, does not make a call new."""
+    with suppress(Refused):
+        return written["name"] == call.action.name and _validate(written, tools).arguments == call.arguments
+    return False
 
 
 def repeats(messages: Sequence[Message]) -> int:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, RootModel, create_model
 
 from agentflow.agents import admitting, briefing, transcript
 from agentflow.agents.tools import FINISH, Tool, by_name
-from agentflow.agents.transcript import Message, ToolCall
+from agentflow.agents.transcript import Message, Outcome, ToolCall
 from agentflow.workflow.actions import Action, action
 from agentflow.workflow.context import Context
 from agentflow.workflow.definition import Workflow
@@ -157,23 +157,18 @@ class Agent(Workflow[AgentState]):
                 break  # It is answered in its turn, since results are paired by position.
             if gate is None:
                 break
-            is_repeat = any(each.call == call for each in asks) or any(
-                admitting.results_of_the_same(call, self.tools, messages, "done")
-            )
+            is_repeat = any(each.call == call for each in asks) or admitting.was_made(call, self.tools, messages)
             asks.append(briefing.request(self.name, gate, call, messages, is_repeat=is_repeat, then="record"))
         return asks
 
     def _record(self, state: AgentState, ctx: Context) -> Move:
         written, *later = transcript.unanswered(transcript.read())
-        if ctx.error is not None:
-            transcript.add_result(written, "failed", f"Error: the call did not take effect. {ctx.error}")
-        elif ctx.decision and ctx.decision.status == "rejected":
-            reason = f"The reason: {ctx.decision.comment}" if ctx.decision.comment else "No reason was given."
-            transcript.add_result(written, "rejected", f"A reviewer rejected the call, so it did not run. {reason}")
-        elif ctx.decision and ctx.decision.status != "approved":
-            transcript.add_result(written, "expired", "Nobody approved the call in time, so it did not run.")
+        decision = ctx.decision
+        # A second edit can have put back what the first changed.
+        if decision and decision.edited_from and decision.arguments and decision.edited_from != decision.arguments:
+            transcript.add_edited_result(written, *_outcome(ctx), decision.edited_from, decision.arguments)
         else:
-            transcript.add_result(written, "done", ctx.result)
+            transcript.add_result(written, *_outcome(ctx))
         if state.queued:
             state.queued -= 1
             return Proceed(ways={"then": "call"})
@@ -199,6 +194,17 @@ class Agent(Workflow[AgentState]):
         reply, _ = transcript.last_turn(transcript.read())
         state.output, state.by = reply["text"], reply["by"]
         return done("The conversation was ended." if ctx.signal else "No further message came in time.")
+
+
+def _outcome(ctx: Context) -> tuple[Outcome, object]:
+    if ctx.error is not None:
+        return "failed", f"Error: the call did not take effect. {ctx.error}"
+    if ctx.decision and ctx.decision.status == "rejected":
+        reason = f"The reason: {ctx.decision.comment}" if ctx.decision.comment else "No reason was given."
+        return "rejected", f"A reviewer rejected the call, so it did not run. {reason}"
+    if ctx.decision and ctx.decision.status != "approved":
+        return "expired", "Nobody approved the call in time, so it did not run."
+    return "done", ctx.result
 
 
 def _is_record(output: object) -> bool:

@@ -27,10 +27,7 @@ def request(agent: str, gate: Gate, call: Call, messages: Sequence[Message], *, 
     return ask(
         call,
         title=filled(gate.title) or f"{agent} asks to run {name}",
-        reviewers=gate.reviewers,
-        timeout=gate.timeout,
-        quorum=gate.quorum,
-        valid_for=gate.valid_for,
+        **gate.terms,
         evidence=[*repeat, *(filled(gate.evidence) or ()), *_from_context(messages)],
         wording=Wording(
             button=wording.button,

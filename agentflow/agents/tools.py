@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from agentflow.workflow.actions import Action, Call, call_with
 from agentflow.workflow.errors import DefinitionError
 from agentflow.workflow.evidence import Evidence, Wording
-from agentflow.workflow.requests import VALID_FOR, ask
+from agentflow.workflow.requests import VALID_FOR, Groups, Span, Stage, ask
 
 FINISH = "final_result"
 """The tool by which a model hands in a typed output."""
@@ -21,10 +21,8 @@ _NAME_THAT_PROVIDERS_TAKE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 @dataclass(frozen=True)
 class Gate:
-    reviewers: tuple[str, ...]
-    timeout: timedelta
-    quorum: int
-    valid_for: timedelta
+    terms: Mapping[str, Any]
+    """Passed on to `ask` as they are."""
     when: Callable[..., object] | None
     title: str | Callable[..., str] | None
     wording: Wording | Callable[..., Wording] | None
@@ -54,32 +52,53 @@ class Tool:
 def gated(
     action: Action,
     *,
-    reviewers: str | Sequence[str],
-    timeout: timedelta,
+    reviewers: Groups | None = None,
+    timeout: Span,
     when: Callable[..., object] | None = None,
     title: str | Callable[..., str] | None = None,
     wording: Wording | Callable[..., Wording] | None = None,
     evidence: Callable[..., Sequence[Evidence]] | None = None,
     quorum: int = 1,
     valid_for: timedelta = VALID_FOR,
+    stages: Sequence[Groups | Stage] = (),
+    editable: Sequence[str] = (),
+    remind_after: Span | None = None,
+    escalate_to: Groups | None = None,
+    escalate_after: Span | None = None,
+    bulk: bool = True,
+    by_rule: bool = False,
+    disclose: bool = False,
 ) -> Tool:
     """A tool whose calls wait for approval: all of them, or those for which `when` is true.
 
     Each function is given those of the call's validated arguments that it names. Titles are not encrypted.
     """
     _require_action(action)
+    terms: dict[str, Any] = {
+        "reviewers": reviewers,
+        "timeout": timeout,
+        "quorum": quorum,
+        "stages": stages,
+        "valid_for": valid_for,
+        "remind_after": remind_after,
+        "escalate_to": escalate_to,
+        "escalate_after": escalate_after,
+        "bulk": bulk,
+        "by_rule": by_rule,
+        "disclose": disclose,
+    }
     # Built and thrown away, so that a mistake shows at start-up and not at the model's first call.
-    checked = ask(
+    ask(
         None,
         title=title if isinstance(title, str) else action.name,
-        reviewers=reviewers,
-        timeout=timeout,
-        quorum=quorum,
-        valid_for=valid_for,
         approved="on",
         rejected="on",
         timed_out="on",
+        **terms,
     )
+    editable = (editable,) if isinstance(editable, str) else tuple(editable)
+    if unknown := [name for name in editable if name not in action.parameter_names]:
+        raise DefinitionError(f"editable= names {unknown[0]!r}, which is not an argument of {action.name!r}.")
     for name, given, plain in (
         ("when", when, ()),
         ("title", title, str),
@@ -90,9 +109,7 @@ def gated(
             action.check_takes_arguments(given, f"{name}=")
         elif given is not None and not isinstance(given, plain):
             raise DefinitionError(f"{name}= takes a function of the arguments of {action.name!r}, not {given!r}.")
-    return Tool(
-        action, Gate(tuple(checked.stages[0].reviewers), timeout, quorum, valid_for, when, title, wording, evidence)
-    )
+    return Tool(action, Gate({**terms, "editable": editable}, when, title, wording, evidence))
 
 
 def ungated(action: Action) -> Tool:

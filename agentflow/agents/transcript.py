@@ -2,7 +2,7 @@
 
 user       `automatic` if the loop wrote it, and no person
 assistant  `by`, `calls` (each `id`, `name`, `arguments`, and the `json` that was written), and `native`
-tool       `name` and `outcome`
+tool       `name` and `outcome`; and `edited`, the JSON of the arguments, if a reviewer changed them
 
 Models reuse ids, so a result belongs to its call by position: the nth tool message after a reply answers its nth call.
 """
@@ -13,13 +13,13 @@ from typing import Any, Literal
 
 from agentflow.workflow import scope
 from agentflow.workflow.errors import DefinitionError
-from audit import codec
+from audit import codec, editing
 
 FORMAT = 1
 
 Message = dict[str, Any]
 ToolCall = dict[str, Any]
-Outcome = Literal["done", "invalid", "rejected", "repeated", "expired", "failed", "skipped"]
+Outcome = Literal["done", "edited", "invalid", "rejected", "repeated", "expired", "failed", "skipped"]
 
 
 def read() -> Sequence[Message]:
@@ -42,9 +42,26 @@ def add_reply(text: str, by: str, calls: list[ToolCall], native: object) -> None
 
 
 def add_result(call: ToolCall, outcome: Outcome, result: object) -> None:
-    if not isinstance(result, str):
-        result = json.dumps(codec.plain(codec.decode(codec.encode(result))), ensure_ascii=False)
-    _add("tool", result, name=call["name"], outcome=outcome)
+    _add("tool", _as_text(result), name=call["name"], outcome=outcome)
+
+
+def add_edited_result(call: ToolCall, outcome: Outcome, result: object, old: Message, new: Message) -> None:
+    """`old` holds the arguments that the model asked for, and `new` those that a reviewer made of them."""
+    changes = ", ".join(
+        f"{name} from {_as_json(old[name])} to {_as_json(new[name])}" for name in editing.changed_names(old, new)
+    )
+    told = f"A reviewer changed {changes}. Do not ask again for what you wrote, or make up the difference."
+    ran = " The call ran as changed. Its result:" if outcome == "done" else ""
+    text = f"{told}{ran} {_as_text(result)}"
+    _add("tool", text, name=call["name"], outcome="edited" if ran else outcome, edited=_as_json(new))
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else _as_json(value)
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(codec.plain(codec.decode(codec.encode(value))), ensure_ascii=False)
 
 
 def _add(role: str, text: str, **rest: object) -> None:
