@@ -24,7 +24,7 @@ from agentflow.testing.reading import Standing
 from agentflow.workflow.definition import Workflow
 from approvals import deciding, errors
 from approvals.access import groups_of
-from approvals.models import Choice, Kind, Obligation
+from approvals.models import FOR_OPERATORS, Choice, Kind, Obligation
 from audit import clock, codec
 from audit.models import Event
 
@@ -121,18 +121,22 @@ class Bench:
         self.work()
         return started.id
 
-    def decide(self, obligation_id: UUID, choice: str, by: str | None, *, comment: str) -> None:
+    def decide(self, obligation_id: UUID, choice: str, by: str | None, **words: Any) -> None:
         obligation = Obligation.objects.get(id=obligation_id)
-        if obligation.kind != Kind.APPROVAL:
-            raise _refusal("This request is not an approval: answer it with `settle`.", obligation.trail_id)
-        for name in [by] if by else _sample_reviewers(obligation, choice):
-            self._vote(obligation, _account(name, "reviewer", obligation.reviewers[:1]), choice, comment=comment)
+        _require_kind(obligation, Kind.QUESTION if choice == Choice.ANSWER else Kind.APPROVAL)
+        for _ in turns():
+            account = _account(by or _sample_reviewer(obligation), "reviewer", obligation.reviewers[:1])
+            self._vote(obligation, account, choice, **words)
+            obligation = Obligation.objects.get(id=obligation_id)
+            if by or not obligation.is_pending:
+                break
+            # The edit and the conditions are the first reviewer's. The others only agree.
+            words = {"comment": words["comment"]}
         self.work()
 
     def settle(self, obligation_id: UUID, *, happened: bool, result: object, retry: bool) -> None:
         obligation = Obligation.objects.get(id=obligation_id)
-        if obligation.kind == Kind.APPROVAL:
-            raise _refusal("This request is an approval: answer it with `approve` or `reject`.", obligation.trail_id)
+        _require_kind(obligation, *FOR_OPERATORS)
         self._answer(obligation, happened=happened, result=result, retry=retry)
         self.work()
 
@@ -204,12 +208,19 @@ class Bench:
         return True
 
 
-def _sample_reviewers(obligation: Obligation, choice: str) -> list[str]:
-    """Enough to settle it, of those who have not voted."""
+def _require_kind(obligation: Obligation, *kinds: str) -> None:
+    if obligation.kind not in kinds:
+        how = {
+            Kind.APPROVAL.value: "an approval: answer it with `approve` or `reject`",
+            Kind.QUESTION.value: "a question: answer it with `answer`",
+        }.get(obligation.kind, "not an approval: answer it with `settle`")
+        raise _refusal(f"This request is {how}.", obligation.trail_id)
+
+
+def _sample_reviewer(obligation: Obligation) -> str:
+    """One who has not voted."""
     voted = {each.actor for each in obligation.current_decisions}
-    names = (f"sample-reviewer-{number}" for number in range(1, obligation.quorum + 2))
-    needed = max(obligation.quorum - len(voted), 1) if choice == Choice.APPROVE else 1
-    return [name for name in names if name not in voted][:needed]
+    return next(name for number in turns() if (name := f"sample-reviewer-{number + 1}") not in voted)
 
 
 def _account(name: str, role: str, groups: list[str]) -> Account:

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
     from uuid import UUID
 
     from pydantic import BaseModel
@@ -46,17 +47,33 @@ class Request:
     arguments: dict[str, Any] | None
     reviewers: list[str]
     quorum: int
+    stages: list[tuple[list[str], int]] = field(repr=False)
+    """The groups and the quorum of each. `reviewers` and `quorum` are those of the current one."""
     deadline: datetime | None = field(repr=False)
     evidence: list[dict[str, Any]] = field(repr=False)
     _bench: Bench = field(repr=False, compare=False)
     _id: UUID = field(repr=False)
 
-    def approve(self, *, by: str | None = None, comment: str = "") -> None:
-        """As many sample reviewers as the quorum needs, or one vote `by` an account of that name."""
-        self._bench.decide(self._id, "approve", by, comment=comment)
+    def approve(
+        self,
+        *,
+        by: str | None = None,
+        comment: str = "",
+        edit: Mapping[str, object] | None = None,
+        conditions: Sequence[str] = (),
+    ) -> None:
+        """As many sample reviewers as its stages need, or one vote `by` an account of that name."""
+        self._bench.decide(self._id, "approve", by, comment=comment, arguments=edit, conditions=conditions)
 
     def reject(self, *, by: str | None = None, comment: str = "") -> None:
         self._bench.decide(self._id, "reject", by, comment=comment)
+
+    def send_back(self, comment: str, *, by: str | None = None) -> None:
+        self._bench.decide(self._id, "return", by, comment=comment)
+
+    def answer(self, answer: Mapping[str, object] | BaseModel, *, by: str | None = None) -> None:
+        """Answer a question, with its model or with that model's fields."""
+        self._bench.decide(self._id, "answer", by, answer=dict(answer))
 
     def settle(self, *, happened: bool, result: object = None, retry: bool = False) -> None:
         """An operator's answer: the call happened, with `result`; or it did not, and is given up or tried again."""
@@ -127,12 +144,25 @@ class Run(Generic[S]):
         if now.run.status != status or step not in (None, now.run.step):
             raise AssertionError(f"The run should be {status}{f' at {step!r}' if step else ''}.\n{now.in_full()}")
 
-    def approve(self, *, by: str | None = None, comment: str = "") -> None:
+    def approve(
+        self,
+        *,
+        by: str | None = None,
+        comment: str = "",
+        edit: Mapping[str, object] | None = None,
+        conditions: Sequence[str] = (),
+    ) -> None:
         """Approve the one pending request. Of several, pick from `requests`."""
-        self._only_request().approve(by=by, comment=comment)
+        self._only_request().approve(by=by, comment=comment, edit=edit, conditions=conditions)
 
     def reject(self, *, by: str | None = None, comment: str = "") -> None:
         self._only_request().reject(by=by, comment=comment)
+
+    def send_back(self, comment: str, *, by: str | None = None) -> None:
+        self._only_request().send_back(comment, by=by)
+
+    def answer(self, answer: Mapping[str, object] | BaseModel, *, by: str | None = None) -> None:
+        self._only_request().answer(answer, by=by)
 
     def settle(self, *, happened: bool, result: object = None, retry: bool = False) -> None:
         self._only_request().settle(happened=happened, result=result, retry=retry)

@@ -119,6 +119,7 @@ def _request(obligation: Obligation, bench: "Bench") -> handles.Request:
         arguments=action and _arguments(action, shown["action_version"], codec.encode(shown["arguments"])),
         reviewers=obligation.reviewers,
         quorum=obligation.quorum,
+        stages=[(each["reviewers"], each["quorum"]) for each in obligation.stages if each["reviewers"]],
         deadline=obligation.deadline,
         evidence=shown["evidence"],
         _bench=bench,
