@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
+from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
 
@@ -32,6 +33,17 @@ def has_inbox(account: Account) -> bool:
 
 def groups_of(account: Account) -> list[str]:
     return [name for name in group_names(account) if not name.startswith(ROLE_PREFIX)]
+
+
+def reviewers() -> QuerySet[Any]:
+    """Every person who has the role, and is switched on."""
+    having = get_user_model().objects.filter(is_active=True, groups__name=ROLE_PREFIX + "reviewer")
+    return having.exclude(groups__name=ROLE_PREFIX + "agent")
+
+
+def is_for_groups(obligation: Obligation) -> bool:
+    """Rather than for whoever has a role."""
+    return not obligation.is_for_operators and obligation.owner_kind != OF_THE_POLICY
 
 
 def visible_to(account: Account) -> QuerySet[Obligation]:
@@ -89,7 +101,8 @@ def require_role(account: Account, obligation: Obligation) -> None:
     elif obligation.owner_kind != OF_THE_POLICY and not account.has_perm("approvals.review"):
         raise NotAllowed("Deciding takes the reviewer role, which you do not have.")
     elif is_barred(account, obligation):
-        raise NotAllowed("This is your own request, so someone else must decide it.")
+        why = "This is your own request" if is_own(account, obligation) else "You moved this request"
+        raise NotAllowed(f"{why}, so someone else must decide it.")
 
 
 def why_not(account: Account, obligation: Obligation) -> str | None:
@@ -101,7 +114,16 @@ def why_not(account: Account, obligation: Obligation) -> str | None:
 
 
 def is_barred(account: Account, obligation: Obligation) -> bool:
-    return not _folded([account.username, account.email]).isdisjoint(_folded(obligation.barred))
+    return bars(obligation, account.username, account.email)
+
+
+def bars(obligation: Obligation, *names: str) -> bool:
+    return not _folded(names).isdisjoint(_folded(obligation.barred))
+
+
+def is_own(account: Account, obligation: Obligation) -> bool:
+    """Barred from the start, and not for having moved it."""
+    return not _folded([account.username, account.email]).isdisjoint(_folded(obligation.request["barred"]))
 
 
 def _is_agent(account: Account) -> bool:

@@ -7,8 +7,20 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
+        from approvals import happenings, staffing
         from audit.sentences import Sentence, register
 
+        happenings.happened.connect(staffing.on_happening)
+        register(
+            {
+                "delegation.given": Sentence("Delegate named", "{actor} named {about} as their delegate"),
+                "delegation.ended": Sentence("Delegation ended", "{actor} ended the delegation to {about}"),
+                "obligation.handed": Sentence("Request handed over", "{actor} handed the request to {about}"),
+                "obligation.moved": Sentence("Request moved", "{actor} moved the request to {about}"),
+                "obligation.reminded": Sentence("Reminder", "Reminded {about}", "waiting"),
+                "obligation.escalated": Sentence("Escalation", "Escalated the request, now with {about}", "waiting"),
+            }
+        )
         register(
             {
                 "obligation.opened": Sentence("Approval asked", "Asked {about} for approval", "waiting"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from approvals import access, links, obligations, owners, stages, votes
+from approvals import access, links, obligations, owners, staffing, stages, votes
 from approvals.access import Standing
 from approvals.errors import NotAllowed, NotVisible, Outdated
 from approvals.links import Link
@@ -92,7 +92,10 @@ def _count(trail: Trail[Any], obligation: Obligation, prepared: Prepared) -> Non
             raise NotVisible
         decision, standing = Decision(actor=links.OUTSIDER), Standing([])
     else:
-        standing = access.standing(voter, obligation)
+        # Read once more: an author's validators, or the wait for the lock, may have taken a while.
+        if (current := as_it_is_now(voter)) is None:
+            raise NotVisible
+        standing = access.standing(current, obligation)
         decision = Decision(account_id=voter.pk, actor=voter.username, on_behalf_of=standing.on_behalf_of)
     words = {"comment": vote.comment, "answer": None, "conditions": [each.strip() for each in vote.conditions]}
     decision.choice, decision.stage = vote.choice, obligation.stage
@@ -104,12 +107,19 @@ def _count(trail: Trail[Any], obligation: Obligation, prepared: Prepared) -> Non
     elif reading:
         addressed = obligation.stages[obligation.stage]["reviewers"]
         obligations.revise(trail, obligation, reading, decision.actor)
-        # The editor counts where they stood. If the edit has done away with that stage, they count towards none.
-        same = (index for index, stage in enumerate(obligation.stages) if stage["reviewers"] == addressed)
-        decision.stage = decision.stage if decision.stage < len(obligation.request["asked_stages"]) else next(same, -1)
+        decision.stage = _editors_stage(obligation, decision.stage, addressed, standing)
     elif vote.choice == Choice.APPROVE and decision.actor in obligation.counted:
         raise NotAllowed("Your approval, or one given for you, already counts. The rest must come from other people.")
     record(trail, obligation, decision, words, intent=vote.intent, groups=standing.groups)
+
+
+def _editors_stage(revised: Obligation, stood_at: int, addressed: Sequence[str], standing: Standing) -> int:
+    """The editor counts where they stood. If the edit has done away with that stage, they count towards none."""
+    same = (index for index, stage in enumerate(revised.stages) if stage["reviewers"] == addressed)
+    index = stood_at if stood_at < len(revised.request["asked_stages"]) else next(same, -1)
+    # Someone who came in by an escalation or a move has no say in a stage that their edit has made a required one.
+    stage = revised.stages[index]
+    return -1 if stage.get("why") and set(stage["reviewers"]).isdisjoint(standing.groups) else index
 
 
 def record(
@@ -131,6 +141,8 @@ def record(
         obligations.settle(trail, obligation, Status.APPROVED, decision.actor)
     else:
         obligations.pass_on(trail, obligation, stage, counted=[name for each in earlier for name in each.people])
+        # Whoever has just counted may be the one that a later stage needed.
+        staffing.judge(trail, obligation)
 
 
 def _is_repeat(obligation: Obligation, voter: Account | Link, vote: Vote) -> bool:

@@ -213,6 +213,9 @@ class Delegation(Subject):
             models.CheckConstraint(name="delegation_to_another", condition=~models.Q(giver=models.F("delegate")))
         ]
 
+    def get_absolute_url(self) -> str:
+        return reverse("event", args=[self.id, 1])
+
 
 class Snooze(models.Model):
     """One person's wish not to see a request for a while. Nobody else is told of it."""

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Sequence
 
-from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
@@ -100,8 +99,3 @@ def _choose_password(account: Account, password: str | None) -> None:
         except ValidationError as error:
             raise AccountError(" ".join(error.messages)) from None
     account.set_password(password)
-
-
-def groups_with_reviewers() -> set[str]:
-    reviewers = Account.objects.filter(is_active=True, groups__name=ROLE_PREFIX + "reviewer")
-    return set(Group.objects.filter(user__in=reviewers).values_list("name", flat=True))

@@ -5,11 +5,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from agentflow.accounts import people
 from agentflow.console.runs import listed, overdue_lately
 from agentflow.engine import presence, rollback
 from agentflow.engine.models import Process, Run
 from agentflow.engine.statuses import Status
+from approvals import staffing
 from approvals.models import FOR_OPERATORS, Kind, Obligation
 from approvals.models import Status as ObligationStatus
 from approvals.notifications import deliveries
@@ -29,10 +29,10 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     by_group = approvals.values("reviewers").annotate(
         count=Count("id"),
         late=Count("id", filter=Q(deadline__lte=Now())),
+        undecidable=Count("id", filter=Q(is_undecidable=True)),
         oldest=Min("created_at"),
         soonest=Min("deadline"),
     )
-    staffed = people.groups_with_reviewers()
     context = {
         "missing": presence.what_is_missing(),
         "undelivered": deliveries.in_trouble().count(),
@@ -42,7 +42,9 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         ],
         "approvals": approvals.count(),
         "overdue": overdue_lately().count(),
-        "by_group": [(row, staffed.isdisjoint(row["reviewers"])) for row in by_group.order_by("soonest")[:20]],
+        "by_group": by_group.order_by("soonest")[:20],
+        "undecidable": staffing.flagged().count(),
+        "stranded": staffing.flagged().defer("request_box").order_by("deadline")[:_SHOWN],
         "for_operators": dict(pending.filter(kind__in=FOR_OPERATORS).values_list("kind").annotate(Count("id"))),
         "failed": counts.get(Status.FAILED, 0),
         "failures": Run.objects.filter(status=Status.FAILED).select_related("keyring").order_by("-created_at")[:_SHOWN],

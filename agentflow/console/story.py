@@ -6,7 +6,6 @@ from typing import Any
 
 from django.urls import reverse
 
-from agentflow.accounts import people
 from agentflow.console import causes, drawing, family
 from agentflow.engine import access, catalog, choices, corrections, lending, presence, rollback
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
@@ -60,7 +59,7 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
         "after_all": _call_done_after_all(run),
         "earlier": page.older,
         "drawing": _draw(run),
-        "empty_groups": _empty_groups(asked),
+        "undecidable": [each for each in asked if each.is_pending and each.is_undecidable][:1],
         "unattended": run.status == Status.READY and _has_no_worker(run),
     }
     try:
@@ -168,13 +167,6 @@ def _draw(run: Run) -> drawing.Drawing | None:
         return None
     taken = set(Event.objects.filter(trail=run.id, kind="step.entered").values_list("about", "step").distinct())
     return drawing.draw({name: step.to for name, step in workflow.steps.items()}, workflow.first_step, taken, run.step)
-
-
-def _empty_groups(asked: list[Obligation]) -> list[str]:
-    """The groups of a pending approval that no reviewer is in, as when a group's name is misspelt."""
-    waiting = [each.reviewers for each in asked if each.is_pending and each.reviewers]
-    staffed = people.groups_with_reviewers() if waiting else set()
-    return next((groups for groups in waiting if staffed.isdisjoint(groups)), [])
 
 
 def _has_no_worker(run: Run) -> bool:

@@ -21,7 +21,7 @@ from agentflow.engine import controls, doorbell, presence, recovery, signals
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
-from approvals import obligations
+from approvals import obligations, reminders, staffing
 from approvals.notifications.courier import Courier
 from audit import clock
 from audit.outages import DATABASE_LOST
@@ -33,6 +33,7 @@ TICK_SECONDS = 0.25
 LOCK_TIMEOUT = timedelta(seconds=0.25)
 _BATCH = 200
 _LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
+_watch = staffing.Watch()
 
 
 def tick(*, reaping: bool = True) -> None:
@@ -44,6 +45,9 @@ def tick(*, reaping: bool = True) -> None:
     if reaping:
         _each(_ids(Run.objects.filter(status=Status.RUNNING, lease_until__lte=now)), recovery.reap)
     _ring_again(now)
+    _each(reminders.due("escalate_at", now, _BATCH), reminders.escalate)
+    _each(reminders.due("remind_at", now, _BATCH), reminders.remind)
+    _each(_watch.misjudged(now, _BATCH), staffing.judge_again)
 
 
 def _ids(runs: QuerySet[Run]) -> list[UUID]:

@@ -5,12 +5,13 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from django.conf import settings
-from pydantic import BaseModel, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from agentflow.engine import choices, receipts
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from approvals import models as approvals
+from approvals import reminders, votes
 from audit import codec
 
 # Written out in schemas, where its name would clash with that of a run's status.
@@ -18,7 +19,11 @@ ObligationStatus = Annotated[approvals.Status, WithJsonSchema({"type": "string",
 
 _FROM_THE_REQUEST = (
     *("title", "action", "action_version", "arguments", "evidence", "wording"),
-    *("asked_by", "started_by", "requested_by", "reviewers", "barred", "quorum"),
+    *("asked_by", "started_by", "requested_by"),
+)
+_FROM_THE_ROW = (
+    *("reviewers", "barred", "quorum", "stage", "is_escalated", "is_undecidable"),
+    *("revision", "digest", "created_at", "deadline", "settled_at"),
 )
 
 
@@ -63,6 +68,23 @@ class DecisionOut(BaseModel):
     digest: str
     comment: str
     answer: Any
+    conditions: list[str]
+    on_behalf_of: str | None = Field(description="Whose delegate the actor was.")
+    rule: str | None = Field(description="The rule that decided, if no person did.")
+    revision: int = Field(description="Only decisions on the obligation's current revision count.")
+    stage: int | None = Field(description="The index of the stage at which it counts, if any.")
+
+
+class StageOut(BaseModel):
+    reviewers: list[str]
+    quorum: int
+    why: str | None = Field(description="Why it is required, if a rule or the action requires it.")
+
+
+class EditOut(BaseModel):
+    by: str
+    before: dict[str, Any] = Field(description="The arguments of the previous revision.")
+    original: dict[str, Any] = Field(description="The arguments that were first asked for.")
 
 
 class ChoiceOut(BaseModel):
@@ -72,6 +94,8 @@ class ChoiceOut(BaseModel):
 
 
 class ObligationOut(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     id: UUID
     kind: approvals.Kind
     status: ObligationStatus
@@ -93,9 +117,22 @@ class ObligationOut(BaseModel):
     asked_by: str
     started_by: str
     requested_by: str | None
-    reviewers: list[str] = Field(description="The groups whose members may decide.")
-    barred: list[str] = Field(description="Who may not, because the request is their own.")
-    quorum: int
+    reviewers: list[str] = Field(description="The groups whose members may decide now.")
+    barred: list[str] = Field(description="Who may not, because the request is their own, or they moved it.")
+    quorum: int = Field(description="Of the current stage.")
+    stages: list[StageOut] = Field(description="Who must approve, in order.")
+    stage: int = Field(description="The index of the current stage.")
+    assignee: str | None = Field(description="Who has claimed it, or been handed it.")
+    is_escalated: bool
+    is_undecidable: bool = Field(description="Too few people are able to decide it.")
+    offered: list[approvals.Choice] = Field(description="What a `decision` can be.")
+    conditional: bool = Field(description="Whether an approval can carry `conditions`.")
+    editable: list[str] = Field(description="The arguments that an approval can change.")
+    json_schema: dict[str, Any] | None = Field(
+        alias="schema", description="The JSON Schema of a question's answer, or of arguments that can be edited."
+    )
+    edit: EditOut | None = Field(description="The latest edit.")
+    previous: UUID | None = Field(description="The request that this one follows, which was sent back or rejected.")
     valid_for_seconds: float | None = Field(description="How long an approval stays good.")
     revision: int
     digest: str = Field(description="Covers the whole request. A decision names the one that it saw.")
@@ -131,8 +168,9 @@ def describe_run(run: Run, *, with_state: bool) -> dict[str, Any]:
 
 
 def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
-    """Fits `ObligationOut`. What is asked comes from the request that the digest covers, not from the row's copies."""
+    """Fits `ObligationOut`. What is asked comes from what the digest covers, and who has it now from the row."""
     request, offer = obligation.request, choices.offer(obligation)
+    edit, previous = request.get("edit"), request.get("previous")
     decisions = sorted(obligation.decisions.all(), key=lambda each: each.pk)
     described = {
         **{name: getattr(obligation, name) for name in ("id", "kind", "status")},
@@ -143,7 +181,17 @@ def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
         "may_arrive_until": offer.may_arrive_until,
         "withdrawn_because": receipts.why_withdrawn(obligation),
         "valid_for_seconds": request["valid_for"].total_seconds() if request["valid_for"] else None,
-        **{name: getattr(obligation, name) for name in ("revision", "digest", "created_at", "deadline", "settled_at")},
+        **{name: getattr(obligation, name) for name in _FROM_THE_ROW},
+        "stages": [_describe_stage(obligation, index) for index in range(len(obligation.stages))]
+        if obligation.reviewers
+        else [],
+        "assignee": obligation.assignee or None,
+        "offered": [choice.value for choice in votes.offered(obligation)],
+        "conditional": request.get("conditional", False),
+        "editable": request.get("editable", []),
+        "schema": request.get("schema"),
+        "edit": edit and {"by": edit["by"], "before": edit["from"], "original": edit["original"]},
+        "previous": previous and previous["obligation"],
         "decisions": [
             {
                 "decision": each.choice,
@@ -152,6 +200,11 @@ def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
                 "digest": each.digest,
                 "comment": each.words["comment"],
                 "answer": each.words["answer"],
+                "conditions": each.conditions,
+                "on_behalf_of": each.on_behalf_of or None,
+                "rule": each.rule or None,
+                "revision": each.revision,
+                "stage": None if each.rule or each.stage < 0 else each.stage,
             }
             for each in decisions
         ],
@@ -159,3 +212,11 @@ def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
     }
     plain: dict[str, Any] = codec.plain(described)
     return plain
+
+
+def _describe_stage(obligation: approvals.Obligation, index: int) -> dict[str, Any]:
+    stage = obligation.stages[index]
+    groups = obligation.reviewers if index == obligation.stage else stage["reviewers"]
+    if index > obligation.stage:
+        groups = reminders.widened(obligation, index, groups)
+    return {"reviewers": groups, "quorum": stage["quorum"], "why": stage.get("why")}

@@ -6,7 +6,7 @@ import warnings
 from datetime import timedelta
 from pathlib import Path
 
-from agentflow.site import environment
+from agentflow.site import environment, working_week
 
 _package = Path(__file__).resolve().parent.parent
 _home = environment.adopt_running()
@@ -15,6 +15,9 @@ _database = environment.database()
 
 AGENTFLOW_URL = _address.geturl()
 AGENTFLOW_LEASE = timedelta(seconds=environment.positive_number("AGENTFLOW_LEASE_SECONDS", 15))
+AGENTFLOW_WORKING_WEEK = working_week.week()
+AGENTFLOW_WORKING_ZONE = working_week.zone()
+AGENTFLOW_HOLIDAYS = working_week.days_off()
 AGENTFLOW_DEMO = os.environ.get("AGENTFLOW_DEMO") == "1"
 # With no database there is nothing to protect, and no reason to leave a key in a home.
 AUDIT_MASTER_KEY = environment.master_key(_home) if _database else os.urandom(32)

@@ -17,6 +17,7 @@ from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
 from agentflow.live import views as live_views
 from agentflow.site import demo, formats, markup, navigation
+from approvals import reassigning
 from audit import sentences
 from audit.access import account_of
 from audit.models import Event
@@ -32,6 +33,7 @@ register.filter("cause", lambda cause: causes.of(cause).label)
 register.filter("offer", choices.offer)
 register.filter("told", choices.told)
 register.filter("grouped", lambda count: f"{count:,}")
+register.filter("may_reassign", reassigning.is_offered)
 register.filter("tone", sentences.tone)
 
 _SUMMARY_BUDGET = 400

@@ -29,9 +29,11 @@ def chat(cast):
 
 
 @pytest.fixture
-def hook(database):
+def hook(cast):
     from tests.support import telling
 
+    # With nobody to decide, each request would be announced a second time, as undecidable.
+    assert cast.reviewer
     with Receiver() as server:
         server.channel = telling.set_up_webhook(f"{server.url}/in?key=IN-THE-PATH")
         yield server

@@ -69,7 +69,8 @@ def test_a_mail_server_that_hangs_holds_up_no_run_no_deadline_and_no_other_chann
 
 
 @pytest.mark.parametrize("trickles", [False, True])
-def test_a_server_that_is_silent_or_trickles_is_given_up_on(database, monkeypatch, trickles):
+def test_a_server_that_is_silent_or_trickles_is_given_up_on(cast, monkeypatch, trickles):
+    assert cast.reviewer
     monkeypatch.setattr(wire, "TIMEOUT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(30)

@@ -200,9 +200,10 @@ def test_a_validator_that_breaks_is_a_mistake_in_the_form(cast, visitor):
 def test_a_request_that_nobody_can_decide_is_flagged_and_then_counted_as_overdue(engine, cast, visitor):
     run, operator = engine.start(define_refund().workflow), visitor(cast.operator)
     assert cast.admin.groups.filter(name="finance"), "Being in the group is not enough."
-    assert "No reviewer is in finance" in operator.read(run.get_absolute_url())
-    assert "finance No reviewer" in operator.read("/dashboard/")
-    assert cast.reviewer and "No reviewer" not in operator.read("/dashboard/") + operator.read(run.get_absolute_url())
+    assert "Too few people are able to decide this. It needs 1 from finance" in operator.read(run.get_absolute_url())
+    assert "finance Too few people" in operator.read("/dashboard/")
+    assert cast.reviewer and engine.work(run)
+    assert "Too few people" not in operator.read("/dashboard/") + operator.read(run.get_absolute_url())
 
     engine.after(run, days=3)
     assert "0 Pending approvals 1 Overdue" in operator.read("/dashboard/")

@@ -9,7 +9,6 @@ from pydantic import Field
 
 from agentflow.engine import access as run_access
 from agentflow.engine.models import Run
-from agentflow.interfaces.problems import Problem, invalid
 from agentflow.interfaces.representations import ObligationOut, ObligationStatus, describe_obligation
 from agentflow.interfaces.rest import naming, paging, replaying
 from agentflow.interfaces.rest.authentication import Call
@@ -17,7 +16,9 @@ from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
 from agentflow.live.holding import hold
 from approvals import access, deciding
+from approvals.errors import NotVisible
 from approvals.models import Choice, Kind, Obligation
+from approvals.votes import Vote
 
 router = Router(tags=["Obligations"])
 
@@ -36,12 +37,14 @@ class ObligationPage(paging.Page):
 class DecisionIn(Fields):
     """One person's answer to the request that they read."""
 
-    decision: Choice = Field(description="`approve` or `reject` for an approval, `answer` for any other kind.")
+    decision: Choice = Field(description="One of those that the obligation has `offered`.")
     digest: str = Field(description="The obligation's digest, as it was read.")
-    comment: str | None = None
-    arguments: dict[str, Any] | None = Field(None, description="If given, they must equal the obligation's.")
-    answer: Any = Field(None, description="That of one of the obligation's `choices`, with a `result` if it happened.")
-    conditions: Any = Field(None, description="No request offers conditions, so anything but null is refused.")
+    comment: str | None = Field(None, description="A `return` needs one.")
+    arguments: dict[str, Any] | None = Field(
+        None, description="With `approve`, an edit: they may differ in what is `editable`."
+    )
+    answer: Any = Field(None, description="An object that fits a question's `schema`, or that of one of the `choices`.")
+    conditions: list[str] | None = Field(None, description="With `approve`, if the obligation is `conditional`.")
 
 
 @router.get("/obligations", response={200: ObligationPage, **documented(409)})
@@ -73,33 +76,25 @@ def get_obligation(request: Call, id: str, query: Query[Waiting]) -> HttpRespons
 @router.post("/obligations/{id}/decisions", response={200: ObligationOut, **documented(403, 404, 409, 413, 415)})
 def decide(request: Call, id: str, body: DecisionIn) -> HttpResponse:
     """The same decision again changes nothing. 409 if the digest is stale, or the obligation is settled."""
-    obligation_id = naming.as_id(id)
-    # `decide` checks who may see it. A replay would not get that far.
-    if obligation_id is None or replaying.HEADER in request.headers:
-        obligation_id = _load(request, id).id
-    if body.conditions is not None:
-        raise invalid({"conditions": "This request cannot be approved with conditions."})
+    if (obligation_id := naming.as_id(id)) is None:
+        raise NotVisible
+    vote = Vote(
+        body.decision.value, body.digest, body.comment or "", body.answer, body.arguments, body.conditions or ()
+    )
+    # Before the transaction, since it runs the author's validators. It also checks access, which a replay would not.
+    prepared = deciding.prepare(obligation_id, request.auth, vote)
 
     def record() -> tuple[Obligation, HttpResponse]:
-        decided = deciding.decide(
-            obligation_id,
-            request.auth,
-            body.decision.value,
-            body.digest,
-            comment=body.comment or "",
-            answer=body.answer,
-            arguments=body.arguments,
-        )
+        decided = deciding.cast(prepared)
         return decided, answer(describe_obligation(decided))
 
-    # An answer's result goes through the author's validators.
-    return (replaying.once_unlocked if body.decision == Choice.ANSWER else replaying.once)(request, record)
+    return replaying.once(request, record)
 
 
 def _load(request: Call, name: str) -> Obligation:
     if (obligation_id := naming.as_id(name)) and (obligation := access.find(request.auth, obligation_id)):
         return obligation
-    raise Problem(404, "There is no such obligation, or it is not yours to see.")
+    raise NotVisible
 
 
 def _of_run(request: Call, visible: QuerySet[Obligation], name: str, workflow: str | None) -> QuerySet[Obligation]:
