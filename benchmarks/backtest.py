@@ -1,8 +1,11 @@
 """A backtest over 10,000 stored requests. Exits with 1 if it misses its target."""
 
+import copy
 import statistics
 import sys
 import time
+import uuid
+from datetime import timedelta
 from decimal import Decimal
 
 from agentflow.site import bootstrap
@@ -25,17 +28,25 @@ DRAFT = {
 
 
 def store_requests() -> None:
-    from django.db import transaction
-
+    """Copies of one real request, each with its own key and arguments. Opening them one by one takes minutes."""
+    from approvals.models import Obligation
+    from audit import keys
+    from audit.models import Keyring
     from tests.support.policy import request
 
     evidence = [{"block": "reasoning", "text": "The parcel came broken. " * 20, "by": "a model", "confidence": None}]
-    for start in range(0, REQUESTS, _BATCH):
-        with transaction.atomic():
-            for n in range(start, start + _BATCH):
-                amount = Decimal(n * 7919 % 100_000) / 100
-                arguments = {"order": f"A-{n}", "amount": amount, "lines": [{"price": amount / 2}] * 2}
-                request(amount, arguments=arguments, labels={"customer": f"sample-{n % 5000}"}, evidence=evidence)
+    first, copies = request(1, action="another", evidence=evidence), []
+    for n in range(REQUESTS):
+        amount, row = Decimal(n * 7919 % 100_000) / 100, copy.copy(first)
+        arguments = {"order": f"A-{n}", "amount": amount, "lines": [{"price": amount / 2}] * 2}
+        own = {"action": "pay_back", "arguments": arguments, "labels": {"customer": f"sample-{n % 5000}"}}
+        row.id, row.action, row.created_at = uuid.uuid4(), "pay_back", first.created_at + timedelta(seconds=n)
+        row.status, row.settled_at = "approved" if n % 10 else "rejected", row.created_at + timedelta(hours=1)
+        row.keyring = keys.new_keyring(row.id)
+        row.request_box = row.cipher.write(first.request | own, row.request_place)
+        copies.append(row)
+    Keyring.objects.bulk_create([row.keyring for row in copies], _BATCH)
+    Obligation.objects.bulk_create(copies, _BATCH)
 
 
 def main() -> int:
@@ -50,7 +61,7 @@ def main() -> int:
             report = backtest.run(document.read(DRAFT))
             took.append(time.monotonic() - began)
             used.append(time.process_time() - cpu)
-    assert report.judged == REQUESTS and not report.errors and all(report.matches.values())
+    assert report.judged == REQUESTS and report.differences and not report.errors and all(report.matches.values())
     seconds = statistics.median(took)
     print(f"Backtest of {REQUESTS:,} requests, median  {seconds:.1f} s  target: under {TARGET_SECONDS}")
     print(f"Of that, this process computing      {statistics.median(used):.1f} s")

@@ -9,6 +9,7 @@ import decimal
 import functools
 import operator
 import re
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -51,6 +52,8 @@ def truth(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
+    if type(value) in (str, dict, bool):
+        return value
     if type(value) in (int, float, Decimal):
         value = Decimal(repr(value) if isinstance(value, float) else value)
         if not value.is_finite() or abs(value.adjusted()) > _MAX_DIGITS:
@@ -198,7 +201,8 @@ class Expression:
             raise Mistake("Only comparisons, and, or, not, in, + - * /, lists and the listed functions can be used.")
 
     def value(self, names: Mapping[str, Any]) -> Any:
-        evaluator = _Evaluator(self, {**names, **_CONSTANTS})
+        evaluator = _thread.evaluator
+        evaluator.names, evaluator.checks, evaluator.work_left = {**names, **_CONSTANTS}, self.checks, MAX_WORK
         try:
             return evaluator.eval(self._source, self._tree)
         except Mistake:
@@ -206,8 +210,7 @@ class Expression:
         except (ArithmeticError, InvalidExpression, ValueError, RecursionError) as error:
             raise Mistake(f"It could not be worked out ({type(error).__name__}).") from None
         finally:
-            # Its handlers refer back to it, and would wait for the garbage collector.
-            evaluator.nodes = None
+            evaluator.names = {}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -226,20 +229,19 @@ def _unreadable(text: str, error: Exception) -> str:
 
 
 class _Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
-    def __init__(self, expression: Expression, names: Mapping[str, Any]) -> None:
-        super().__init__(_OPERATORS, dict(_FUNCTIONS), names)
-        self._checks, self._work_left = expression.checks, MAX_WORK
+    checks: Mapping[ast.AST, Callable[[Any], Any]]
+    work_left: int
 
     def _eval(self, node: ast.AST) -> Any:
         value = _plain(self.nodes[type(node)](node))
-        if isinstance(value, Mistake):
+        kind = type(value)
+        if kind is Mistake:
             raise value
         # Paid for in advance, since whatever takes a list or a text may go through all of it.
-        size = len(value) if isinstance(value, (str, *_LISTS)) else 0
-        self._work_left -= 1 + (size // _CHARACTERS_A_STEP if isinstance(value, str) else size)
-        if self._work_left < 0:
+        self.work_left -= 1 + (len(value) if kind in _LISTS else len(value) // _CHARACTERS_A_STEP if kind is str else 0)
+        if self.work_left < 0:
             raise Mistake("It takes too much work for these arguments.")
-        return self._checks[node](value) if node in self._checks else value
+        return self.checks[node](value) if node in self.checks else value
 
     def _eval_attribute(self, node: ast.Attribute) -> Any:
         return self._part(node, self._eval(node.value), node.attr)
@@ -248,9 +250,19 @@ class _Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
         return self._part(node, self._eval(node.value), self._eval(node.slice))
 
     def _part(self, node: ast.AST, whole: Any, key: Any) -> Any:
-        with suppress(LookupError):
-            if isinstance(whole, dict) and isinstance(key, str):
-                return whole[key]
+        if isinstance(whole, dict) and isinstance(key, str) and key in whole:
+            return whole[key]
+        with suppress(IndexError):
             if isinstance(whole, list | tuple) and isinstance(key, Decimal) and key == int(key):
                 return whole[int(key)]
         raise Mistake(f"This call has no {ast.get_source_segment(self.expr, node)}.")
+
+
+class _Thread(threading.local):
+    """Making an evaluator costs more than most expressions do, and one serves a single thread."""
+
+    def __init__(self) -> None:
+        self.evaluator = _Evaluator(_OPERATORS, dict(_FUNCTIONS))
+
+
+_thread = _Thread()
