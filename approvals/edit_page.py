@@ -5,15 +5,18 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
+from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from approvals import access, changes, deciding, evidence, stages
+from approvals import access, changes, deciding, evidence, owners, stages
 from approvals.errors import Malformed, NotVisible, Outdated, Refused
 from approvals.filling import forms
 from approvals.inbox import place
 from approvals.models import Choice, Obligation
+from approvals.owners import Reading
+from approvals.rules import rulings
 from approvals.votes import Vote
 from audit import codec
 from audit.access import Account, account_of
@@ -81,12 +84,21 @@ def _prepare(obligation: Obligation, account: Account, form: forms.FilledForm) -
 def _review(prepared: deciding.Prepared) -> dict[str, Any]:
     obligation, reading = prepared.obligation, prepared.reading
     assert reading is not None
-    needed = stages.tightened(obligation.request["asked_stages"], reading.required_stages)
+    needed = _stages_as_edited(obligation, reading)
     return {
         "changes": changes.between(obligation.request["arguments"], reading.value),
         "fingerprint": _fingerprint(reading.value),
-        "stages": needed if len(needed) > 1 or needed[0]["quorum"] > 1 else [],
+        "stages": needed if needed != obligation.stages or sum(stage["quorum"] for stage in needed) > 1 else [],
     }
+
+
+def _stages_as_edited(obligation: Obligation, reading: Reading) -> list[stages.Stage]:
+    """The rules are tried and their running totals rolled back. Raises Malformed if one rejects the edited call."""
+    terms = {**obligation.request, "arguments": reading.value, "required_stages": reading.required_stages}
+    with owners.locked(obligation) as (trail, _):
+        terms |= rulings.on_edit(obligation.id, terms, trail.now)
+        transaction.set_rollback(True)
+    return stages.tightened(terms["asked_stages"], terms["required_stages"])
 
 
 def _fingerprint(arguments: Any) -> str:

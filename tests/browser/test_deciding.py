@@ -66,7 +66,6 @@ def test_edit_then_approve(start, sign_in):
     (address, run), page = start("lease"), sign_in("sample-reviewer", timezone_id="Europe/Berlin")
     page.goto(address)
     assert page.get_by_role("img", name="The flat").evaluate("image => image.naturalWidth") == 1
-    check(page, "lease")
     press(page, "Edit before approving", "link")
     expect(page.get_by_label("Handover")).to_have_value("2030-01-15T13:00:30")
     with page.expect_navigation():

@@ -15,12 +15,14 @@ from agentflow.accounts import people
 from agentflow.engine import signals
 from agentflow.workflow import files
 from agentflow.workflow.definition import workflows
-from approvals import deciding, obligations, owners
+from approvals import obligations
 from approvals.filling import fields
 from approvals.models import Decision, Delegation
+from approvals.rules.models import Share
 from audit import clock
 from audit.models import Attachment
 from tests.browser.leasing import SIGNED, TERMS, define_lease, define_papers
+from tests.support import policy
 
 
 def send(client, page, typed=(), **buttons):
@@ -127,7 +129,7 @@ def test_later_reviewers_see_who_changed_what_and_an_open_page_is_told(engine, c
     stale = second.get(lease.address + "edit/")
     engine.decide(seen, cast.reviewing_operator)
     page = lease.review(rent="6000")
-    assert "it needs 2 of finance 1 of board" in lease.reviewer.words(page)
+    assert "it needs 2 approvals from finance 1 approval from board" in lease.reviewer.words(page)
     lease.approve(page)
 
     words = second.read(lease.address)
@@ -141,6 +143,17 @@ def test_later_reviewers_see_who_changed_what_and_an_open_page_is_told(engine, c
 
     engine.decide(engine.pending(lease.run)[0], cast.second_reviewer, arguments={"furnished": True})
     assert "now 6,000 Edited by sample-second-reviewer Furnished was No now Yes" in second.read(lease.address)
+
+
+def test_the_review_of_an_edit_says_what_the_rules_make_of_it_and_counts_towards_no_total(lease):
+    total = {"name": "today", "actions": "sign_lease", "amount": "args.rent"}
+    to_legal = policy.TO_LEGAL | {"actions": "sign_lease", "when": "args.rent > 200"}
+    policy.enact(policy.NEVER | {"when": "args.rent > 900"}, to_legal, totals=[total])
+    lease.open()
+    [share] = Share.objects.values()
+    assert "1 approval from finance 1 approval from legal" in lease.reviewer.words(lease.review(rent="300"))
+    assert "The rule “never” rejects the call as edited" in lease.reviewer.words(lease.review(rent="950"))
+    assert list(Share.objects.values()) == [share]
 
 
 def test_someone_who_may_not_decide_cannot_edit(cast, visitor, lease):
@@ -182,10 +195,8 @@ def test_the_receipt_names_a_delegate_and_a_rule(engine, cast, lease):
     assert "Now legal: 0 of 1 approval Approved by sample-delegate for sample-reviewer" in lease.reviewer.read(
         lease.address
     )
-    with owners.locked(asked) as (trail, locked):
-        by_rule = Decision(actor="rule:small", rule="small v2", choice="reject")
-        deciding.record(trail, locked, by_rule, {"comment": "", "answer": None}, intent="")
-    assert "Rejected by the rule small v2" in lease.reviewer.read(lease.address)
+    policy.enact(policy.SMALL)
+    assert "Approved by the rule small (version 1)" in lease.reviewer.read(policy.request(10).get_absolute_url())
 
 
 def test_arguments_without_a_schema_get_fields_from_their_values(cast, visitor):
