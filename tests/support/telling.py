@@ -60,8 +60,7 @@ class MailServer:
         serving = self._loop.create_server(
             lambda: SMTP(self, hostname="localhost", loop=self._loop, **options), "127.0.0.1", 0, ssl=tls
         )
-        self._server = self._loop.run_until_complete(serving)
-        self.port = self._server.sockets[0].getsockname()[1]
+        self._starting = asyncio.run_coroutine_threadsafe(serving, self._loop)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
     async def handle_DATA(self, server, session, envelope):
@@ -82,6 +81,8 @@ class MailServer:
 
     def __enter__(self):
         self._thread.start()
+        self._server = self._starting.result(30)
+        self.port = self._server.sockets[0].getsockname()[1]
         return self
 
     def __exit__(self, *_):
