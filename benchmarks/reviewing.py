@@ -1,5 +1,6 @@
 """What a routine request costs its reviewer, counted in a real browser. Exits with 1 if the target is missed."""
 
+import secrets
 import statistics
 import sys
 import tempfile
@@ -49,8 +50,9 @@ def work_through(page: Page, approve: Callable[[Page], None]) -> tuple[float, fl
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder, Installation(folder) as site, sync_playwright() as playwright:
         site.launch("demo", "--workflows", WORKFLOW)
-        reviewer = site.api(REVIEWER, "--role", "reviewer", "--group", "stopwatch")
-        starter = site.api("sample-operator")
+        password, role = secrets.token_urlsafe(), ("--role", "reviewer", "--group", "stopwatch")
+        site.run("user", "add", REVIEWER, *role, "--password-stdin", stdin=password).check_returncode()
+        reviewer, starter = site.api(REVIEWER), site.api("sample-operator")
         for _ in range(WAITING):
             run = starter.post("/runs", json={"workflow": "stopwatch", "input": {"with_call": True}}).json()
         until(lambda: pending(reviewer, run), "the last request")
@@ -59,7 +61,7 @@ def main() -> int:
             page.add_init_script(COUNTING)
             page.goto("/")
             page.get_by_label("Username").fill(REVIEWER)
-            page.get_by_label("Password").fill(site.password_of(REVIEWER))
+            page.get_by_label("Password").fill(password)
             page.get_by_role("button", name="Sign in").click()
             with page.expect_navigation(url="**/*from=inbox"):
                 page.locator(".row-link").first.click()
