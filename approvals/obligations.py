@@ -68,6 +68,8 @@ class Request:
     outsiders: bool = False
     disclose: bool = False
     """Whether messages may show the call."""
+    follows_a_no: bool = False
+    """Whether a call like it may have been refused before, so that no rule should approve it."""
     previous: Obligation | None = None
     """The request that this one follows, having been sent back or turned down."""
     evidence: Sequence[Mapping[str, Any]] = ()

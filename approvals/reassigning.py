@@ -7,6 +7,7 @@ from django.db.models import Q
 from approvals import access, happenings, owners, reminders, staffing
 from approvals.errors import Malformed, NotAllowed, Outdated
 from approvals.models import Delegation, Obligation
+from approvals.rules import judging, versions
 from audit.access import Account, as_it_is_now
 from audit.clock import Now
 
@@ -33,6 +34,10 @@ def move(seen: Obligation, account: Account, group: str, *, stage: int) -> None:
             raise Outdated("This request has gone on to another stage since you saw it.")
         if group not in staffing.roster():
             raise Malformed("group", f"No reviewer is in {group}.")
+        if obligation.action and (
+            why := judging.exceeded_limit(versions.current().document, judging.Case.of(obligation.request), group)
+        ):
+            raise Malformed("group", why)
         earlier, obligation.reviewers = obligation.reviewers, reminders.widened(obligation, stage, [group])
         if earlier == obligation.reviewers:
             return

@@ -12,17 +12,21 @@ def of(request: Mapping[str, Any]) -> list[Stage]:
 
 def tightened(asked: Sequence[Stage], required: Iterable[Stage]) -> list[Stage]:
     """The stages that were asked for, with what else is required. A stage that already does the job is not doubled."""
-    stages = list(asked)
+    stages, spoken_for = list(asked), set[int]()
     for need in required:
-        covering = (index for index, stage in enumerate(stages) if set(stage["reviewers"]) <= set(need["reviewers"]))
-        if (index := next(covering, None)) is None:
-            stages.append(need)
+        for index, stage in enumerate(stages):
+            have, wanted = set(stage["reviewers"]), set(need["reviewers"])
+            # Rules each state a minimum, in no order. An action's stages are a sequence, and each needs its own people.
+            if have <= wanted and ("rule" in need or index not in spoken_for):
+                stages[index] = {**stage, "quorum": max(stage["quorum"], need["quorum"]), "why": need["why"]}
+                break
+            if wanted < have and "rule" in need and "rule" in stage:
+                stages[index] = {**need, "quorum": max(stage["quorum"], need["quorum"])}
+                break
         else:
-            stages[index] = {
-                **stages[index],
-                "quorum": max(stages[index]["quorum"], need["quorum"]),
-                "why": need["why"],
-            }
+            index = len(stages)
+            stages.append(need)
+        spoken_for.add(index)
     return stages
 
 

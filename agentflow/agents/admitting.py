@@ -33,7 +33,9 @@ def admit(written: ToolCall, tools: Mapping[str, Tool], messages: Sequence[Messa
     if not call.action.read_only:
         # The model wrote this before it knew: a receipt must not go out for a refund that was not made.
         for result in transcript.last_turn(messages)[1]:
-            if result["outcome"] != "done" and (earlier := tools.get(result["name"])) and earlier.gate:
+            earlier, outcome = tools.get(result["name"]), result["outcome"]
+            # A rule can put an ungated call before people too.
+            if outcome in ("rejected", "expired", "repeated") or (outcome != "done" and earlier and earlier.gate):
                 how = "changed" if result["outcome"] == "edited" else "not"
                 raise Refused(
                     "skipped", f"Not run, because {result['name']} before it was {how}. Call it again if it still fits."

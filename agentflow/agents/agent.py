@@ -197,6 +197,8 @@ class Agent(Workflow[AgentState]):
 
 
 def _outcome(ctx: Context) -> tuple[Outcome, object]:
+    if ctx.error is not None and ctx.error.cause in ("rejected", "refused", "expired"):
+        return "expired" if ctx.error.cause == "expired" else "rejected", f"The call did not run. {ctx.error}"
     if ctx.error is not None:
         return "failed", f"Error: the call did not take effect. {ctx.error}"
     if ctx.decision and ctx.decision.status == "rejected":

@@ -104,14 +104,17 @@ def _take_up(t: Transition, obligation: Obligation, decision: dict[str, Any]) ->
 
 
 def _hold(t: Transition, move: dict[str, Any]) -> None:
-    t.run.held = {"obligation": move["obligation"], "effect": move["effect"]}
+    t.run.held = {name: value for name, value in move.items() if name != "ways"}
     effects.note(t, t.effect(), "held")
 
 
 def _replaces_held(t: Transition, frozen: Frozen) -> bool:
     """A run holds one call at a time, and gives it up by asking about its action afresh."""
     call, held = frozen.asked.call, t.effect(t.run.held["effect"])
-    return call is not None and (call.action.name == held.action or "conditional" in frozen.asked.ways)
+    # A `perform` that a rule has sent to people is not the workflow asking.
+    if call is None or frozen.ruling:
+        return False
+    return call.action.name == held.action or "conditional" in frozen.asked.ways
 
 
 def _drop_held(t: Transition) -> None:
@@ -167,7 +170,8 @@ def approval_settled(t: Transition, obligation: Obligation) -> None:
             effect.decision_box = run.cipher.write(decision, effect.place("decision"))
             # Now rather than at the call, so that of two copies it is the first approved that runs. Not while it
             # is queued, though: the call ahead of it might need the same key, and each would wait for the other.
-            if move is run.move:
+            # Nor while it is held: only this run can release it, and its next call might need the key.
+            if move is run.move and not decision["conditions"]:
                 effects.reserve_once(t, effect)
         else:
             effects.drop(t, effect, obligation.status, "It was not approved.")

@@ -61,7 +61,10 @@ def check_steps(run: Run, workflow: Workflow[Any], route: Route) -> None:
     onward = [step for move in moves for key in _STEP_NAMES_IN_A_MOVE for step in move.get(key, {}).values()]
     # The step that made the move runs again only if a call or a child comes to nothing, with no `failed=` to take.
     may_return = any("failed" not in move["ways"] for move in moves if move.get("effect") or "children" in move)
-    for step in map(route.step, [*onward, *([run.step] if may_return or not onward else [])]):
+    for step in map(
+        route.step,
+        [*onward, *run.held.get("withdrawn_by", {}).values(), *([run.step] if may_return or not onward else [])],
+    ):
         if step not in workflow.steps:
             raise NoMigration(f"Version {workflow.version} of {workflow.name!r} has no step {step!r}.")
 
@@ -95,6 +98,7 @@ def prepare_migration(hold: Hold) -> Change:
         data = {"from": run.version, "version": workflow.version}
         run.version, run.step = workflow.version, route.step(run.step)
         run.move, run.queue = renamed(run.move), [renamed(each) for each in run.queue]
+        run.held = renamed(run.held)
         t.stage_state(first)
         t.append("run.migrated", about=str(workflow.version), data=data)
         run.entered_seq = run.seq

@@ -11,7 +11,7 @@ from agentflow.workflow.files import noticing_files, unstored
 from approvals.errors import Malformed, Outdated
 from approvals.models import Obligation
 from approvals.owners import Reading
-from audit import codec
+from audit import attachments, codec
 
 
 def read_arguments(obligation: Obligation, edited: dict[str, Any]) -> Reading:
@@ -25,7 +25,11 @@ def read_arguments(obligation: Obligation, edited: dict[str, Any]) -> Reading:
         raise Malformed.of("arguments", error.problems) from None
     except Exception as error:
         raise Malformed("arguments", f"Checking these arguments raised {type(error).__name__}.") from error
-    return Reading(codec.decode(call.encoded), call.files, required, call)
+    arguments, shown = codec.decode(call.encoded), list(attachments.files_in(obligation.request["arguments"]))
+    # A reference could name one of the run's own files, which the editor may never have seen.
+    if any(file not in shown for file in attachments.files_in(arguments)):
+        raise Malformed("arguments", "A file cannot be replaced or added by an edit.")
+    return Reading(arguments, {}, required, call)
 
 
 def take_edit(t: Transition, obligation: Obligation, call: Call) -> None:

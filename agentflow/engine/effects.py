@@ -294,7 +294,12 @@ def _finish(t: Transition, effect: Effect, status: EffectStatus, outcome: dict[s
         OnceKey.objects.filter(fingerprint=effect.once, effect_id=effect.id).delete()
     if status != EffectStatus.DONE and not effect.read_only:
         t.need_lock()
-        totals.give_back(effect.approval_id or effect.id)
+        # An attempt of unknown outcome may yet be reported to have landed, whoever has denied it.
+        unknown = Event.objects.filter(
+            trail=effect.run_id, ref=effect.id, kind__in=["effect.unknown", "effect.in_doubt"]
+        )
+        if not (effect.uncertain or (effect.attempts and unknown.exists())):
+            totals.give_back(effect.approval_id or effect.id)
     effect.status, effect.finished_at = status.value, t.now
     effect.in_flight = effect.reconciling = False
     effect.outcome_box = t.run.cipher.write(outcome, effect.place("outcome"))

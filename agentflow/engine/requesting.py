@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import QuerySet
+
 from agentflow.engine import lineage
 from agentflow.engine.transition import Transition
 from agentflow.workflow import limits, requests, schemas
@@ -94,7 +96,8 @@ def request_for(t: Transition, frozen: Frozen) -> obligations.Request:
         conditional="conditional" in asked.ways,
         bulk=asked.bulk,
         by_rule=asked.by_rule,
-        previous=_came_back_from(t, call),
+        previous=_came_back_from(t, asked),
+        follows_a_no=asked.by_rule and (run.origin_id is not None or _turned_down(t, asked).exists()),
     )
 
 
@@ -106,14 +109,28 @@ def _length(t: Transition, span: Span | None) -> timedelta | None:
     return working_days.after(t.now, span.days) - t.now if isinstance(span, WorkingDays) else span
 
 
-def _came_back_from(t: Transition, call: Call | None) -> Obligation | None:
-    """The run's last request for this action, if it was sent back or turned down."""
-    earlier = Obligation.objects.filter(owner_id=t.run.id, kind=Kind.APPROVAL, action=call.action.name if call else "")
-    last = earlier.order_by("-created_at").first()
+def _earlier(t: Transition, asked: Ask) -> QuerySet[Obligation]:
+    action = asked.call.action.name if asked.call else ""
+    return Obligation.objects.filter(owner_id=t.run.id, kind=Kind.APPROVAL, action=action)
+
+
+def _turned_down(t: Transition, asked: Ask) -> QuerySet[Obligation]:
+    return _earlier(t, asked).filter(status__in=[Status.RETURNED, Status.REJECTED])
+
+
+def _came_back_from(t: Transition, asked: Ask) -> Obligation | None:
+    """The run's last request for this action, if it was sent back or turned down, and was meant for these groups."""
+    last = _earlier(t, asked).order_by("-created_at", "-settled_at").first()
     if last is None or last.status not in (Status.RETURNED, Status.REJECTED):
         return None
     last.keyring = t.run.keyring
-    return last
+    then = {
+        *last.audience,
+        *last.request.get("escalate_to", ()),
+        *(group for stage in last.stages for group in stage["reviewers"]),
+    }
+    now = {*asked.escalate_to, *(group for stage in asked.stages for group in stage.reviewers)}
+    return last if now and now <= then else None
 
 
 def _wording(asked: requests.Request) -> dict[str, str]:

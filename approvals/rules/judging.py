@@ -1,7 +1,7 @@
 """What a policy makes of one call. Nothing here reads or writes, so a backtest runs the very same code."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
@@ -45,7 +45,7 @@ class Case:
             requested_by=terms["requested_by"],
             groups=[*(group for stage in stages for group in stage["reviewers"]), *terms.get("escalate_to", ())],
             # Or asking again would get round a person's no.
-            may_approve=bool(terms.get("by_rule")) and not (required or is_flagged or terms.get("previous")),
+            may_approve=bool(terms.get("by_rule")) and not (required or is_flagged or terms.get("follows_a_no")),
         )
 
     def names(self) -> dict[str, Any]:
@@ -108,6 +108,13 @@ def judge(document: Document, case: Case, totals: Mapping[str, Decimal | Mistake
     elif deciding["approve"] and not verdict.stages and not verdict.errors:
         verdict.rule = max(deciding["approve"], key=lambda rule: rule.sample_percent)
     return verdict
+
+
+def exceeded_limit(document: Document, case: Case, group: str) -> str | None:
+    """Why the group could not approve the call by itself, if a limit says so."""
+    verdict, limits = Verdict(), [each for each in document.limits if each.covers(case.action)]
+    _apply_limits(limits, replace(case, groups=[group]), case.names(), verdict)
+    return verdict.stages[0]["why"] if verdict.stages else None
 
 
 def _stage(rule: Rule, why: str) -> Stage:
