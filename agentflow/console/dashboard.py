@@ -29,7 +29,6 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     by_group = approvals.values("reviewers").annotate(
         count=Count("id"),
         late=Count("id", filter=Q(deadline__lte=Now())),
-        undecidable=Count("id", filter=Q(is_undecidable=True)),
         oldest=Min("created_at"),
         soonest=Min("deadline"),
     )

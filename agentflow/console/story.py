@@ -59,11 +59,12 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
         "after_all": _call_done_after_all(run),
         "earlier": page.older,
         "drawing": _draw(run),
-        "undecidable": [each for each in asked if each.is_pending and each.is_undecidable][:1],
         "unattended": run.status == Status.READY and _has_no_worker(run),
     }
     try:
         story["ending"], story["reused"] = run.ending, _reused(run)
+        # Its stages are read here, where damage is caught.
+        story["undecidable"] = next((o for o in asked if o.is_pending and o.is_undecidable and o.stages), None)
         kinds = {each.id: each.kind for each in asked}
         story["timeline"] = _condense([_line(run, event, with_state, links, kinds) for event in reversed(page.rows)])
         if with_state:

@@ -201,7 +201,7 @@ def test_a_request_that_nobody_can_decide_is_flagged_and_then_counted_as_overdue
     run, operator = engine.start(define_refund().workflow), visitor(cast.operator)
     assert cast.admin.groups.filter(name="finance"), "Being in the group is not enough."
     assert "Too few people are able to decide this. It needs 1 from finance" in operator.read(run.get_absolute_url())
-    assert "finance Too few people" in operator.read("/dashboard/")
+    assert "Too few people to decide 1 request" in operator.read("/dashboard/")
     assert cast.reviewer and engine.work(run)
     assert "Too few people" not in operator.read("/dashboard/") + operator.read(run.get_absolute_url())
 
