@@ -22,7 +22,8 @@ demo: install
 
 test: install
 	@.venv/bin/python tests/browser/chromium.py
-	.venv/bin/pytest --numprocesses 2 --dist loadfile
+	@.venv/bin/python -m compileall -q agentflow approvals audit
+	.venv/bin/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 # About ten minutes, on a quiet machine. For another seed or size: make chaos CHAOS_OPTIONS="--seed 2 --runs 100 --faults 20"
 chaos: install

@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("tests.support")
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 hypothesis_settings.load_profile("seeded")
 
+_LONGEST = ["browser", "chaos", "system", "testing"]
 _VARIABLES = pytest.StashKey[dict]()
 
 
@@ -28,6 +29,20 @@ def pytest_configure(config):
     from django.conf import settings
 
     settings.PASSWORD_HASHERS.insert(0, "django.contrib.auth.hashers.MD5PasswordHasher")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a process, and so do all that share the demo. The long ones start first, to end in time."""
+
+    def folder(item):
+        return item.path.parent.name
+
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("browser" if folder(item) == "browser" else f"{folder(item)}.{item.path.stem}")
+        )
+    items.sort(key=lambda item: _LONGEST.index(folder(item)) if folder(item) in _LONGEST else len(_LONGEST))
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
+import psycopg
 from django.conf import settings
 from django.db import connection
 
@@ -42,6 +43,9 @@ def temporary() -> Iterator[dict[str, str]]:
         with mock.patch.dict(os.environ):
             forget_other_installations()
             servers = stack.enter_context(embedded_servers(home))
+            with psycopg.connect(servers.database_url, autocommit=True) as owner:
+                # Nothing here has to outlive the server, so no commit need wait for the disk.
+                owner.execute("ALTER ROLE CURRENT_USER SET synchronous_commit = off")
             variables = {
                 "AGENTFLOW_HOME": str(home.path),
                 "DATABASE_URL": servers.database_url,

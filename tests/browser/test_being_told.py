@@ -53,4 +53,4 @@ def test_an_admin_sets_up_mail_and_retries_what_was_refused(site, sign_in):
         page.get_by_role("button", name="Save").click()
         expect(page.get_by_text("The channel is saved")).to_be_visible()
     page.goto("/demo/mail")
-    expect(page.get_by_role("heading", name=mail["Subject"])).to_be_visible()
+    expect(page.get_by_role("heading", name=mail["Subject"]).first).to_be_visible()

@@ -87,8 +87,10 @@ def pages(site):
     }
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("width", [1280, 390])
+# Layout goes by width and contrast by scheme, so two of the four cover both. Whoever wants pictures gets all four.
+@pytest.mark.parametrize(
+    ("width", "scheme"), [(1280, "light"), (390, "dark"), *([(1280, "dark"), (390, "light")] if SCREENSHOTS else [])]
+)
 def test_axe_finds_nothing_and_nothing_sticks_out(sign_in, pages, width, scheme):
     problems = []
     for account, addresses in pages.items():
