@@ -1,4 +1,4 @@
-"""Registers the engine as an owner of obligations, and what its events say."""
+"""Registers the engine as an owner of obligations, its actions, and what its events say."""
 
 from django.apps import AppConfig
 
@@ -10,8 +10,11 @@ class EngineConfig(AppConfig):
         from agentflow.engine.models import Run
         from agentflow.engine.owner import RunOwner
         from agentflow.engine.sentences import SENTENCES
+        from agentflow.workflow.actions import actions
         from approvals import owners
+        from approvals.rules import known_actions
         from audit import sentences
 
         owners.register(Run.subject_kind, RunOwner())
+        known_actions.register(actions.newest)
         sentences.register(SENTENCES)

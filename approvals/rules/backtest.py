@@ -59,6 +59,11 @@ class Report:
     def judged(self) -> int:
         return self.counts.total()
 
+    @property
+    def decided(self) -> int:
+        """By people. Only these can differ."""
+        return sum(count for (_, answer), count in self.counts.items() if answer != "none")
+
     def table(self) -> list[tuple[str, list[int]]]:
         return [(label, [self.counts[outcome, answer] for answer in ANSWERS]) for outcome, label in OUTCOMES.items()]
 

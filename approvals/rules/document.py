@@ -5,7 +5,16 @@ from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from approvals.errors import Malformed
 from approvals.rules import expressions
@@ -14,6 +23,7 @@ from audit.text import for_column, revealed
 PARTS = ("rules", "totals", "limits")
 SETTINGS = ("second_admin", "wait_hours")
 _MOST = 200
+_A_DRAFT = "draft"
 
 
 def _one_line(text: str) -> str:
@@ -29,8 +39,14 @@ def _group(name: str) -> str:
     return name
 
 
-def _expression(text: str) -> str:
-    expressions.read(text)
+def _expression(text: str, info: ValidationInfo) -> str:
+    # Only a draft is queried, since a stored version must always load.
+    if (ambiguous := expressions.read(text).ambiguous) and info.context == _A_DRAFT:
+        number = ambiguous[0]
+        raise ValueError(
+            f"{number} can be read in two ways. Write {number.replace('.', '')} if you mean thousands, "
+            f"or {number}0 if you mean decimals."
+        )
     return text
 
 
@@ -47,7 +63,7 @@ def _listed(given: Any) -> Any:
 Line = Annotated[str, AfterValidator(_one_line)]
 Name = Annotated[str, Field(min_length=1, max_length=150), AfterValidator(_one_line)]
 Group = Annotated[Name, AfterValidator(_group)]
-Amount = Annotated[str, Field(min_length=1), AfterValidator(_amount)]
+Amount = Annotated[str, Field(min_length=1), AfterValidator(_expression), AfterValidator(_amount)]
 
 
 class _Part(BaseModel):
@@ -149,9 +165,9 @@ class Faulty(Malformed):
     """`problems` is by the name of the field, and the message also says in which entry."""
 
 
-def read(given: Mapping[str, Any]) -> Document:
+def read(given: Mapping[str, Any], *, is_draft: bool = True) -> Document:
     try:
-        return Document.model_validate(given)
+        return Document.model_validate(given, context=_A_DRAFT if is_draft else None)
     except ValidationError as invalid:
         problems, lines = {}, []
         for error in invalid.errors():
@@ -180,7 +196,7 @@ def patched(old: Document, changed: Mapping[str, Any]) -> Document:
     for part in PARTS:
         entries = _by_name(old, part) | changed.get(part, {})
         given[part] = [{"name": name, **entry} for name, entry in entries.items() if entry]
-    return read(given)
+    return read(given, is_draft=False)
 
 
 def _by_name(policy: Document, part: str) -> dict[str, Any]:

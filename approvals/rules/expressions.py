@@ -27,6 +27,7 @@ _MAX_DIGITS = 40
 _CHARACTERS_A_STEP = 200
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _NUMERAL = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _LISTS = (list, tuple, set, frozenset)
 EXACT = decimal.Context(prec=200)
 """Wide enough that adding or multiplying two numbers of ours never rounds."""
@@ -162,6 +163,8 @@ class Expression:
             raise Mistake("This expression has too many parts. Split it into several rules.")
         self.totals: set[str] = set()
         """The running totals that it names."""
+        self.ambiguous: list[str] = []
+        """Its numbers, such as 1.000, that are thousands to some and decimals to others."""
         self.checks: dict[ast.AST, Callable[[Any], Any]] = {}
         """For the parts in which Python would take any value for true, or go through the letters of a text."""
         own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
@@ -182,7 +185,10 @@ class Expression:
                     raise Mistake(f"{name} takes {'one value' if count == 1 else 'two values'}.")
             case ast.Constant(value=float()):
                 # As it was written, which a float may not hold.
-                node.value = _plain(Decimal(str(ast.get_source_segment(self._source, node))))
+                written = str(ast.get_source_segment(self._source, node))
+                node.value = _plain(Decimal(written))
+                if _THOUSANDS.fullmatch(written):
+                    self.ambiguous.append(written)
             case ast.Constant(value=value) if not isinstance(value, str | int | None):
                 raise Mistake("A value must be a number, text in quotes, true, false or null.")
             case ast.Attribute(value=ast.Name(id="totals"), attr=name):

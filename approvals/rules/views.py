@@ -10,7 +10,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.errors import Outdated, Refused
 from approvals.models import Obligation, Status
-from approvals.rules import backtest, changes, document, files, versions
+from approvals.rules import backtest, changes, document, files, known_actions, versions
 from approvals.rules.forms import FORMS, DraftForm
 from approvals.rules.models import POLICY_ID
 from approvals.rules.versions import Version
@@ -33,6 +33,7 @@ def rules(request: HttpRequest) -> HttpResponse:
         "waiting": Obligation.objects.filter(owner_id=POLICY_ID, status=Status.PENDING).order_by("created_at"),
         "saves": Event.objects.filter(trail=POLICY_ID, kind=versions.SAVED).order_by("-seq")[:_VERSIONS_SHOWN],
         "empty_groups": _without_reviewers(shown.document),
+        "unknown_actions": known_actions.unmatched(shown.document),
     }
     return render(request, "rules/rules.html", context)
 
@@ -74,6 +75,7 @@ def draft(request: HttpRequest, kind: str) -> HttpResponse:
         report, status = backtest.run(new), 200
         context |= {
             "report": report,
+            "unknown_actions": known_actions.unmatched(new),
             "answers": backtest.ANSWERS.values(),
             "changes": document.differences(current.document, new),
             "findings": {

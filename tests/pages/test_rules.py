@@ -2,9 +2,11 @@
 
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from agentflow import action
 from agentflow.accounts import people
 from approvals.models import Obligation
-from approvals.rules import versions
+from approvals.rules import changes, versions
+from approvals.rules.document import Document
 from tests.support.policy import NEVER, SMALL, TODAY, enact, request
 
 TYPED = {**SMALL, "based_on": 0, "do": "save"}
@@ -72,3 +74,33 @@ def test_the_second_admin_sees_old_and_new_in_the_inbox_and_approves(cast, visit
     assert (first.post(address, decision).status_code, rules()) == (403, {})
     second.post(address, decision)
     assert list(rules()) == ["small"] and "Applied" in second.read(address)
+
+
+def test_a_number_that_could_be_thousands_is_queried_but_a_stored_one_still_loads(cast, visitor):
+    admin, doubtful = visitor(cast.admin), {**TYPED, "when": "args.amount > 1.000"}
+    assert "Write 1000 if you mean thousands, or 1.0000 if" in admin.words(admin.post("/rules/rule/", doubtful))
+    total = {**TODAY, "amount": "args.amount * 1.000", "based_on": 0, "do": "save"}
+    assert "two ways" in admin.words(admin.post("/rules/total/", total)) and rules() == {}
+    assert admin.post("/rules/rule/", {**TYPED, "when": "0.125 < args.amount < 1.0000"}).status_code == 302
+    changes.save(Document.model_validate({"rules": [{**SMALL, "when": doubtful["when"]}]}), None, None)
+    assert rules() == {"small": "args.amount > 1.000"}
+
+
+def test_a_pattern_that_matches_no_action_is_warned_of(engine, cast, visitor):
+    @action()
+    def wire_money() -> None: ...
+
+    request("1", action="named_by_an_agent")
+    admin, typed = visitor(cast.admin), {**TYPED, "actions": "wire_*, named_by_an_agent, wier_money"}
+    warning = "No known action matches wier_money, so"
+    assert warning in admin.words(admin.post("/rules/rule/", {**typed, "do": "backtest"}))
+    assert warning in admin.words(admin.post("/rules/rule/", typed, follow=True))
+    enact({**SMALL, "actions": "wire_money"})
+    assert "No known action" not in admin.read("/rules/")
+
+
+def test_the_backtest_compares_only_what_people_decided(engine, cast, visitor):
+    admin, typed, first, _ = visitor(cast.admin), {**TYPED, "do": "backtest"}, request("10"), request("20")
+    assert "People decided none" in admin.words(admin.post("/rules/rule/", typed))
+    engine.decide(first, cast.reviewer)
+    assert "0 of 1 request that people decided. The table has 2" in admin.words(admin.post("/rules/rule/", typed))
