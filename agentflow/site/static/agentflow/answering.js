@@ -8,7 +8,8 @@ function openLink() {
   history.replaceState(null, "", location.pathname);
   linkForm.submit();
 }
-openLink();
+// Not before site.js has run, which tells the server the reader's zone.
+document.addEventListener("DOMContentLoaded", openLink);
 addEventListener("hashchange", openLink);
 
 // A file that is too large is refused when it is chosen, not after it has been sent.

@@ -115,6 +115,28 @@ $("#decision-form")?.addEventListener("keydown", (event) => {
   if (event.repeat && event.key !== "Tab" && event.target.matches("button")) event.preventDefault();
 });
 
+// Claiming, or posting to the discussion, loads the page again. What was typed for the decision is carried over, once.
+function carryWords(form) {
+  const key = `typed ${form.elements.digest.value}`;
+  const areas = all("textarea", form);
+  const kept = JSON.parse(sessionStorage.getItem(key) ?? "{}");
+  sessionStorage.removeItem(key);
+  for (const area of areas.filter((each) => kept[each.name] && !each.value)) {
+    area.value = kept[area.name];
+    area.closest("details")?.setAttribute("open", "");
+  }
+  document.addEventListener("submit", ({ target }) => {
+    const typed = areas.filter((each) => each.value).map((each) => [each.name, each.value]);
+    if (target === form || !target.closest("main") || !typed.length) return;
+    sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(typed)));
+  });
+}
+try {
+  if ($("#decision-form [name=digest]")) carryWords($("#decision-form"));
+} catch {
+  // A browser may refuse storage.
+}
+
 // No shortcut decides: `a` and `r` only lead to a button, which takes another key to press.
 function shortcuts(switchedOn) {
   let goingTo = false;
