@@ -135,6 +135,11 @@ class Obligation(Subject):
         return self.kind in FOR_OPERATORS
 
     @property
+    def addressees(self) -> str:
+        """Those who may decide it now, in words."""
+        return "admins" if self.owner_kind == OF_THE_POLICY else " or ".join(self.reviewers) or "operators"
+
+    @property
     def request_place(self) -> str:
         return f"request {self.id} {self.revision}"
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from approvals import changes, evidence
-from approvals.models import Choice, Decision, Obligation
+from approvals import changes, evidence, stages
+from approvals.models import Choice, Decision, Kind, Obligation
 
 
 def for_page(obligation: Obligation) -> dict[str, Any]:
@@ -14,17 +14,31 @@ def for_page(obligation: Obligation) -> dict[str, Any]:
         "voided": sorted(voided, key=lambda decision: decision.id),
         "edits": _edits(obligation, voided),
         "comeback": _comeback(obligation),
+        "approving": _approving(obligation),
     }
+
+
+def _approving(obligation: Obligation) -> dict[str, Any]:
+    """What the next approval leads to, which is the call only if it is the last and nobody has set conditions."""
+    if obligation.kind != Kind.APPROVAL or not obligation.is_pending:
+        return {}
+    given = [each for each in obligation.current_decisions if each.choice == Choice.APPROVE]
+    needs_more = stages.first_open(obligation.stages, [*(each.stage for each in given), obligation.stage]) is not None
+    is_held = any(each.conditions for each in given)
+    button = (obligation.request.get("wording") or {}).get("button")
+    if (needs_more or is_held) and button == f"Approve and run {obligation.action}":
+        button = None
+    return {"needs_more": needs_more, "is_held": is_held, "button": button}
 
 
 def _stages(obligation: Obligation) -> list[dict[str, Any]]:
     """None where a single approval settles it, which needs no explaining."""
-    stages = obligation.stages
-    if len(stages) == 1 and stages[0]["quorum"] == 1 and not stages[0].get("why"):
+    needed = obligation.stages
+    if len(needed) == 1 and needed[0]["quorum"] == 1 and not needed[0].get("why"):
         return []
     approvals = [each for each in obligation.current_decisions if each.choice == Choice.APPROVE]
     listed = []
-    for index, stage in enumerate(stages):
+    for index, stage in enumerate(needed):
         given, is_current = [each for each in approvals if each.stage == index], index == obligation.stage
         reviewers = obligation.reviewers if is_current else stage["reviewers"]
         state = "done" if len(given) >= stage["quorum"] else "now" if is_current else "later"

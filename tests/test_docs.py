@@ -59,6 +59,7 @@ def test_the_claim_of_the_manual_is_sent_back_answered_edited_and_released(engin
     load(*python_in(ROOT / "docs/asking.md"))
     run = engine.start(workflows.get("damage-claim", 1), {"amount": "900"})
     engine.decide(engine.pending(run)[0], cast.reviewer, "return", comment="A photo, please.")
+    assert "A photo, please." in str(engine.pending(engine.work(run))[0].request["evidence"])
     proof = {"photo": {"name": "a.png", "text": "…"}, "repair_cost": "800"}
     engine.decide(engine.pending(engine.work(run))[0], cast.reviewer, "answer", answer=proof)
     engine.decide(engine.pending(engine.work(run))[0], cast.reviewer, arguments={"amount": 1200}, conditions=["Sign"])

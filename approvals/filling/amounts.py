@@ -12,18 +12,20 @@ _GROUPED = re.compile(
 )
 
 
-def read(typed: str) -> Decimal:
+def read(typed: str, *, is_whole: bool = False) -> Decimal:
     """Digit for digit, so that 80.00 stays 80.00. Raises ValueError with what to type instead."""
     text = typed.translate(_SPACES).strip()
     sign, digits = ("-", text[1:]) if text.startswith("-") else ("", text.removeprefix("+"))
     if either := _EITHER.fullmatch(digits):
         left, right = sign + either[1], either[2]
+        if is_whole:
+            raise ValueError(f"Type a whole number with no point or comma, such as {left}{right}.")
         raise ValueError(
             f"{text} can be read in two ways. Type {left}{right} if you mean thousands, "
             f"or {left}.{right}0 if you mean decimals."
         )
     found = len(digits) <= _LONGEST and (_PLAIN.fullmatch(digits) or _GROUPED.fullmatch(digits))
     if not found:
-        raise ValueError("Type a number, such as 1234.50, with no currency or unit.")
+        raise ValueError(f"Type a number, such as {'1234' if is_whole else '1234.50'}, with no currency or unit.")
     whole = re.sub("[^0-9]", "", found["whole"])
     return Decimal(f"{sign}{whole}.{found['part']}" if found["part"] else sign + whole)

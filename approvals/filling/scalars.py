@@ -50,7 +50,7 @@ def read(shape: Shape, typed: str, stored: Any, zone: tzinfo) -> Any:
                 raise ValueError("Choose one of the options.")
             return by_place[typed]
         case "decimal" | "float" | "integer":
-            return _number(shape.kind, amounts.read(typed))
+            return _number(shape.kind, amounts.read(typed, is_whole=shape.kind == "integer"))
         case "json":
             try:
                 return codec.parse_json(_as_characters(typed, stored))

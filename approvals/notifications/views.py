@@ -41,7 +41,11 @@ def choices(request: HttpRequest) -> HttpResponse:
         where = f"To {to}." if to else "No admin has set your address yet."
         form.fields[name].help_text = where if medium in media else "No admin has set this up yet."
     if Medium.DEMO in media and Medium.MAIL not in media:
-        form.fields["by_mail"].help_text = "The demo shows its mail on a page, and sends none."
+        form.fields["by_mail"].help_text = (
+            "The demo shows its mail on a page, and sends none."
+            if getattr(account, "is_sample", False)
+            else "The demo keeps mail only for its sample accounts. You get none until an admin sets up a mail server."
+        )
     return _page(request, "choices", form=form)
 
 

@@ -1,11 +1,13 @@
+from datetime import UTC
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from babel.numbers import format_decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from approvals.filling import amounts
+from approvals.filling import amounts, scalars
 
 LOCALES = ["en_US", "de_DE", "fr_FR", "de_CH", "sv_SE", "pt_BR", "pl_PL"]
 
@@ -48,3 +50,8 @@ def test_however_a_country_writes_an_amount_it_is_never_misread(units, places, l
         assert (places == 3 and 1 <= abs(amount) < 1000) or (places == 0 and 1000 <= abs(amount) < 10**6), typed
     else:
         assert str(read) == str(amount), typed
+
+
+def test_a_field_for_whole_numbers_gives_no_advice_about_decimals():
+    with pytest.raises(ValueError, match="whole number with no point or comma, such as 1000"):
+        scalars.read(SimpleNamespace(kind="integer"), "1.000", 1, UTC)

@@ -120,6 +120,8 @@ def test_only_the_demo_shows_its_mail_and_it_needs_no_set_up(cast, visitor, sett
     deliver()
     assert "Approval needed: Pay INV-1 To sample-demo" in sample.read("/demo/mail")
     assert visitor(cast.reviewer).get("/demo/mail").status_code == 404
+    assert "only for its sample accounts" in visitor(cast.reviewer).read("/notifications/")
+    assert "shows its mail on a page" in sample.read("/notifications/")
     settings.AGENTFLOW_DEMO = False
     ask()
     deliver()

@@ -336,3 +336,28 @@ def test_a_link_opens_no_other_question_and_only_a_reviewer_makes_one(engine, ca
     assert "Send proof" not in stranger.get(f"/answer/{other.id}/").content.decode()
     refused = visitor(cast.auditor).post(other.get_absolute_url() + "link", {"days": "1"}, follow=True)
     assert "No link was made. Deciding takes the reviewer role" in stranger.words(refused)
+
+
+@pytest.mark.parametrize("conditions", [[], ["The deposit is paid"]])
+def test_the_page_says_what_this_approval_leads_to(lease, engine, cast, visitor, conditions):
+    words = lease.open(reviewers=None, stages=["finance", "legal"]).reviewer.read(lease.address)
+    assert "Approve and run" not in words and "If you approve: it still waits for others" in words
+    assert "Once all have approved: sign_lease runs once" in words
+    engine.decide(engine.pending(lease.run)[0], cast.reviewer, conditions=conditions)
+    words = visitor(cast.outsider).read(lease.address)
+    assert ("Approve and run" in words, "If approved: sign_lease runs once" in words) == (not conditions,) * 2
+    assert ("If approved: conditions have been set, so sign_lease is held" in words) == bool(conditions)
+
+
+def test_an_edited_request_is_marked_in_the_inbox(lease, engine, cast, visitor):
+    lease.open(quorum=2)
+    other = visitor(cast.second_reviewer)
+    assert "edited since" not in other.read("/inbox/")
+    engine.decide(engine.pending(lease.run)[0], cast.reviewer, arguments={"rent": Decimal(90)})
+    assert "(edited since this title was written)" in other.read("/inbox/")
+
+
+def test_an_earlier_decision_by_a_rule_says_so(cast, visitor):
+    policy.enact(policy.SMALL)
+    policy.request(10)
+    assert "By the rule small (version 1)" in visitor(cast.reviewer).read(policy.request(900).get_absolute_url())

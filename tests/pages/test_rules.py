@@ -71,6 +71,7 @@ def test_the_second_admin_sees_old_and_new_in_the_inbox_and_approves(cast, visit
     waiting = Obligation.objects.get()
     address, decision = waiting.get_absolute_url(), {"decision": "approve", "digest": waiting.digest}
     assert waiting.title in second.read("/inbox/") and "Not there" in second.read(address)
+    assert "Asked of admins" in second.read(address) and "role:" not in second.read("/inbox/")
     assert (first.post(address, decision).status_code, rules()) == (403, {})
     second.post(address, decision)
     assert list(rules()) == ["small"] and "Applied" in second.read(address)
