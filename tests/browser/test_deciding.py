@@ -153,7 +153,7 @@ def test_a_reviewer_answers_with_a_file(start, sign_in, tmp_path):
 
 
 def test_an_outsider_answers_and_the_token_is_in_no_address_or_referrer(site, start, sign_in, tmp_path):
-    (address, run), page = start("papers"), sign_in("sample-reviewer", locale="en-US")
+    (address, run), page = start("papers"), sign_in("sample-reviewer", locale="en-US", timezone_id="Asia/Tokyo")
     page.goto(address)
     press(page, "Make a link")
     link, sent = page.locator("#link").inner_text(), []
@@ -166,9 +166,20 @@ def test_an_outsider_answers_and_the_token_is_in_no_address_or_referrer(site, st
     expect(page.get_by_role("heading", name="Send proof of income")).to_be_visible()
     page.wait_for_load_state()
     check(page, "outsider")
+    assert "JST" in page.content()
     answer(page, tmp_path)
     expect(page.get_by_role("heading", name="The answer was received")).to_be_visible()
     assert run()["state"]["signed"]["since"] == "2020-01-31"
     page.goto(link, wait_until="commit")
     expect(page.get_by_text("This link has been used")).to_be_visible()
     assert sent and link.partition("#")[2] not in " ".join([*sent, page.url, site.output])
+
+
+def test_a_claim_does_not_wipe_a_comment_that_was_typed(start, sign_in):
+    page = sign_in("sample-reviewer")
+    page.goto(start("lease")[0])
+    page.locator("#id_comment").fill("Half a thought")
+    with page.expect_navigation():
+        page.locator("#claim").click()
+    expect(page.get_by_text("Claimed by you").first).to_be_visible()
+    expect(page.locator("#id_comment")).to_have_value("Half a thought")
