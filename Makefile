@@ -5,7 +5,7 @@ IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 IDENTITY := import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)
 STAMP := .venv/.installed
 
-.PHONY: install demo test chaos lock venv
+.PHONY: install demo test test-all chaos lock venv
 .NOTPARALLEL:
 
 # The stamp goes by content, because a checkout or a copy changes the times of files.
@@ -20,10 +20,12 @@ install: venv
 demo: install
 	@exec .venv/bin/agentflow demo $(if $(PORT),--port $(PORT))
 
-test: install
+# Leaves out the slowest tests on real processes and browsers, to keep CI under 15 minutes.
+test: SELECTION := -m "not thorough"
+test test-all: install
 	@.venv/bin/python tests/browser/chromium.py
 	@.venv/bin/python -m compileall -q agentflow approvals audit
-	.venv/bin/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+	.venv/bin/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(SELECTION)
 
 # About ten minutes, on a quiet machine. For another seed or size: make chaos CHAOS_OPTIONS="--seed 2 --runs 100 --faults 20"
 chaos: install

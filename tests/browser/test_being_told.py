@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -19,6 +20,7 @@ def look(page, name):
     assert [each["id"] for each in Axe().run(page).response["violations"]] == []
 
 
+@pytest.mark.thorough
 def test_an_admin_sets_up_mail_and_retries_what_was_refused(site, sign_in):
     page = sign_in("sample-admin")
     page.locator(".menu > summary").click()

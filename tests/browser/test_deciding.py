@@ -85,6 +85,7 @@ def test_edit_then_approve(start, sign_in):
     check(page, "edited")
 
 
+@pytest.mark.thorough
 def test_editing_works_without_javascript(start, sign_in):
     (address, run), page = start("lease"), sign_in("sample-reviewer", java_script_enabled=False)
     page.goto(address + "edit/")
@@ -175,6 +176,7 @@ def test_an_outsider_answers_and_the_token_is_in_no_address_or_referrer(site, st
     assert sent and link.partition("#")[2] not in " ".join([*sent, page.url, site.output])
 
 
+@pytest.mark.thorough
 def test_a_claim_does_not_wipe_a_comment_that_was_typed(start, sign_in):
     page = sign_in("sample-reviewer")
     page.goto(start("lease")[0])

@@ -87,9 +87,15 @@ def pages(site):
     }
 
 
-# Layout goes by width and contrast by scheme, so two of the four cover both. Whoever wants pictures gets all four.
 @pytest.mark.parametrize(
-    ("width", "scheme"), [(1280, "light"), (390, "dark"), *([(1280, "dark"), (390, "light")] if SCREENSHOTS else [])]
+    ("width", "scheme"),
+    [
+        (390, "dark"),
+        *(
+            pytest.param(*each, marks=pytest.mark.thorough)
+            for each in [(1280, "light"), (1280, "dark"), (390, "light")]
+        ),
+    ],
 )
 def test_axe_finds_nothing_and_nothing_sticks_out(sign_in, pages, width, scheme):
     problems = []

@@ -96,6 +96,7 @@ def test_two_keys_lead_from_one_request_to_the_next_and_no_stray_input_decides_i
     assert statuses(auditor, requests) == ["approved", "approved", "rejected"]
 
 
+@pytest.mark.thorough
 def test_claiming_discussing_snoozing_saving_a_filter_and_deciding_together(site, sign_in, auditor):
     requests, page = requests_from(site, auditor, "Batch", 4), sign_in("sample-reviewer")
     search(page, "batch")

@@ -1,5 +1,6 @@
 """An operator's and an admin's work in a real browser."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.installation import pending
@@ -15,6 +16,7 @@ def test_a_doubt_is_settled_by_a_button_and_never_by_enter(site, sign_in):
     expect(page.locator("#receipt")).to_contain_text("found that it did not happen, and gave it up")
 
 
+@pytest.mark.thorough
 def test_a_run_is_forked_corrected_and_rolled_back_without_javascript(site, sign_in):
     [trip] = site.start_runs("trip")
     page, admin = (sign_in(name, java_script_enabled=False) for name in ("sample-operator", "sample-admin"))
@@ -39,6 +41,7 @@ def test_a_run_is_forked_corrected_and_rolled_back_without_javascript(site, sign
     expect(page.get_by_role("heading", level=1)).to_have_text("Rollback of A sample trip")
 
 
+@pytest.mark.thorough
 def test_a_live_update_keeps_the_ticks_on_failed_runs(site, sign_in):
     operator, page = site.api("sample-operator"), sign_in("sample-operator")
     site.start_runs("seat", "--input", '{"number": 102}')

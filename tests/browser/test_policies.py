@@ -35,6 +35,7 @@ def asked(site):
     site.api("sample-operator").post(f"/runs/{run['id']}/cancel")
 
 
+@pytest.mark.thorough
 def test_a_reviewer_names_a_delegate_hands_them_a_request_and_ends_it(sign_in, colleague, asked):
     page = sign_in("sample-reviewer", timezone_id="Europe/Berlin")
     page.goto("/away/")
@@ -57,6 +58,7 @@ def test_a_reviewer_names_a_delegate_hands_them_a_request_and_ends_it(sign_in, c
     expect(page.get_by_text("The delegation has ended.")).to_be_visible()
 
 
+@pytest.mark.thorough
 def test_a_request_that_loses_its_only_reviewer_is_flagged_until_an_admin_moves_it(site, sign_in, colleague, asked):
     admin, auditor = sign_in("sample-admin"), site.api("sample-auditor")
 

@@ -63,6 +63,7 @@ def test_from_sign_in_to_the_banks_page(site, sign_in):
     ]
 
 
+@pytest.mark.thorough
 def test_of_two_reviewers_who_click_at_once_one_decides_and_the_other_is_told(site, sign_in):
     request = new_request(site, "RACE-1")
     pages = [sign_in("sample-reviewer"), sign_in("sample-reviewer-2")]
@@ -83,6 +84,7 @@ def test_of_two_reviewers_who_click_at_once_one_decides_and_the_other_is_told(si
     assert len(paid(site, "RACE-1")) == 1
 
 
+@pytest.mark.thorough
 def test_a_request_settled_elsewhere_says_so_without_moving_a_button_or_wiping_the_comment(site, sign_in):
     request = new_request(site, "OPEN-1")
     page = sign_in("sample-reviewer")
@@ -101,6 +103,7 @@ def test_a_request_settled_elsewhere_says_so_without_moving_a_button_or_wiping_t
     expect(page.get_by_text("Half a thought")).to_be_visible()
 
 
+@pytest.mark.thorough
 def test_an_uploaded_invoice_appears_in_an_open_inbox_with_its_markup_as_text(sign_in):
     name = '<img src=x onerror="throw 1"> & Sons'
     inbox, operator = sign_in("sample-reviewer"), sign_in("sample-operator")
@@ -117,6 +120,7 @@ def test_an_uploaded_invoice_appears_in_an_open_inbox_with_its_markup_as_text(si
     expect(inbox.get_by_label("Search")).to_have_value("still typing")
 
 
+@pytest.mark.thorough
 def test_a_control_that_arrived_by_a_live_update_works(site, sign_in):
     [run] = site.start_runs("pay-invoice", site.write_invoice("PAUSE-1"))
     page = sign_in("sample-operator")

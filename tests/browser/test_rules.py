@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -17,6 +18,7 @@ def check(page, name):
     assert [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]] == []
 
 
+@pytest.mark.thorough
 def test_a_rule_is_drafted_backtested_and_saved(sign_in):
     page = sign_in("sample-admin")
     page.goto("/rules/")

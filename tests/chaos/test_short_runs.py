@@ -34,7 +34,7 @@ def test_every_kind_of_fault_does_no_harm(chaos):
     assert (code, counts["in all"]) == (0, 11)
 
 
-@pytest.mark.skipif(not os.environ.get("AGENTFLOW_TEST_SABOTAGE"), reason="Takes 75 s: set AGENTFLOW_TEST_SABOTAGE=1.")
+@pytest.mark.thorough
 @pytest.mark.parametrize("safeguard", ["fencing", "intent"])
 def test_without_a_safeguard_the_bank_pays_twice(chaos, safeguard):
     code, counts = chaos("--runs", "20", "--faults", "3", "--without", safeguard)

@@ -128,6 +128,7 @@ def test_a_wrong_setting_is_named(site, monkeypatch, variable, value, says):
     assert (result.returncode, says in result.stderr, "Traceback" in result.stderr) == (1, True, False)
 
 
+@pytest.mark.thorough
 def test_a_step_that_outlasts_many_leases_is_started_once(site):
     site.run("start", "slow", "--key", "once")
     until((site.folder / "working").exists, "the step")

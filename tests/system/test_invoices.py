@@ -82,7 +82,10 @@ def test_bad_files_are_refused_with_their_cause_and_the_rest_of_the_batch_goes_o
         assert cause in line["error"]["message"]
 
 
-@pytest.mark.parametrize("victim", ["worker", "redis", "postgres", "everything"])
+@pytest.mark.parametrize(
+    "victim",
+    [*(pytest.param(each, marks=pytest.mark.thorough) for each in ("worker", "redis", "postgres")), "everything"],
+)
 def test_a_kill_in_the_middle_of_a_batch_pays_each_invoice_exactly_once(site, victim):
     numbers = [f"{victim}-{index}" for index in range(12)]
     runs = site.start_runs("pay-invoice", *(site.write_invoice(number) for number in [*numbers, *numbers[:3]]))
@@ -130,6 +133,7 @@ def test_a_kill_in_the_middle_of_a_batch_pays_each_invoice_exactly_once(site, vi
         assert sum(each["outcome"] == "repeated" for each in log) >= 6
 
 
+@pytest.mark.thorough
 def test_a_bank_without_keys_is_never_asked_twice(tmp_path):
     with Installation(tmp_path, AGENTFLOW_LEASE_SECONDS="2", AGENTFLOW_SANDBOX_IDEMPOTENCY="off") as site:
         site.launch("up", "--workflows", "agentflow.examples.pay_invoice")

@@ -266,6 +266,7 @@ def test_sigterm_records_the_calls_in_flight_and_starts_nothing_more(site):
     assert all(site.marks(f"queued-{index}", "step") == [new] for index in range(4))
 
 
+@pytest.mark.thorough
 def test_what_kills_its_worker_each_time_fails_and_the_runs_beside_it_do_not(site):
     before = len(site.output)
     long_step = site.start("beside-step", step="wait")
@@ -290,6 +291,7 @@ def test_what_kills_its_worker_each_time_fails_and_the_runs_beside_it_do_not(sit
     assert site.output[before:].count("The worker process was killed") == 4
 
 
+@pytest.mark.thorough
 def test_few_suspects_run_at_once_and_their_processes_are_reaped_at_once_time_out_and_drain(site):
     def start_suspects(*runs):
         with suspended(worker.pid):
@@ -318,6 +320,7 @@ def test_few_suspects_run_at_once_and_their_processes_are_reaped_at_once_time_ou
     until(lambda: not psutil.pid_exists(site.entered("hasty", "step")), "the process that timed out to end")
 
 
+@pytest.mark.thorough
 def test_a_worker_whose_threads_are_stuck_past_their_timeouts_makes_way_for_a_new_one(site):
     stuck = site.pid("worker")
 
@@ -357,6 +360,7 @@ def test_postgresql_restarts_while_recovery_is_under_way_and_no_run_stays_runnin
         assert len(site.marks(name, "call")) == 1
 
 
+@pytest.mark.thorough
 def test_old_and_new_workers_overlap_and_runs_are_migrated_once_the_old_have_gone(site):
     def start(given):
         return site.reaches(site.operator.post("/runs", json={"workflow": "ledger", "input": given}).json(), "waiting")

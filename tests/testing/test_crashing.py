@@ -209,6 +209,7 @@ def test_an_action_that_raises_ends_the_same_way(agentflow, error):
     assert "after the worker calls pay_back" in agentflow.crash_everywhere(scenario)
 
 
+@pytest.mark.thorough
 def test_signals_timers_and_a_cancellation_are_crashed_too(agentflow):
     def listen(state, ctx):
         state.value = [*(state.value or []), ctx.result]
@@ -230,6 +231,7 @@ def test_signals_timers_and_a_cancellation_are_crashed_too(agentflow):
         assert commit in boundaries
 
 
+@pytest.mark.thorough
 def test_a_crash_does_not_change_the_order_in_which_children_reach_the_world(agentflow):
     booked = []
 
@@ -254,6 +256,7 @@ def test_a_crash_does_not_change_the_order_in_which_children_reach_the_world(age
     assert agentflow.crash_everywhere(scenario).count("after the worker calls book") == 2
 
 
+@pytest.mark.thorough
 def test_a_rollback_undoes_once(agentflow):
     returned = []
 
@@ -271,6 +274,7 @@ def test_a_rollback_undoes_once(agentflow):
     assert "after the worker calls take_back" in agentflow.crash_everywhere(scenario)
 
 
+@pytest.mark.thorough
 def test_the_support_agent_refunds_once(agentflow, monkeypatch):
     def scenario():
         payments = {}
@@ -283,6 +287,7 @@ def test_the_support_agent_refunds_once(agentflow, monkeypatch):
     assert agentflow.crash_everywhere(scenario).count("after the worker calls support.model") == 3
 
 
+@pytest.mark.thorough
 def test_an_invoice_is_paid_once(agentflow):
     name, content = samples.history(datetime.now(UTC).date())[0]
 
