@@ -91,9 +91,14 @@ class Agent(Workflow[AgentState]):
 
     def _ask_model(self) -> dict[str, Any]:
         # Imported late: pydantic-ai is large, and most processes never call a model.
-        from agentflow.agents import providers
+        from agentflow.agents import providers, translating
 
-        return providers.reply(self)
+        history = translating.history(transcript.read(), self.instructions)
+        response, by = providers.reply(
+            self.model, history, translating.parameters(self), prompt_version=str(self.version)
+        )
+        translating.store(response, by)
+        return {"model": by, "input_tokens": response.usage.input_tokens, "output_tokens": response.usage.output_tokens}
 
     def _begin(self, state: AgentState, ctx: Context) -> Move:
         # These are the loop's own, whatever the input said.

@@ -5,18 +5,17 @@ import os
 import threading
 from datetime import timedelta
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
-from agentflow.agents import transcript, translating
 from agentflow.workflow.errors import NotDone, TryAgain
 
 if TYPE_CHECKING:
-    from agentflow.agents.agent import Agent, ModelChoice
+    from agentflow.agents.agent import ModelChoice
 
 # Under the action's own timeout, so that the request is dropped before the engine gives up on its thread.
 TIMEOUT_SECONDS = 9 * 60
@@ -31,17 +30,19 @@ _UNUSABLE = {"length": "was cut off at its limit of tokens", "content_filter": "
 _making = threading.Lock()
 
 
-def reply(agent: "Agent") -> dict[str, Any]:
-    """Add the model's next reply to the context. Gives what it cost."""
-    model = _choose(agent.model)
-    parameters = ModelRequestParameters(
-        function_tools=[translating.tool_definition(tool) for tool in agent.tools.values()],
-        output_mode="tool" if agent.output else "text",
-        output_tools=[translating.output_definition(agent.output)] if agent.output else [],
-        # Forcing a tool call would silence the model, and reviewers need its reasons.
-        allow_text_output=agent.output is None or agent.conversation is not None or bool(agent.tools),
-    )
-    history = translating.history(transcript.read(), agent.instructions)
+class TooLong(NotDone):
+    """The context does not fit the model, though a shorter one might."""
+
+
+class CutOff(NotDone):
+    """The reply ended at the model's limit of tokens, though a shorter one might not."""
+
+
+def reply(
+    choice: "ModelChoice", history: list[ModelMessage], parameters: ModelRequestParameters, *, prompt_version: str
+) -> tuple[ModelResponse, str]:
+    """A model's next reply, and that model's name."""
+    model = _choose(choice)
     with _making:
         loop = _loop()
     try:
@@ -50,9 +51,9 @@ def reply(agent: "Agent") -> dict[str, Any]:
         raise _meaning_of(error, model.model_name) from error
     by = response.model_name or model.model_name
     if problem := _UNUSABLE.get(response.finish_reason or ""):
-        raise NotDone(f"The reply of {by} {problem}. Change the model or its settings, then retry the run.")
-    translating.store(response, by)
-    return {"model": by, "input_tokens": response.usage.input_tokens, "output_tokens": response.usage.output_tokens}
+        kind = CutOff if response.finish_reason == "length" else NotDone
+        raise kind(f"The reply of {by} {problem}. Change the model or its settings, then retry the run.")
+    return response, by
 
 
 async def _request(model: Model, history: list[ModelMessage], parameters: ModelRequestParameters) -> ModelResponse:
@@ -101,7 +102,8 @@ def _meaning_of(error: Exception, name: str) -> NotDone:
         )
     for kind, advice in _ADVICE.items():
         if isinstance(error, kind):
-            return NotDone(f"The provider of {name} refused the request. {advice}, then retry the run. {error}")
+            meaning = TooLong if kind is exceptions.ModelContextWindowExceededError else NotDone
+            return meaning(f"The provider of {name} refused the request. {advice}, then retry the run. {error}")
     if isinstance(error, exceptions.UserError | exceptions.ContentFilterError | exceptions.OutputTokenLimitExceeded):
         return NotDone(f"{name} cannot serve this agent. Change the agent or its model, then retry the run. {error}")
     wait = error.retry_after if isinstance(error, exceptions.ModelAPIError) else None

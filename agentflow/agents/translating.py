@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_ai.messages import (
@@ -18,11 +18,15 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from agentflow.agents import transcript
 from agentflow.agents.tools import FINISH, Tool
 from agentflow.agents.transcript import Message
+
+if TYPE_CHECKING:
+    from agentflow.agents.agent import Agent
 
 
 def store(response: ModelResponse, by: str) -> None:
@@ -83,6 +87,16 @@ def _unique(part: ToolCallPart, used: set[str]) -> ToolCallPart:
         call_id = f"call_{number}"
     used.add(call_id)
     return replace(part, tool_call_id=call_id)
+
+
+def parameters(agent: "Agent") -> ModelRequestParameters:
+    return ModelRequestParameters(
+        function_tools=[tool_definition(tool) for tool in agent.tools.values()],
+        output_mode="tool" if agent.output else "text",
+        output_tools=[output_definition(agent.output)] if agent.output else [],
+        # Forcing a tool call would silence the model, and reviewers need its reasons.
+        allow_text_output=agent.output is None or agent.conversation is not None or bool(agent.tools),
+    )
 
 
 def tool_definition(tool: Tool) -> ToolDefinition:
