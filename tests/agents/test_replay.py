@@ -156,21 +156,48 @@ def replay(engine, reviewer, airline, recording, approves, counts):
     counts.update(repeated=outcomes.count("repeated"), model_calls=len(airline.script.seen))
 
 
-def test_every_recorded_write_waits_for_its_own_approval_and_runs_once_as_approved(engine, cast):
+def approve_everything(engine, reviewer, chosen):
     airline, counts = Airline(), Counter()
-    for recording in recordings():
-        replay(engine, cast.reviewer, airline, recording, lambda: True, counts)
-    assert counts == Counter(runs=200, calls=1164, approved=250, model_calls=2454 + 200)
-    assert Obligation.objects.count() == 250
+    for recording in chosen:
+        replay(engine, reviewer, airline, recording, lambda: True, counts)
+    assert Obligation.objects.count() == counts["approved"]
+    return counts
 
 
-def test_no_rejected_write_runs(engine, cast):
+def toss_a_coin(engine, reviewer, chosen):
     airline, counts, coin = Airline(), Counter(), random.Random(1)
-    for recording in recordings():
+    for recording in chosen:
         if writes := [at for at, message in enumerate(recording) if is_write(message)]:
             # For speed, from the customer's turn before the first write to the last write's result.
             start = max(at for at in range(writes[0]) if recording[at]["role"] == "user")
             stretch = recording[start : writes[-1] + 2]
-            replay(engine, cast.reviewer, airline, stretch, lambda: coin.random() < 0.5, counts)
+            replay(engine, reviewer, airline, stretch, lambda: coin.random() < 0.5, counts)
+    assert Obligation.objects.count() == counts["approved"] + counts["rejected"]
+    return counts
+
+
+def sample(size):
+    return random.Random(1).sample(recordings(), size)
+
+
+def test_each_write_of_a_sample_waits_for_its_own_approval_and_runs_once_as_approved(engine, cast):
+    chosen = sample(10)
+    counts = approve_everything(engine, cast.reviewer, chosen)
+    assert counts["approved"] == sum(is_write(message) for recording in chosen for message in recording) > 0
+
+
+def test_no_rejected_write_of_a_sample_runs(engine, cast):
+    counts = toss_a_coin(engine, cast.reviewer, sample(20))
+    assert all(counts[each] for each in ("approved", "rejected", "repeated")), counts
+
+
+@pytest.mark.thorough
+def test_every_recorded_write_waits_for_its_own_approval_and_runs_once_as_approved(engine, cast):
+    counts = approve_everything(engine, cast.reviewer, recordings())
+    assert counts == Counter(runs=200, calls=1164, approved=250, model_calls=2454 + 200)
+
+
+@pytest.mark.thorough
+def test_no_rejected_write_runs(engine, cast):
+    counts = toss_a_coin(engine, cast.reviewer, recordings())
     assert [counts[each] for each in ("runs", "approved", "rejected", "repeated")] == [118, 120, 122, 8]
-    assert Obligation.objects.count() == 120 + 122
