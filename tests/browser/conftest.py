@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.chromium import find_chromium
+from tests.browser.moving import follow
 from tests.support.installation import Installation
 
 expect.set_options(timeout=20_000)
@@ -38,10 +39,12 @@ def sign_in(site, browser):
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        # Playwright subscribes in the background, and drops a chooser that opens sooner. So not at the last moment.
+        page.on("filechooser", lambda chooser: None)
         page.goto("/")
         page.get_by_label("Username").fill(name)
         page.get_by_label("Password").fill(site.password_of(name))
-        page.get_by_role("button", name="Sign in").click()
+        follow(page.get_by_role("button", name="Sign in"))
         expect(page.get_by_role("navigation", name="Main")).to_be_visible()
         return page
 

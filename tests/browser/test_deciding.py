@@ -1,16 +1,12 @@
 """Each kind of decision in a real browser, by keyboard alone. Each page on the way is checked with axe."""
 
-import os
-from pathlib import Path
-
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.browser.leasing import TERMS
+from tests.browser.looking import check
+from tests.browser.moving import follow, press
 from tests.support.installation import pending
-
-SCREENSHOTS = os.environ.get("AGENTFLOW_TEST_SCREENSHOTS")
 
 
 @pytest.fixture(scope="module")
@@ -44,29 +40,16 @@ def type_in(page, label, text):
     page.keyboard.type(text)
 
 
-def press(page, name, role="button"):
+def use(page, name, role="button"):
     tab_to(page, page.get_by_role(role, name=name))
-    with page.expect_navigation():
-        page.keyboard.press("Enter")
-
-
-def check(page, name):
-    looks = [(390, "dark"), (390, "light"), (1280, "dark"), (1280, "light")]
-    for width, scheme in looks if SCREENSHOTS else looks[::3]:
-        page.set_viewport_size({"width": width, "height": 800})
-        page.emulate_media(color_scheme=scheme)
-        if SCREENSHOTS:
-            page.screenshot(path=Path(SCREENSHOTS) / f"{width}-{scheme}-{name}.png", full_page=True)
-        assert not page.evaluate("document.documentElement.scrollWidth > innerWidth")
-        if (width, scheme) in looks[::3]:
-            assert [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]] == []
+    press(page, "Enter")
 
 
 def test_edit_then_approve(start, sign_in):
     (address, run), page = start("lease"), sign_in("sample-reviewer", timezone_id="Europe/Berlin")
     page.goto(address)
-    assert page.get_by_role("img", name="The flat").evaluate("image => image.naturalWidth") == 1
-    press(page, "Edit before approving", "link")
+    expect(page.get_by_role("img", name="The flat")).to_have_js_property("naturalWidth", 1)
+    use(page, "Edit before approving", "link")
     expect(page.get_by_label("Handover")).to_have_value("2030-01-15T13:00:30")
     with page.expect_navigation():
         type_in(page, "Rent", "1,234\n")
@@ -76,7 +59,7 @@ def test_edit_then_approve(start, sign_in):
         type_in(page, "Rent", "1.234,50\n")
     expect(page.locator("#review .changes > div")).to_have_text(["Rent was120.00 now1,234.50"])
     check(page, "edit")
-    press(page, "Approve as edited")
+    use(page, "Approve as edited")
 
     signed = {"rent": "1234.50", "terms": TERMS, "handover": "2030-01-15T12:00:30.000250+00:00", "fees": ["1.250"]}
     assert run()["state"]["signed"] == signed
@@ -89,12 +72,11 @@ def test_edit_then_approve(start, sign_in):
 def test_editing_works_without_javascript(start, sign_in):
     (address, run), page = start("lease"), sign_in("sample-reviewer", java_script_enabled=False)
     page.goto(address + "edit/")
-    page.get_by_role("button", name="Add an item").click()
+    follow(page.get_by_role("button", name="Add an item"))
     page.get_by_role("group", name="Item 2").get_by_label("Name").fill("Paint")
     page.get_by_role("group", name="Item 2").get_by_label("Amount").fill("1 000,5")
-    page.get_by_role("button", name="Review the changes").click()
-    with page.expect_navigation():
-        page.get_by_role("button", name="Approve as edited").click()
+    follow(page.get_by_role("button", name="Review the changes"))
+    follow(page.get_by_role("button", name="Approve as edited"))
     signed = run()["state"]["signed"]
     assert (signed["rent"], signed["terms"], signed["fees"]) == ("120.00", TERMS, ["1.250", "1000.5"])
 
@@ -103,14 +85,14 @@ def test_send_back_then_approve_with_conditions(site, start, sign_in):
     (address, run), page = start("lease"), sign_in("sample-reviewer")
     page.goto(address)
     type_in(page, "needed to reject", "Too dear.")
-    press(page, "Send back")
+    use(page, "Send back")
     page.goto(address := pending(site.api("sample-reviewer"), run())[0]["url"])
     expect(page.locator(".changes")).to_contain_text("Rent was120.00 now100.00")
     tab_to(page, page.get_by_text("Set conditions"))
     page.keyboard.press("Enter")
     type_in(page, "Conditions, one on each line", "The deposit is paid")
     check(page, "came-back")
-    press(page, "Approve with conditions")
+    use(page, "Approve with conditions")
     assert (run()["step"], run()["state"]["signed"]) == ("await_deposit", None)
     page.goto(address)
     expect(page.locator("#receipt")).to_contain_text("Held until the workflow has seen the conditions met")
@@ -121,7 +103,7 @@ def test_approve_or_reject(start, sign_in, button, is_signed):
     (address, run), page = start("lease"), sign_in("sample-reviewer")
     page.goto(address)
     type_in(page, "needed to reject", "My reason")
-    press(page, button)
+    use(page, button)
     assert (run()["status"], bool(run()["state"]["signed"])) == ("completed", is_signed)
 
 
@@ -134,7 +116,7 @@ def answer(page, tmp_path):
     with page.expect_file_chooser() as chooser:
         page.keyboard.press("Space")
     chooser.value.set_files(tmp_path / "slip.txt")
-    press(page, "Send the answer")
+    use(page, "Send the answer")
 
 
 def test_a_reviewer_answers_with_a_file(start, sign_in, tmp_path):
@@ -156,7 +138,7 @@ def test_a_reviewer_answers_with_a_file(start, sign_in, tmp_path):
 def test_an_outsider_answers_and_the_token_is_in_no_address_or_referrer(site, start, sign_in, tmp_path):
     (address, run), page = start("papers"), sign_in("sample-reviewer", locale="en-US", timezone_id="Asia/Tokyo")
     page.goto(address)
-    press(page, "Make a link")
+    use(page, "Make a link")
     link, sent = page.locator("#link").inner_text(), []
     check(page, "link")
     page.goto("about:blank")
@@ -165,7 +147,6 @@ def test_an_outsider_answers_and_the_token_is_in_no_address_or_referrer(site, st
 
     page.goto(link, wait_until="commit")
     expect(page.get_by_role("heading", name="Send proof of income")).to_be_visible()
-    page.wait_for_load_state()
     check(page, "outsider")
     assert "JST" in page.content()
     answer(page, tmp_path)
@@ -181,7 +162,6 @@ def test_a_claim_does_not_wipe_a_comment_that_was_typed(start, sign_in):
     page = sign_in("sample-reviewer")
     page.goto(start("lease")[0])
     page.locator("#id_comment").fill("Half a thought")
-    with page.expect_navigation():
-        page.locator("#claim").click()
+    follow(page.locator("#claim"))
     expect(page.get_by_text("Claimed by you").first).to_be_visible()
     expect(page.locator("#id_comment")).to_have_value("Half a thought")

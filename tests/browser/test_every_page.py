@@ -1,15 +1,10 @@
-"""Every page, wide and narrow, light and dark. AGENTFLOW_TEST_SCREENSHOTS names a folder to keep pictures in."""
-
-import os
-from pathlib import Path
+"""Every page, wide and narrow, light and dark."""
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 
+from tests.browser.looking import keep_picture, problems
 from tests.support.installation import pending
 from tests.support.waiting import until
-
-SCREENSHOTS = os.environ.get("AGENTFLOW_TEST_SCREENSHOTS")
 
 
 @pytest.fixture(scope="module")
@@ -98,16 +93,12 @@ def pages(site):
     ],
 )
 def test_axe_finds_nothing_and_nothing_sticks_out(sign_in, pages, width, scheme):
-    problems = []
+    found = []
     for account, addresses in pages.items():
         page = sign_in(account, viewport={"width": width, "height": 800}, color_scheme=scheme)
         for name, address in addresses.items():
             page.goto(address)
-            if SCREENSHOTS:
-                page.screenshot(path=Path(SCREENSHOTS) / f"{width}-{scheme}-{name}.png", full_page=True)
+            keep_picture(page, name)
             page.evaluate("document.querySelectorAll('details.fold').forEach(fold => fold.open = true)")
-            found = Axe().run(page).response["violations"]
-            problems += [(name, each["id"], each["nodes"][0]["html"][:200]) for each in found]
-            if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
-                problems.append((name, "is wider than the window"))
-    assert problems == []
+            found += [(name, *each) for each in problems(page)]
+    assert found == []

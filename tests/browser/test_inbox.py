@@ -1,12 +1,10 @@
 """A reviewer's day, by keyboard alone."""
 
-from pathlib import Path
-
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.browser.test_every_page import SCREENSHOTS
+from tests.browser.looking import check
+from tests.browser.moving import press
 from tests.support.installation import pending
 
 APPROVE = "#decision-form [value=approve]"
@@ -31,30 +29,12 @@ def statuses(auditor, requests):
     return sorted(auditor.get(f"/obligations/{each['id']}").json()["status"] for each in requests)
 
 
-def press(page, *keys):
-    """The last of the keys leads to another page."""
-    with page.expect_navigation():
-        for key in keys:
-            page.keyboard.press(key)
-
-
 def search(page, words):
-    page.wait_for_load_state()
     press(page, "/", *words, "Enter")
 
 
 def ready(page):
     expect(page.locator(APPROVE)).to_be_enabled()
-
-
-def look(page, name):
-    for width, scheme in [(390, "light"), (390, "dark"), (1280, "dark"), (1280, "light")]:
-        page.set_viewport_size({"width": width, "height": 800})
-        page.emulate_media(color_scheme=scheme)
-        assert not page.evaluate("document.documentElement.scrollWidth > innerWidth")
-        if SCREENSHOTS:
-            page.screenshot(path=Path(SCREENSHOTS) / f"{width}-{scheme}-{name}.png", full_page=True)
-    assert [(each["id"], each["nodes"][0]["html"]) for each in Axe().run(page).response["violations"]] == []
 
 
 def test_two_keys_lead_from_one_request_to_the_next_and_no_stray_input_decides_it(site, sign_in, auditor):
@@ -64,7 +44,8 @@ def test_two_keys_lead_from_one_request_to_the_next_and_no_stray_input_decides_i
     ready(page)
     first = page.get_by_role("heading", level=1).inner_text()
     page.clock.install()
-    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 5"))
+    # The clock runs until it is paused, and cannot be paused at a time that has passed.
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 3600"))
 
     with page.expect_navigation():
         page.keyboard.press("a")
@@ -85,7 +66,7 @@ def test_two_keys_lead_from_one_request_to_the_next_and_no_stray_input_decides_i
     page.evaluate("spy.abort()")
     expect(page.locator("#last-decision")).to_contain_text("Done")
     assert statuses(auditor, requests) == ["approved", "pending", "pending"]
-    look(page, "next-request")
+    check(page, "next-request")
 
     press(page, "r", *"number and sum are amiss", "Escape", "r", "Enter")
     expect(page.locator("#last-decision")).to_contain_text("You rejected")
@@ -107,19 +88,19 @@ def test_claiming_discussing_snoozing_saving_a_filter_and_deciding_together(site
     press(page, "d", *"Asked the buyer", "Tab", "Enter")
     expect(page.locator("#said")).to_contain_text("Asked the buyer")
     page.keyboard.press("z")
-    look(page, "discussion")
+    check(page, "discussion")
     page.keyboard.press("Escape")
     press(page, "n")
     press(page, "z", "Enter")
     expect(page.get_by_text("Snoozed until")).to_be_visible()
     press(page, "g", "i")
     expect(page.get_by_role("link", name="1 snoozed")).to_be_visible()
-    look(page, "inbox-in-use")
+    check(page, "inbox-in-use")
 
     press(page, "1")
     press(page, "j", "x", "j", "x", "b")
     ready(page)
-    look(page, "bulk")
+    check(page, "bulk")
     boxes = page.get_by_role("checkbox")
     expect(boxes).to_have_count(2)
     boxes.first.focus()
@@ -132,5 +113,5 @@ def test_claiming_discussing_snoozing_saving_a_filter_and_deciding_together(site
         page.keyboard.press("Tab")
     press(page, "Tab", "Enter")
     expect(page.get_by_role("heading", name="2 of 2 decisions recorded")).to_be_visible()
-    look(page, "bulk-done")
+    check(page, "bulk-done")
     assert statuses(auditor, requests) == ["approved", "approved", "pending", "pending"]

@@ -1,25 +1,15 @@
 """Naming a delegate and reassigning, in a real browser."""
 
-import os
 import uuid
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.browser.looking import check
+from tests.browser.moving import enter
 from tests.support.installation import pending
 from tests.support.waiting import until
-
-
-def check(page, name):
-    for width in (1280, 390):
-        page.set_viewport_size({"width": width, "height": 800})
-        if folder := os.environ.get("AGENTFLOW_TEST_SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{width}-{name}.png", full_page=True)
-        assert not page.evaluate("document.documentElement.scrollWidth > innerWidth")
-    assert [each["id"] for each in Axe().run(page).response["violations"]] == []
 
 
 @pytest.fixture(scope="module")
@@ -41,20 +31,20 @@ def test_a_reviewer_names_a_delegate_hands_them_a_request_and_ends_it(sign_in, c
     page.goto("/away/")
     page.get_by_label("Delegate", exact=True).select_option(colleague)
     page.get_by_label("Last day").fill((datetime.now(UTC) + timedelta(days=7)).date().isoformat())
-    page.get_by_role("button", name="Let them decide for me").press("Enter")
+    enter(page.get_by_role("button", name="Let them decide for me"))
     expect(page.get_by_role("heading", name=f"{colleague} stands in for you")).to_be_visible()
     check(page, "delegated")
 
     page.goto(asked["url"])
-    page.get_by_role("link", name="Reassign").press("Enter")
+    enter(page.get_by_role("link", name="Reassign"))
     page.get_by_label("Person").select_option(colleague)
     check(page, "handing")
-    page.get_by_role("button", name="Hand it over").press("Enter")
+    enter(page.get_by_role("button", name="Hand it over"))
     expect(page.get_by_text(f"The request is now with {colleague}.")).to_be_visible()
     check(page, "handed")
 
     page.goto("/away/")
-    page.get_by_role("button", name="End it now").press("Enter")
+    enter(page.get_by_role("button", name="End it now"))
     expect(page.get_by_text("The delegation has ended.")).to_be_visible()
 
 
@@ -66,7 +56,7 @@ def test_a_request_that_loses_its_only_reviewer_is_flagged_until_an_admin_moves_
         admin.goto(asked["url"] + "reassign/")
         admin.get_by_label("Group").select_option(group)
         check(admin, "moving")
-        admin.get_by_role("button", name="Move it").press("Enter")
+        enter(admin.get_by_role("button", name="Move it"))
         expect(admin.get_by_text(f"Now with {group}.").last).to_be_visible()
 
     move("sample-others")

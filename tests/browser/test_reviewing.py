@@ -3,12 +3,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.moving import follow, press
 from tests.support.installation import approve, pending, sample_invoice
 
 
 def switch_to(page, name):
     page.locator("header summary").click()
-    page.get_by_role("button", name=f"Switch to {name}", exact=True).click()
+    follow(page.get_by_role("button", name=f"Switch to {name}", exact=True))
 
 
 def new_request(site, number, **options):
@@ -22,7 +23,7 @@ def paid(site, number):
 
 def test_from_sign_in_to_the_banks_page(site, sign_in):
     page = sign_in("sample-reviewer")
-    page.get_by_role("link", name="Pay EUR 12,480.00 to Sample Supplies").click()
+    follow(page.get_by_role("link", name="Pay EUR 12,480.00 to Sample Supplies"))
     alert = page.get_by_role("region", name="Alert 1")
     expect(alert).to_contain_text("The bank account differs from the last 3 paid invoices")
     expect(alert).to_contain_text("GB82 WEST 1234 5698 7654 32")
@@ -35,7 +36,8 @@ def test_from_sign_in_to_the_banks_page(site, sign_in):
 
     site.bank().post("/faults", json={"delay_seconds": 2})
     page.get_by_label("Comment").fill("Confirmed by phone.")
-    page.get_by_role("button", name="Approve and pay EUR 12,480.00").dblclick()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Approve and pay EUR 12,480.00").dblclick()
     receipt = page.locator("#receipt")
     expect(receipt).to_contain_text("Approved by sample-reviewer")
     expect(receipt).to_contain_text("Done")
@@ -45,17 +47,17 @@ def test_from_sign_in_to_the_banks_page(site, sign_in):
     expect(page.get_by_role("heading", name="Dashboard")).to_be_visible()
     expect(page.get_by_text("threads busy")).to_be_visible()
     page.goto("/runs/?q=INV-42")
-    page.get_by_role("link", name="INV-42").click()
+    follow(page.get_by_role("link", name="INV-42"))
     expect(page.locator(".node.current")).to_have_text("paid")
 
     switch_to(page, "sample-admin")
     page.get_by_label("Person").fill("sample-reviewer")
-    page.get_by_role("button", name="Filter").click()
-    page.get_by_role("link", name="sample-reviewer approved").first.click()
+    follow(page.get_by_role("button", name="Filter"))
+    follow(page.get_by_role("link", name="sample-reviewer approved").first)
     expect(page.get_by_text("Confirmed by phone.").first).to_be_visible()
 
     page.locator("header summary").click()
-    page.get_by_role("link", name="Sandbox bank").click()
+    follow(page.get_by_role("link", name="Sandbox bank"))
     expect(page.get_by_role("heading", name="Sandbox bank")).to_be_visible()
     expect(page.get_by_text("12,480.00").first).to_be_visible()
     assert [(each["amount"], each["account"]) for each in paid(site, "INV-42")] == [
@@ -98,7 +100,7 @@ def test_a_request_settled_elsewhere_says_so_without_moving_a_button_or_wiping_t
     expect(page.get_by_text("approved while you had it open")).to_be_visible()
     expect(page.get_by_label("Comment")).to_have_value("Half a thought")
     assert reject.bounding_box() == place
-    reject.click()
+    follow(reject)
     expect(page.get_by_role("alert")).to_contain_text("sample-reviewer-2 has already approved")
     expect(page.get_by_text("Half a thought")).to_be_visible()
 
@@ -108,11 +110,11 @@ def test_an_uploaded_invoice_appears_in_an_open_inbox_with_its_markup_as_text(si
     name = '<img src=x onerror="throw 1"> & Sons'
     inbox, operator = sign_in("sample-reviewer"), sign_in("sample-operator")
     inbox.get_by_label("Search").fill("still typing")
-    operator.get_by_role("link", name="Start a run").click()
-    operator.get_by_role("link", name="pay-invoice", exact=True).click()
+    follow(operator.get_by_role("link", name="Start a run"))
+    follow(operator.get_by_role("link", name="pay-invoice", exact=True))
     upload = {"name": "a.xml", "mimeType": "text/xml", "buffer": sample_invoice("LIVE-1", name)}
     operator.get_by_label("Invoice").set_input_files(upload)
-    operator.get_by_role("button", name="Start").click()
+    follow(operator.get_by_role("button", name="Start"))
 
     expect(operator.get_by_role("heading", level=1)).to_contain_text(name)
     expect(operator.get_by_text("Waiting for an approval")).to_be_visible()
@@ -126,7 +128,7 @@ def test_a_control_that_arrived_by_a_live_update_works(site, sign_in):
     page = sign_in("sample-operator")
     page.goto(run["url"])
     site.api("sample-operator").post(f"/runs/{run['id']}/pause")
-    page.get_by_role("button", name="Resume").click()
+    follow(page.get_by_role("button", name="Resume"))
     expect(page.get_by_role("button", name="Pause")).to_be_visible()
 
 
@@ -135,10 +137,10 @@ def test_deciding_works_without_javascript(site, sign_in, choice):
     request = new_request(site, f"PLAIN-{choice}")
     page = sign_in("sample-reviewer", java_script_enabled=False)
     page.goto(request["url"])
-    page.get_by_role("button", name="Reject").click()
+    follow(page.get_by_role("button", name="Reject"))
     expect(page.get_by_role("alert")).to_contain_text("Say why you reject this")
     page.get_by_label("Comment").fill("My reason")
-    page.get_by_role("button", name=choice).click()
+    follow(page.get_by_role("button", name=choice))
 
     expect(page.locator("#receipt")).to_contain_text("My reason")
     auditor = site.api("sample-auditor")
@@ -149,7 +151,6 @@ def test_deciding_works_without_javascript(site, sign_in, choice):
 def test_a_request_is_decided_by_keyboard_alone(site, sign_in):
     new_request(site, "KEYS-1", supplier="Sample Keyboards")
     page = sign_in("sample-reviewer")
-    page.wait_for_load_state()
     page.keyboard.press("?")
     expect(page.get_by_role("dialog")).to_be_visible()
     page.keyboard.press("Escape")
@@ -161,7 +162,6 @@ def test_a_request_is_decided_by_keyboard_alone(site, sign_in):
     with page.expect_navigation():
         page.keyboard.type("j\n")
     expect(page.get_by_role("button", name="Approve")).to_be_enabled()
-    for key in ("c", "Tab", "Enter"):
-        page.keyboard.press(key)
+    press(page, "c", "Tab", "Enter")
     expect(page.locator("#last-decision")).to_contain_text("Done")
     assert paid(site, "KEYS-1")[0]["name"] == "Sample Keyboards"
