@@ -1,8 +1,9 @@
 """Obligations, and the decisions that settle them."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
@@ -11,6 +12,7 @@ from django.db import models
 from django.urls import reverse
 
 from approvals import stages
+from audit.access import ROLE_PREFIX
 from audit.models import Subject
 
 
@@ -46,6 +48,13 @@ class Choice(models.TextChoices):
     ANSWER = "answer"
 
 
+def in_words(groups: Iterable[str]) -> str:
+    """A role is a group too, whose stored name is not for people."""
+    return " or ".join(
+        f"{name.removeprefix(ROLE_PREFIX)}s" if name.startswith(ROLE_PREFIX) else name for name in groups
+    )
+
+
 class Obligation(Subject):
     """Something that a person owes. One with an owner shares its owner's keys and writes to its owner's trail.
 
@@ -53,6 +62,8 @@ class Obligation(Subject):
     """
 
     subject_kind = "obligation"
+    mishap = ""
+    """What went amiss after it was approved. Set by `owners.note_mishaps`."""
 
     kind = models.TextField(choices=Kind)
     status = models.TextField(choices=Status, default=Status.PENDING)
@@ -69,6 +80,7 @@ class Obligation(Subject):
     barred = ArrayField(models.TextField(), help_text="Who asked, started it, or stands behind the agent.")
     quorum = models.SmallIntegerField(default=1, help_text="Of the stage that it waits at.")
     has_alert = models.BooleanField(default=False)
+    allows_bulk = models.BooleanField(default=True, db_default=True)
     warnings = models.IntegerField(default=0, help_text="Checks that did not pass.")
     revision = models.IntegerField(default=1)
     digest = models.TextField(help_text="SHA-256 of the encoded request, which holds a salt.")
@@ -137,7 +149,7 @@ class Obligation(Subject):
     @property
     def addressees(self) -> str:
         """Those who may decide it now, in words."""
-        return "admins" if self.owner_kind == OF_THE_POLICY else " or ".join(self.reviewers) or "operators"
+        return in_words(self.reviewers) or "operators"
 
     @property
     def request_place(self) -> str:
@@ -234,6 +246,20 @@ class Snooze(models.Model):
     class Meta:
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["account", "obligation"], name="one_snooze_each")]
+
+
+class KeptUpload(models.Model):
+    """A file of a form that had a mistake. Its key is on the page that shows the form again, and nowhere else."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    holder = models.TextField(db_index=True, help_text="The account's id, or for an outsider, the question's.")
+    size = models.IntegerField()
+    kept_at = models.DateTimeField()
+    name_box = models.BinaryField()
+    content_box = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
 
 
 class SavedFilter(models.Model):

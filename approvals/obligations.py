@@ -11,7 +11,7 @@ from typing import Any
 from django.db import transaction
 
 from approvals import happenings, owners, stages
-from approvals.models import OF_THE_POLICY, Kind, Obligation, Status
+from approvals.models import OF_THE_POLICY, Kind, Obligation, Status, in_words
 from approvals.owners import Reading
 from approvals.rules import rulings, totals
 from audit import clock, codec, keys
@@ -38,6 +38,7 @@ class Request:
     asked_by: str
     started_by: str
     requested_by: str | None = None
+    forked_by: str | None = None
     action: str | None = None
     action_version: int | None = None
     arguments: Mapping[str, Any] | None = None
@@ -109,6 +110,7 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request, ruling: r
     obligation.action = request.action or ""
     obligation.barred = list(request.barred)
     obligation.has_alert = any(block["block"] == "alert" for block in request.evidence)
+    obligation.allows_bulk = request.bulk
     obligation.created_at = trail.now
     obligation.deadline = trail.now + request.timeout if request.timeout else None
     if request.timeout:
@@ -126,7 +128,7 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request, ruling: r
         terms |= rulings.on_opening(obligation.id, terms, trail.now, ruling)
     shown = _seal(obligation, terms)
     obligation.save(force_insert=True)
-    about = obligation.action if obligation.is_for_operators else " or ".join(obligation.reviewers)
+    about = obligation.action if obligation.is_for_operators else in_words(obligation.reviewers)
     data = {"digest": obligation.digest, "request": shown}
     trail.append(_OPENED[request.kind], about=about, ref=obligation.id, data=data)
     if not ruled(obligation):

@@ -72,6 +72,7 @@ def answer(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
         if isinstance(refusal, NotVisible) or _open_to(request, obligation_id) is None:
             return _closed(request, _ever_opened_by(link))
         form.refuse(refusal)
+    form.uploads.keep()
     context = {
         "obligation": found,
         "asked": found.request,

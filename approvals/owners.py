@@ -1,6 +1,6 @@
 """What an obligation can belong to. `approvals` knows nothing of runs: the engine registers itself here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from approvals.models import Obligation
+from approvals.models import Obligation, Status
 from audit import clock
 from audit.access import Account
 from audit.trails import Trail
@@ -55,6 +55,9 @@ class Owner(Protocol):
 
     def progress(self, obligation: Obligation) -> list[Milestone]: ...
 
+    def mishaps(self, approved: Sequence[Obligation]) -> dict[UUID, str]:
+        """For lists, in one query: a few words for each of these whose call did not end as done."""
+
     def address(self, obligation: Obligation, account: Account) -> str | None:
         """The owner's page, if the account may see it."""
 
@@ -68,6 +71,16 @@ def register(kind: str, owner: Owner) -> None:
 
 def owner_of(obligation: Obligation) -> Owner | None:
     return _owners[obligation.owner_kind] if obligation.owner_kind else None
+
+
+def note_mishaps(listed: Iterable[Obligation]) -> None:
+    """So that no list says "approved" alone of a call that then failed."""
+    approved = [each for each in listed if each.status == Status.APPROVED and each.owner_kind]
+    for kind in {each.owner_kind for each in approved}:
+        its_own = [each for each in approved if each.owner_kind == kind]
+        found = _owners[kind].mishaps(its_own)
+        for each in its_own:
+            each.mishap = found.get(each.id, "")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals import access, deciding, evidence, links, owners, progress
 from approvals.errors import NotVisible, Refused
-from approvals.filling.forms import for_answer
+from approvals.filling.forms import FilledForm, for_answer
 from approvals.forms import DecisionForm
 from approvals.inbox import place
 from approvals.models import Kind, Obligation
@@ -34,6 +34,8 @@ def obligation(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
         except Refused as refusal:
             form.refuse(refusal)
             found = _find(account, obligation_id)
+    if isinstance(form, FilledForm) and found.is_pending:
+        form.uploads.keep()
     context = _page(found, account) | place.in_inbox(request, found)
     # A live update says which revision its page shows.
     context["is_outdated"] = request.GET.get("seen", found.digest) != found.digest
@@ -64,6 +66,7 @@ def _find(account: Account, obligation_id: UUID) -> Obligation:
 
 def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
     asked, owner, decisions = obligation.request, owners.owner_of(obligation), obligation.current_decisions
+    owners.note_mishaps([obligation])
     return {
         "obligation": obligation,
         "asked": asked,

@@ -6,6 +6,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.conf import settings
+
 from agentflow.accounts import people, roles, tokens
 from agentflow.site.errors import SetupError
 from approvals.access import groups_of
@@ -40,9 +42,14 @@ def change_user(options: Namespace) -> None:
         account = people.find(options.name)
         waiting = people.change(account, roles=options.roles, groups=options.groups, is_active=options.active)
     held = f"Roles: {', '.join(roles.roles_of(account))}. Groups: {', '.join(groups_of(account)) or 'none'}."
-    print(f"{account.username} is {'active' if account.is_active else 'switched off'}. {held}")
+    standing = f"{account.username} is {'active' if account.is_active else 'switched off'}. {held}"
     if waiting:
-        print(f"The change applies once two admins have approved it: {waiting.get_absolute_url()}")
+        print(
+            f"The change applies once two admins have approved it: {settings.AGENTFLOW_URL}{waiting.get_absolute_url()}"
+        )
+        for what, was, now in waiting.request["evidence"][0]["rows"]:
+            print(f"  {what}: from {was} to {now}")
+    print(f"Until then, {standing}" if waiting else standing)
 
 
 def set_password(options: Namespace) -> None:

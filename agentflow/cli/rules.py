@@ -7,25 +7,30 @@ from typing import Any
 
 from django.conf import settings
 
+from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
 from approvals.errors import Refused
-from approvals.rules import backtest, changes, files, versions
+from approvals.rules import backtest, changes, files, known_actions, versions
 from approvals.rules.document import Document
 from audit.text import revealed
 
 
 def import_rules(options: Namespace) -> None:
     before = versions.current().number
+    policy, based_on = _read(options.file)
     try:
-        waiting = changes.save(*_read(options.file), None)
+        waiting = changes.save(policy, based_on, None)
     except Refused as refusal:
         raise SetupError(f"Nothing was imported. {refusal}") from None
+    _warn_about(policy)
     if waiting:
-        print(f"The change applies once two admins have approved it: {waiting.get_absolute_url()}")
+        print(
+            f"The change applies once two admins have approved it: {settings.AGENTFLOW_URL}{waiting.get_absolute_url()}"
+        )
     elif (now := versions.current().number) == before:
         print("The rules already say this, so nothing was changed.")
     else:
-        print(f"Version {now} of the rules is in force.")
+        print(f"Version {now} of the rules is in force. {changes.REACH}")
 
 
 def export_rules(options: Namespace) -> None:
@@ -34,7 +39,9 @@ def export_rules(options: Namespace) -> None:
 
 
 def backtest_rules(options: Namespace) -> None:
-    report = backtest.run(_read(options.file)[0] if options.file else versions.current().document)
+    policy = _read(options.file)[0] if options.file else versions.current().document
+    _warn_about(policy)
+    report = backtest.run(policy)
     print(f"Requests judged: {report.judged:,}{', the latest' if report.is_cut_short else ''}")
     if report.unreadable:
         print(f"Requests that could not be read: {report.unreadable:,}")
@@ -46,6 +53,17 @@ def backtest_rules(options: Namespace) -> None:
         print(f"Matched by “{name}”: {count:,}")
     for each in [*report.differences, *report.errors]:
         print(revealed(f"{settings.AGENTFLOW_URL}/inbox/{each.obligation}/  {each.title}: {each.detail}"))
+
+
+def _warn_about(policy: Document) -> None:
+    try:
+        bootstrap.load_workflows()
+    except SetupError as error:
+        # Broken code is no reason to hold up a rule, which may be meant to stop it.
+        print(f"Warning: the names of actions were not checked. {error}", file=sys.stderr)
+        return
+    for pattern in known_actions.unmatched(policy):
+        print(f"Warning: no known action matches {pattern}, so it guards nothing. Check the spelling.", file=sys.stderr)
 
 
 def _read(name: str) -> tuple[Document, int | None]:

@@ -16,6 +16,7 @@ CAUSES = {
     "did_not_happen": Cause("A call did not happen"),
     "precondition": Cause("A precondition failed"),
     "lapsed": Cause("An approval lapsed"),
+    "refused": Cause("A rule refused a call", "Retry it once an admin has changed that rule."),
     "changed": Cause("An action changed"),
     "duplicate": Cause("A duplicate call"),
     "repeat_refused": Cause("A repeat was refused"),

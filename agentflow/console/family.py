@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Value, When
 
-from agentflow.engine.models import Run
-from agentflow.engine.statuses import Status
+from agentflow.engine.models import Effect, Run
+from agentflow.engine.statuses import FINISHED, EffectStatus, Status
 
 _SHOWN_CHILDREN, _SHOWN_OFFSHOOTS = 5, 100
 _ORDER = ("completed", "failed", "cancelled", "paused", "waiting", "running", "ready")
@@ -23,12 +23,30 @@ class Share:
     width: float
 
 
+def with_undoing(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """So that `undoing_of` costs no query. A child has no rollback of its own, and one may have stopped halfway."""
+    rolled_back = Exists(Run.objects.filter(rolls_back=OuterRef("id"), status=Status.COMPLETED))
+    undone = Exists(Effect.objects.filter(run=OuterRef("id"), status=EffectStatus.UNDONE))
+    words = Case(
+        When(rolled_back, then=Value("Rolled back")), When(undone, then=Value("Calls undone")), default=Value("")
+    )
+    return runs.annotate(undoing=words)
+
+
+def undoing_of(run: Run) -> str:
+    """In words, if what a finished run did has been taken back."""
+    if run.status not in FINISHED:
+        return ""
+    found = run if hasattr(run, "undoing") else with_undoing(Run.objects.only("id")).get(id=run.id)
+    return str(vars(found)["undoing"])
+
+
 def relatives(run: Run) -> dict[str, Any]:
     """They all have the run's starter, so whoever sees the run sees them."""
     elder_ids = {"parent": run.parent_id, "original": run.forked_from_id, "rolled_back": run.rolls_back_id}
-    elders = Run.objects.only(*_FOR_A_LINK).in_bulk(filter(None, elder_ids.values()))
+    elders = with_undoing(Run.objects.only(*_FOR_A_LINK)).in_bulk(filter(None, elder_ids.values()))
     offshoots = Run.objects.filter(Q(forked_from=run) | Q(rolls_back=run)).only(*_FOR_A_LINK).order_by("-created_at")
-    latest = list(offshoots[:_SHOWN_OFFSHOOTS])
+    latest = list(with_undoing(offshoots)[:_SHOWN_OFFSHOOTS])
     return {
         **{role: elders[run_id] for role, run_id in elder_ids.items() if run_id},
         "forks": [each for each in latest if not each.rolls_back_id],
@@ -52,5 +70,7 @@ def _children(run: Run) -> dict[str, Any]:
         "shares": shares,
         "unstarted": total - sum(counts.values()),
         "may_start_more": run.planned.exists(),
-        "few": run.children.only("parent", *_FOR_A_LINK).order_by("ordinal") if total <= _SHOWN_CHILDREN else None,
+        "few": with_undoing(run.children.only("parent", *_FOR_A_LINK)).order_by("ordinal")
+        if total <= _SHOWN_CHILDREN
+        else None,
     }

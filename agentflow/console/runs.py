@@ -13,6 +13,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from agentflow.console import causes, story
+from agentflow.console.family import with_undoing
 from agentflow.console.finding import find_run
 from agentflow.console.signal_form import SignalForm
 from agentflow.engine import access, batches, controls, retrying, rollback, signals
@@ -75,7 +76,9 @@ def overdue_lately() -> QuerySet[Obligation]:
 
 
 def listed(runs: QuerySet[Run]) -> QuerySet[Run]:
-    return runs.defer("state_box", "entry_box", "ending_box", "move", "queue").order_by("-created_at", "-id")
+    return (
+        with_undoing(runs).defer("state_box", "entry_box", "ending_box", "move", "queue").order_by("-created_at", "-id")
+    )
 
 
 @require_safe

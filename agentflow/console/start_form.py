@@ -1,5 +1,6 @@
 """A form made from a workflow's state. It only collects: the state's own model says what is valid."""
 
+from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from enum import Enum
@@ -8,12 +9,16 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
+from django.http import QueryDict
+from django.utils.datastructures import MultiValueDict
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from agentflow.engine.starting import MAX_NAME
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import MAX_BYTES, File, file_fields
+from approvals.filling import amounts
+from approvals.filling.uploads import LOST, Ticket, Uploads
 from audit import codec
 
 _PREFIX = "input."
@@ -25,6 +30,20 @@ class _SeveralFiles(forms.FileInput):
 
 class _Uploads(forms.Field):
     """The files as they came. Each is judged when its run is started, so that one bad file spoils no other."""
+
+    tickets: Sequence[Ticket] = ()
+
+
+class _Number(forms.CharField):
+    def __init__(self, *, is_whole: bool, **options: Any) -> None:
+        super().__init__(widget=forms.TextInput({"inputmode": "decimal"}), **options)
+        self._is_whole = is_whole
+
+    def clean(self, value: Any) -> Any:
+        try:
+            return f"{amounts.read(text, is_whole=self._is_whole):f}" if (text := super().clean(value)) else None
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
 
 
 class _Json(forms.CharField):
@@ -53,9 +72,12 @@ class StartForm(forms.Form):
     )
     other = _Json(required=False, label="Other fields of the state", help_text="As a JSON object.")
 
-    def __init__(self, model: type[BaseModel], *args: Any) -> None:
-        super().__init__(*args)
-        self._files = file_fields(model)
+    def __init__(self, model: type[BaseModel], typed: QueryDict | None, uploads: Uploads) -> None:
+        self._files, self._uploads = file_fields(model), uploads
+        for name in self._files:
+            uploads.gather(_PREFIX + name, is_many=len(self._files) == 1)
+        chosen = MultiValueDict({name: files for name, files in uploads.files.lists() if files})
+        super().__init__(typed, None if typed is None else chosen)
         for name, info in model.model_fields.items():
             if info.is_required() or info.description or name in self._files:
                 self.fields[_PREFIX + name] = self._field_for(name, info)
@@ -71,6 +93,19 @@ class StartForm(forms.Form):
         if other is not None and not isinstance(other, dict):
             raise forms.ValidationError('This must be an object, such as {"note": "urgent"}.')
         return other or {}
+
+    def clean(self) -> None:
+        for name in self._uploads.lost:
+            self.errors.pop(name, None)
+            self.add_error(name, LOST)
+
+    def keep_uploads(self) -> None:
+        self._uploads.keep()
+        for name, tickets in self._uploads.tickets.items():
+            field = self.fields[name]
+            assert isinstance(field, _Uploads)
+            # Or the browser would demand the file again.
+            field.tickets, field.required = tickets, False
 
     def batches(self) -> list[dict[str, "UploadedFile[bytes]"]]:
         """The files of each run to start: one run for each file, if the state has just one place for them."""
@@ -115,7 +150,7 @@ class StartForm(forms.Form):
         if kind is str and info.description:
             return forms.CharField(widget=forms.Textarea({"rows": 3}), **options)
         if kind in (int, float, Decimal):
-            return forms.CharField(widget=forms.TextInput({"inputmode": "decimal"}), **options)
+            return _Number(is_whole=kind is int, **options)
         if _is_structured(kind):
             return _Json(**options | {"help_text": f"{options['help_text']} As JSON."})
         return forms.CharField(**options)

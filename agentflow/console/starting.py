@@ -13,6 +13,7 @@ from agentflow.engine import access, starting
 from agentflow.engine.models import Run
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import InvalidInput
+from approvals.filling.uploads import Uploads
 from audit.access import Account, account_of
 
 _START = "engine.start_runs"
@@ -29,7 +30,7 @@ def start(request: HttpRequest, name: str) -> HttpResponse:
     account = account_of(request, _START)
     if (workflow := workflows.newest().get(name)) is None:
         raise Http404
-    form = StartForm(workflow.state, *([request.POST, request.FILES] if request.method == "POST" else []))
+    form = StartForm(workflow.state, request.POST if request.method == "POST" else None, Uploads(request, account.pk))
     started = _start_each(request, account, workflow, form) if form.is_valid() else []
     if len(started) > 1 or (started and form.errors):
         messages.success(
@@ -37,6 +38,9 @@ def start(request: HttpRequest, name: str) -> HttpResponse:
         )
     if started and not form.errors:
         return redirect(started[0]) if len(started) == 1 else redirect("runs")
+    # Once some have started, sending them all again would start those twice.
+    if not started:
+        form.keep_uploads()
     context = {"workflow": workflow, "form": form}
     return render(request, "console/start.html", context, status=422 if form.errors else 200)
 

@@ -11,6 +11,7 @@ from agentflow.engine import access, catalog, choices, corrections, lending, pre
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
 from approvals import access as obligations
+from approvals import owners
 from approvals.models import Obligation
 from audit import attachments, codec, paging
 from audit.access import Account
@@ -39,6 +40,7 @@ class Line:
 def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
     with_state = access.may_read_state(account, run)
     asked = list(Obligation.objects.filter(owner_id=run.id).defer("request_box").order_by("-created_at")[:_SHOWN])
+    owners.note_mishaps(asked)
     openable = obligations.visible_to(account).filter(id__in=[each.id for each in asked]).values_list("id", flat=True)
     links = {each.id: each.get_absolute_url() for each in asked if each.id in openable}
     relatives = family.relatives(run)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import asking, deploys, effects, late_words, recovery, shielding, signals
+from agentflow.engine import asking, deploys, effects, late_words, policing, recovery, shielding, signals
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease
 from agentflow.engine.lending import RunScope
@@ -179,7 +179,9 @@ def _start_if_allowed(t: Transition, effect: Effect, action: Action) -> None:
             effects.start(t, effect, action)
         else:
             effects.find_out(t, effect, action, "Its key is too old to be trusted, so it was not tried again.")
-    elif effect.approval_id and (refusal := asking.why_not_approved(t, effect)):
+    elif refusal := (asking.why_not_approved(t, effect) if effect.approval_id else None) or policing.why_refused(
+        t, effect
+    ):
         effects.give_up(t, effect, *refusal)
     else:
         effects.start(t, effect, action)

@@ -121,6 +121,7 @@ def _ask_again(t: Transition, earlier: Obligation) -> str:
         asked_by=run.workflow,
         started_by=run.started_by,
         requested_by=run.requested_by or None,
+        forked_by=lineage.forked_by(run),
         barred=run.barred,
         evidence=[{"block": "alert", "text": text, "was": None, "now": None}, *asked["evidence"]],
         wording={

@@ -27,6 +27,13 @@ def root(run: Run) -> Run:
     return run
 
 
+def forked_by(run: Run) -> str | None:
+    """Who made the fork that the run is, or descends from."""
+    if run.origin_id is None:
+        return None
+    return Event.objects.filter(trail=root(run).id, seq=1).values_list("actor", flat=True).first()
+
+
 def warning(run: Run, action: str, encoded_arguments: bytes) -> str | None:
     """What a person must know before a fork makes a writing call. None if the call cannot be a repeat."""
     if run.origin_id is None:

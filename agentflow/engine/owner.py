@@ -1,5 +1,6 @@
 """What `approvals` is told of runs: how to lock one, and what follows in the commit that settles its obligation."""
 
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -37,6 +38,9 @@ class RunOwner:
 
     def progress(self, obligation: Obligation) -> list[Milestone]:
         return receipts.milestones(obligation)
+
+    def mishaps(self, approved: Sequence[Obligation]) -> dict[UUID, str]:
+        return receipts.mishaps(approved)
 
     def address(self, obligation: Obligation, account: Account) -> str | None:
         run = access.visible_to(account).filter(id=obligation.trail_id).only("id").first()

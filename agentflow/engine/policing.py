@@ -1,8 +1,9 @@
-"""A `perform` under the admins' policy: let through, or turned into a request."""
+"""Calls under the admins' policy: a `perform` let through or made a request, and a waiting call stopped."""
 
 from datetime import timedelta
 
 from agentflow.engine import requesting
+from agentflow.engine.models import Effect
 from agentflow.engine.transition import Transition
 from agentflow.workflow import requests
 from agentflow.workflow.evidence import Wording
@@ -16,26 +17,47 @@ from audit import codec
 
 def rule_on(t: Transition, move: Perform, authority: list[stages.Stage]) -> Ruling | None:
     """None if nothing has a say in the call. It costs no statement unless a running total counts the call."""
-    run, action = t.run, move.call.action
+    action = move.call.action
     if action.read_only and not authority:
         return None
-    version = versions.current() if t.is_locked else versions.last_seen()
-    if not t.is_locked:
-        t.policy_stamps = [version.stamp]
+    version = _in_force(t)
     if not (authority or version.document.covers(action.name)):
         return None
     if any(total.covers(action.name) for total in version.document.totals):
         t.need_lock()
-    case = Case(
-        action=action.name,
-        arguments=codec.decode(move.call.encoded),
+    return rulings.rule_on(_case(t, action.name, move.call.encoded, authority), t.now, version)
+
+
+def why_refused(t: Transition, effect: Effect) -> tuple[str, str] | None:
+    """The cause and message, if a rule saved while the call waited rejects it. It costs no statement."""
+    if effect.read_only and not effect.approval_id:
+        return None
+    version = _in_force(t)
+    if not version.document.covers(effect.action):
+        return None
+    rule = rulings.rejection(_case(t, effect.action, effect.encoded_arguments, []), version)
+    return ("refused", f"The rule “{rule.name}” refuses this call. {rule.reason}".strip()) if rule else None
+
+
+def _in_force(t: Transition) -> versions.Version:
+    if t.is_locked:
+        return versions.current()
+    version = versions.last_seen()
+    t.policy_stamps = [version.stamp]
+    return version
+
+
+def _case(t: Transition, action: str, arguments: bytes, authority: list[stages.Stage]) -> Case:
+    run = t.run
+    return Case(
+        action=action,
+        arguments=codec.decode(arguments),
         labels=run.labels,
         asked_by=run.workflow,
         started_by=run.started_by,
         requested_by=run.requested_by or None,
         groups=[group for stage in authority for group in stage["reviewers"]],
     )
-    return rulings.rule_on(case, t.now, version)
 
 
 def as_request(t: Transition, move: Perform, authority: list[stages.Stage], ruling: Ruling) -> requesting.Frozen:

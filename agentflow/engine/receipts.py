@@ -1,5 +1,8 @@
 """What has become of an obligation's call, told from committed rows."""
 
+from collections.abc import Sequence
+from uuid import UUID
+
 from django.db.models import Q
 
 from agentflow.engine.models import Effect, OnceKey, Run, Stand
@@ -7,7 +10,15 @@ from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
 from approvals.owners import Milestone
+from approvals.rules import rulings
 from audit.models import SYSTEM, Event
+
+_MISHAPS = {
+    EffectStatus.FAILED.value: "call failed",
+    EffectStatus.DROPPED.value: "never ran",
+    EffectStatus.IN_DOUBT.value: "call in doubt",
+    EffectStatus.UNDONE.value: "later undone",
+}
 
 
 def milestones(obligation: Obligation) -> list[Milestone]:
@@ -22,12 +33,20 @@ def milestones(obligation: Obligation) -> list[Milestone]:
     if obligation.is_for_operators:
         return _late_words(effect) + ([] if obligation.is_pending else [_now(effect)])
     if obligation.is_pending:
-        return _since_it_was_asked(effect)
+        return _since_it_was_asked(effect) + _of_newer_rules(obligation)
     if obligation.status != ObligationStatus.APPROVED:
         return []
     return ([Milestone(f"Started {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [
         _now(effect)
     ]
+
+
+def mishaps(approved: Sequence[Obligation]) -> dict[UUID, str]:
+    its_calls = Effect.objects.filter(run_id__in=[each.trail_id for each in approved], approval__in=approved)
+    return {
+        asked: _MISHAPS[status]
+        for asked, status in its_calls.filter(status__in=_MISHAPS).values_list("approval", "status")
+    }
 
 
 def why_withdrawn(obligation: Obligation) -> str | None:
@@ -69,6 +88,21 @@ def _since_it_was_asked(effect: Effect) -> list[Milestone]:
     if effect.run.status == Status.PAUSED:
         found.append(Milestone("The run is paused. If approved, the call waits until it is resumed.", "waiting"))
     return found
+
+
+def _of_newer_rules(obligation: Obligation) -> list[Milestone]:
+    verdict = rulings.since_it_was_asked(obligation.request)
+    if verdict.rule:
+        text = f"The rule “{verdict.rule.name}” now rejects this call, so approving it runs nothing."
+        return [Milestone(f"{text} {verdict.rule.reason}".strip(), "bad")]
+    return [
+        Milestone(
+            f"Under today's rules, this would need {stage['quorum']} from {' or '.join(stage['reviewers'])}. "
+            f"{stage['why']} It was asked before that, and runs without them if it is approved.",
+            "bad",
+        )
+        for stage in verdict.stages
+    ]
 
 
 def _now(effect: Effect) -> Milestone:

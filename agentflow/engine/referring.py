@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from agentflow.engine import lineage
 from agentflow.engine.models import Effect
 from agentflow.engine.transition import Transition
 from approvals import obligations
@@ -40,6 +41,7 @@ def _refer(t: Transition, kind: Kind, title: str, effect: Effect, evidence: dict
         title=title,
         asked_by=t.run.workflow,
         started_by=t.run.started_by,
+        forked_by=lineage.forked_by(t.run),
         action=effect.action,
         action_version=effect.action_version,
         arguments=codec.decode(effect.encoded_arguments),

@@ -67,6 +67,7 @@ def request_for(t: Transition, frozen: Frozen) -> obligations.Request:
         asked_by=run.workflow,
         started_by=run.started_by,
         requested_by=run.requested_by or None,
+        forked_by=lineage.forked_by(run),
         labels=run.labels,
         asked_stages=[_as_stored(stage) for stage in asked.stages],
         required_stages=frozen.required_stages,

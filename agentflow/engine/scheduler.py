@@ -22,7 +22,9 @@ from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
 from approvals import obligations, reminders, staffing
+from approvals.filling import uploads
 from approvals.notifications.courier import Courier
+from approvals.rules import totals
 from audit import clock
 from audit.outages import DATABASE_LOST
 
@@ -33,6 +35,7 @@ TICK_SECONDS = 0.25
 LOCK_TIMEOUT = timedelta(seconds=0.25)
 _BATCH = 200
 _LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
+_TIDY_SECONDS = 3600
 _watch = staffing.Watch()
 
 
@@ -48,6 +51,15 @@ def tick(*, reaping: bool = True) -> None:
     _each(reminders.due("escalate_at", now, _BATCH), reminders.escalate)
     _each(reminders.due("remind_at", now, _BATCH), reminders.remind)
     _each(_watch.misjudged(now, _BATCH), staffing.judge_again)
+
+
+def tidy() -> bool:
+    """Remove what is kept only for a while. Says whether that is finished."""
+    now = clock.now()
+    with _unless_locked():
+        uploads.prune(now)
+        return not totals.prune(now, _BATCH)
+    return False
 
 
 def _ids(runs: QuerySet[Run]) -> list[UUID]:
@@ -103,6 +115,7 @@ def serve(stop: threading.Event) -> None:
     # While the database was away, live workers could not renew their leases. They get time to before any is reaped.
     grace = settings.AGENTFLOW_LEASE.total_seconds() / 2
     reap_from, beat_due, connected = time.monotonic() + grace, 0.0, True
+    tidy_due = 0.0
     while not stop.is_set():
         try:
             asked_at = time.monotonic()
@@ -115,6 +128,8 @@ def serve(stop: threading.Event) -> None:
                 presence.forget_the_silent()
                 beat_due = time.monotonic() + presence.BEAT_SECONDS
             tick(reaping=time.monotonic() >= reap_from)
+            if time.monotonic() >= tidy_due and tidy():
+                tidy_due = time.monotonic() + _TIDY_SECONDS
             connected = True
         except DATABASE_LOST:
             if connected:

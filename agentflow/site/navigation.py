@@ -32,6 +32,8 @@ def sections(account: Account) -> list[Section]:
 
 
 def landing_page(account: Account) -> str:
+    if Queue(account).changes().exists():
+        return "inbox"
     own_work = {
         "approvals.review": "inbox",
         "engine.operate_runs": "dashboard",

@@ -1,5 +1,6 @@
 """The tags and filters that every template has."""
 
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -11,13 +12,14 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentflow.accounts import roles
-from agentflow.console import causes, story
+from agentflow.console import causes, family, story
 from agentflow.engine import choices
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
 from agentflow.live import views as live_views
 from agentflow.site import demo, formats, markup, navigation
 from approvals import reassigning
+from approvals.models import Obligation, in_words
 from audit import sentences
 from audit.access import account_of
 from audit.models import Event
@@ -34,6 +36,7 @@ register.filter("offer", choices.offer)
 register.filter("told", choices.told)
 register.filter("grouped", lambda count: f"{count:,}")
 register.filter("may_reassign", reassigning.is_offered)
+register.filter("groups", in_words)
 register.filter("tone", sentences.tone)
 
 _SUMMARY_BUDGET = 400
@@ -101,9 +104,32 @@ def status(name: str) -> SafeString:
 
 @register.filter
 def standing(run: Run) -> SafeString:
-    """A run's status, unless it is waiting for an operator, which says more."""
+    """A run's status, unless it is waiting for an operator or has been rolled back, which says more."""
+    if undone := family.undoing_of(run):
+        return format_html("<span class='status over'>{}</span>", undone)
     needs = {Stand.DOUBT.value: "in_doubt", Stand.OPERATOR.value: "operator"}
     return status(needs.get(run.stand, run.status) if run.status == Status.WAITING else run.status)
+
+
+@register.filter
+def outcome(obligation: Obligation) -> SafeString:
+    """Its status, with what went amiss afterwards. That takes `owners.note_mishaps`."""
+    if obligation.mishap:
+        return format_html("<span class='status bad'>Approved, {}</span>", obligation.mishap)
+    return status(obligation.status)
+
+
+@register.filter
+def facts(values: dict[str, Any]) -> SafeString:
+    """A moment in UTC reads like the other times on its page. One in a zone of its own keeps that too."""
+
+    def shown(item: Any) -> Any:
+        with suppress(OverflowError):
+            if isinstance(item, datetime) and item.tzname() == "UTC":
+                return formats.exact(timezone.localtime(item))
+        return item
+
+    return value({name: shown(item) for name, item in values.items()})
 
 
 @register.filter

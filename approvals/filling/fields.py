@@ -2,21 +2,19 @@
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any
 from urllib.parse import quote
 
-from django.core.files.uploadedfile import UploadedFile
 from django.http import QueryDict
-from django.utils.datastructures import MultiValueDict
 
 from approvals.filling import scalars, shapes
 from approvals.filling.shapes import ABSENT, Schema, Shape
+from approvals.filling.uploads import LOST, MAX_FILE, Ticket, Uploads
 from audit import codec
 from audit.text import revealed
 
-MAX_FILE = 20 * 1024 * 1024
 MAX_FILES = 50 * 1024 * 1024
 _MAX_ADDED = 100
 _PICKERS = {"date": "date", "time": "time", "datetime": "datetime-local"}
@@ -28,8 +26,8 @@ class Sheet:
 
     definitions: Schema
     zone: tzinfo
-    typed: QueryDict | None = None
-    uploads: "MultiValueDict[str, UploadedFile[bytes]]" = field(default_factory=MultiValueDict)
+    typed: QueryDict | None
+    uploads: Uploads
     takes_files: bool = False
     rows_left: int = 5 * _MAX_ADDED
 
@@ -140,16 +138,22 @@ class Upload(Field):
     limit = MAX_FILE
 
     def prepare(self) -> None:
-        self.chosen = self.sheet.uploads.getlist(self.name)
         self.is_many = self.shape.kind == "list"
+        self.chosen = self.sheet.uploads.gather(self.name, is_many=self.is_many)
+
+    @property
+    def tickets(self) -> list[Ticket]:
+        return self.sheet.uploads.tickets.get(self.name, [])
 
     def read(self) -> Any:
         if large := [each.name for each in self.chosen if (each.size or 0) > MAX_FILE]:
             self.error = f"{large[0]} is larger than the limit of 20 MB."
-        elif sum(each.size or 0 for _, files in self.sheet.uploads.lists() for each in files) > MAX_FILES:
+        elif sum(each.size or 0 for _, files in self.sheet.uploads.files.lists() for each in files) > MAX_FILES:
             self.error = "Together, the files are larger than the limit of 50 MB."
         elif empty := [each.name for each in self.chosen if not each.size]:
             self.error = f"{empty[0]} is empty."
+        elif self.name in self.sheet.uploads.lost:
+            self.error = LOST
         elif len(self.chosen) > 1 and not self.is_many:
             self.error = "Choose one file."
         if self.error or not self.chosen:
@@ -160,7 +164,9 @@ class Upload(Field):
     @property
     def hint(self) -> str:
         limit = "Up to 20 MB each, and 50 MB in all." if self.is_many else "Up to 20 MB."
-        again = f"Choose {', '.join(str(each.name) for each in self.chosen)} again." if self.chosen else ""
+        kept = {ticket.file_name for ticket in self.tickets}
+        dropped = ", ".join(str(each.name) for each in self.chosen if each.name not in kept)
+        again = f"Choose {dropped} again." if dropped else ""
         return " ".join(filter(None, [super().hint, limit, "" if self.error else again]))
 
 

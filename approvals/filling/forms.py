@@ -11,16 +11,18 @@ from django.utils import timezone
 from approvals.errors import Malformed, Refused
 from approvals.filling import fields
 from approvals.filling.shapes import ABSENT, Schema
+from approvals.filling.uploads import Uploads
 from approvals.forms import WordsForm
 from approvals.models import Choice, Obligation
 
 
 class FilledForm(WordsForm):
-    def __init__(self, request: HttpRequest, part: str, schema: Schema, stored: Any) -> None:
+    def __init__(self, request: HttpRequest, obligation: Obligation, part: str, schema: Schema, stored: Any) -> None:
         typed = request.POST if request.method == "POST" else None
         super().__init__(typed)
         self.zone = _zone_shown(request)
-        sheet = fields.Sheet(schema.get("$defs", {}), self.zone, typed, request.FILES, takes_files=stored is ABSENT)
+        self.uploads = Uploads(request, request.user.pk or obligation.id)
+        sheet = fields.Sheet(schema.get("$defs", {}), self.zone, typed, self.uploads, takes_files=stored is ABSENT)
         self.root = fields.make(sheet, {**schema, "title": "", "description": ""}, part, "", stored, True)
         self.value: Any = None
         self._only_adds_a_row = bool(sheet.get("add"))
@@ -54,7 +56,7 @@ class FilledForm(WordsForm):
 
 
 def for_answer(request: HttpRequest, obligation: Obligation) -> FilledForm:
-    return FilledForm(request, "answer", obligation.request.get("schema") or {}, ABSENT)
+    return FilledForm(request, obligation, "answer", obligation.request.get("schema") or {}, ABSENT)
 
 
 def for_edit(request: HttpRequest, obligation: Obligation) -> FilledForm:
@@ -62,7 +64,9 @@ def for_edit(request: HttpRequest, obligation: Obligation) -> FilledForm:
     schema = asked.get("schema") or {}
     stored = {name: value for name, value in asked["arguments"].items() if name in asked["editable"]}
     properties = {name: schema.get("properties", {}).get(name, {}) for name in stored}
-    return FilledForm(request, "arguments", {"$defs": schema.get("$defs", {}), "properties": properties}, stored)
+    return FilledForm(
+        request, obligation, "arguments", {"$defs": schema.get("$defs", {}), "properties": properties}, stored
+    )
 
 
 def _zone_shown(request: HttpRequest) -> tzinfo:

@@ -40,6 +40,12 @@ class Queue:
     def snoozed(self) -> QuerySet[Obligation]:
         return self._pending().filter(snoozes.hides_from(self.account))
 
+    def changes(self) -> QuerySet[Obligation]:
+        """To rules or groups, that wait for this admin."""
+        if not self.account.has_perm("rules.change_rules"):
+            return Obligation.objects.none()
+        return self._pending().filter(owner_kind=OF_THE_POLICY).defer("request_box").order_by("created_at")
+
     def claimed_by_nobody_else(self) -> Q:
         return Q(assignee__in=["", self._own.username, *self._givers]) | Q(kind__in=FOR_OPERATORS)
 

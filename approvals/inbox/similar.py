@@ -4,18 +4,21 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Prefetch, prefetch_related_objects
+from django.db.models import Case, Prefetch, TextField, Value, When, prefetch_related_objects
+from django.db.models.functions import Concat
 
-from approvals import access
+from approvals import access, owners
 from approvals.models import Decision, Kind, Obligation, Status
 from audit import editing
 from audit.access import Account
 from audit.cipher import Unreadable
 
 SHOWN = 3
-# Arguments are encrypted, so the database cannot compare them: only the latest few are opened.
+# Arguments are encrypted, so the database cannot compare them: only a few are opened. Half are the latest, and half
+# those whose titles, which are in the clear, share the most words with this one.
 COMPARED = 40
-_SEARCHED = 2000
+_SEARCHED = 10_000
+_WORDS = 12
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,20 @@ def to(obligation: Obligation, account: Account) -> list[Precedent]:
         status__in=[Status.APPROVED, Status.REJECTED, Status.RETURNED],
     )
     latest = decided.order_by("-settled_at").values("id")[:_SEARCHED]
-    visible = access.visible_to(account).filter(id__in=latest).select_related("keyring").order_by("-settled_at")
-    readable = [each for each in visible[:COMPARED] if _is_readable(each)]
+    visible = access.visible_to(account).filter(id__in=latest)
+    words = list(dict.fromkeys(obligation.title.split()))[:_WORDS]
+    shared = sum((Case(When(spaced__contains=f" {word} ", then=1), default=0) for word in words), Value(0))
+    titled = visible.alias(spaced=Concat(Value(" "), "title", Value(" "), output_field=TextField()), shared=shared)
+    newest, alike = (
+        rows.values("id")[: COMPARED // 2]
+        for rows in (visible.order_by("-settled_at"), titled.order_by("-shared", "-settled_at"))
+    )
+    opened = Obligation.objects.filter(id__in=newest.union(alike)).select_related("keyring").order_by("-settled_at")
+    readable = [each for each in opened if _is_readable(each)]
     present = _arguments(obligation)
     nearest = sorted(readable, key=lambda each: -_nearness(present, _arguments(each)))[:SHOWN]
     prefetch_related_objects(nearest, Prefetch("decisions", Decision.objects.order_by("id")))
+    owners.note_mishaps(nearest)
     for each in nearest:
         each.current_decisions = [vote for vote in each.decisions.all() if vote.revision == each.revision]
     return [Precedent(each, editing.changed_names(present, _arguments(each))) for each in nearest]

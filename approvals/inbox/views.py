@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from approvals import access
+from approvals import access, owners
 from approvals.errors import Refused
 from approvals.inbox import bulk, claims, comments, forms, place, snoozes
 from approvals.inbox.filters import InboxFilters
@@ -30,11 +30,12 @@ def inbox(request: HttpRequest) -> HttpResponse:
     is_queue = access.can_owe(account) and not filters.data.get("status")
     offers_bulk = is_queue and account.has_perm("approvals.review") and len(page) > 1
     saved = list(SavedFilter.objects.filter(account_id=account.pk).order_by("name"))
+    owners.note_mishaps(page)
     rows = [
         {
             "obligation": each,
             "stands_in_for": filters.queue.stands_in_for(each),
-            "can_be_chosen": offers_bulk and each.kind == Kind.APPROVAL and not each.has_alert,
+            "can_be_chosen": offers_bulk and each.kind == Kind.APPROVAL and each.allows_bulk and not each.has_alert,
         }
         for each in page
     ]
@@ -48,6 +49,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
         "saved": saved,
         "shown_filter": next((each for each in saved if each.query == filters.query()), None),
         "snoozed": filters.queue.snoozed().count() if is_queue else 0,
+        "changes": [] if is_queue else filters.queue.changes(),
         "last": place.last_decision(request),
         "can_owe": access.can_owe(account),
         "groups": access.groups_of(account),

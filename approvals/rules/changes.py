@@ -24,6 +24,7 @@ from audit.trails import Trail
 
 ADMINS = ROLE_PREFIX + "admin"
 COMMAND_LINE = "owner"
+REACH = "A rule that rejects also stops calls that already wait. Routes, limits and totals apply only to new calls."
 _TIMEOUT = timedelta(days=7)
 _RULES, _ACCOUNT = "change-rules", "change-account"
 _TOO_FEW = "While changes need a second admin, there must be at least two admins."
@@ -64,7 +65,8 @@ def set_groups(account: Account, names: Sequence[str], is_active: bool) -> Oblig
         new: dict[str, Any] = {"groups": sorted(set(names)), "active": is_active}
         if old == new:
             return None
-        rows: list[list[Any]] = [["Roles and groups", ", ".join(old["groups"]), ", ".join(new["groups"])]]
+        was, now = _roles_and_groups(old["groups"]), _roles_and_groups(new["groups"])
+        rows: list[list[Any]] = [[what, was[what], now[what]] for what in was if was[what] != now[what]]
         rows += [["Active", old["active"], is_active]] if old["active"] != is_active else []
         change = {"account": account.username, "was": old, "now": new}
         return _propose(trail, None, _ACCOUNT, f"Change the roles and groups of {account.username}", change, rows)
@@ -121,6 +123,12 @@ def _standing(account: Account) -> dict[str, Any]:
     return {"groups": sorted(account.groups.values_list("name", flat=True)), "active": account.is_active}
 
 
+def _roles_and_groups(names: Sequence[str]) -> dict[str, str]:
+    roles = [name.removeprefix(ROLE_PREFIX) for name in names if name.startswith(ROLE_PREFIX)]
+    groups = [name for name in names if not name.startswith(ROLE_PREFIX)]
+    return {"Roles": ", ".join(roles) or "None", "Groups": ", ".join(groups) or "None"}
+
+
 def _assign(account: Account, names: Sequence[str], is_active: bool) -> None:
     account.groups.set([Group.objects.get_or_create(name=name)[0] for name in names])
     if account.is_active != is_active:
@@ -157,6 +165,10 @@ class PolicyOwner:
         if Event.objects.filter(trail=POLICY_ID, kind="policy.stale", ref=obligation.id).exists():
             return [Milestone("Not applied: something else was changed first. Propose it again.", "bad")]
         return [Milestone("Applied", "good", obligation.settled_at)]
+
+    def mishaps(self, approved: Sequence[Obligation]) -> dict[UUID, str]:
+        stale = Event.objects.filter(trail=POLICY_ID, kind="policy.stale", ref__in=[each.id for each in approved])
+        return {ref: "not applied" for ref in stale.values_list("ref", flat=True) if ref}
 
     def address(self, obligation: Obligation, account: Account) -> str | None:
         return reverse("rules") if account.has_perm("rules.read_rules") else None

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from approvals.errors import Malformed
+from approvals.filling import amounts
 from approvals.rules import expressions
 from audit.text import for_column, revealed
 
@@ -54,6 +55,10 @@ def _amount(text: str) -> str:
     if expressions.read(text).totals:
         raise ValueError("An amount cannot use a running total.")
     return text
+
+
+def _typed_amount(given: Any) -> Any:
+    return amounts.read(given) if isinstance(given, str) else given
 
 
 def _listed(given: Any) -> Any:
@@ -116,7 +121,7 @@ class Total(Entry):
 class Limit(Entry):
     group: Group
     amount: Amount
-    up_to: Annotated[Decimal, Field(ge=0, max_digits=30)]
+    up_to: Annotated[Decimal, Field(ge=0, max_digits=30), BeforeValidator(_typed_amount)]
     above: Group
 
     @model_validator(mode="after")

@@ -27,7 +27,7 @@ def decode(content: bytes) -> str:
 def read(text: str) -> tuple[Document, int | None]:
     """Also gives the version that the file says it starts from."""
     try:
-        given = tomllib.loads(re.sub("\r\n?", "\n", text), parse_float=Decimal)
+        given = tomllib.loads(re.sub("\r\n?", "\n", text), parse_float=_as_typed)
     except (ValueError, RecursionError) as error:
         hint = ' Use straight quotes, such as "this".' if re.search("= *[“”‘’]", text) else ""
         raise Faulty("", f"This is not TOML: {error}.{hint}") from None
@@ -37,6 +37,11 @@ def read(text: str) -> tuple[Document, int | None]:
     if not given:
         raise Faulty("", "This file is empty. To remove every rule, import one that says: rules = []")
     return document.read(given), based_on
+
+
+def _as_typed(number: str) -> str:
+    """As text, so that 1.000 is queried as it is in a form."""
+    return number.replace("_", "")
 
 
 def write(policy: Document, number: int) -> str:

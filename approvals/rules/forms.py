@@ -1,6 +1,5 @@
 """The forms of the rules pages. They gather what was typed, and `document` judges it."""
 
-import re
 from typing import Any
 
 from django import forms
@@ -90,15 +89,8 @@ class LimitForm(DraftForm):
     actions = _actions()
     group = forms.CharField()
     amount = _amount()
-    up_to = forms.CharField(label="May approve up to", help_text="Such as 10000 or 49.99")
+    up_to = forms.CharField(label="May approve up to", help_text="Such as 10000, 49.99 or 1.000,00")
     above = forms.CharField(label="Group above", help_text="It must approve larger amounts too.")
-
-    def clean_up_to(self) -> str:
-        typed: str = self.cleaned_data["up_to"]
-        # 1.000 is a thousand to some and one to others.
-        if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", typed) or re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", typed):
-            raise forms.ValidationError("Write it with no mark between thousands, and a point before any cents.")
-        return typed
 
 
 class SettingsForm(DraftForm):

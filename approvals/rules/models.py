@@ -31,6 +31,7 @@ class Tally(models.Model):
     """One running total, for one value of its label, on one day."""
 
     key = models.TextField(primary_key=True, help_text="A fingerprint, from which the label cannot be guessed.")
+    day = models.DateField(db_index=True)
     sum_box = models.BinaryField()
 
     class Meta:
@@ -40,7 +41,7 @@ class Tally(models.Model):
 class Share(models.Model):
     """What one call has added to a tally."""
 
-    tally = models.ForeignKey(Tally, on_delete=models.CASCADE, related_name="+", db_index=False)
+    tally = models.ForeignKey(Tally, on_delete=models.CASCADE, related_name="+")
     holder = models.UUIDField(db_index=True, help_text="The obligation, or the effect if nobody was asked.")
     amount_box = models.BinaryField()
     is_given_back = models.BooleanField(default=False, help_text="The next call to be counted takes it off the sum.")

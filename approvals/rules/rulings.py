@@ -2,13 +2,15 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from approvals import stages
 from approvals.errors import Malformed
-from approvals.rules import judging, totals, versions
+from approvals.rules import expressions, judging, totals, versions
+from approvals.rules.document import Rule
 from approvals.rules.judging import Case, Verdict
 from approvals.rules.versions import Version
 
@@ -45,6 +47,29 @@ def on_edit(holder: UUID, terms: Mapping[str, Any], now: datetime) -> dict[str, 
     if rule := ruling.verdict.rule:
         raise Malformed("arguments", f"The rule “{rule.name}” rejects the call as edited. {rule.reason}".strip())
     return _applied(holder, terms, ruling)
+
+
+def rejection(case: Case, version: Version) -> Rule | None:
+    """The rule that stops a call which was judged earlier, perhaps under another version."""
+    return _judged_again(case, version).rule
+
+
+def since_it_was_asked(terms: Mapping[str, Any]) -> Verdict:
+    """A rule that now rejects a waiting request, and the stages that it lacks by the rules now in force."""
+    version = versions.current()
+    if terms.get("ruling", {}).get("version", 0) == version.number:
+        return Verdict()
+    verdict, has = _judged_again(Case.of(terms), version), stages.of(terms)
+    seats = [stage["quorum"] for stage in has]
+    lacking = [need for need in verdict.stages if [each["quorum"] for each in stages.tightened(has, [need])] != seats]
+    return Verdict(verdict.rule, lacking)
+
+
+def _judged_again(case: Case, version: Version) -> Verdict:
+    """Without running totals, which by now hold later calls too."""
+    policy = version.document
+    rules = [rule for rule in policy.rules if not expressions.read(rule.when).totals]
+    return judging.judge(policy.model_copy(update={"rules": rules}), replace(case, may_approve=False), {})
 
 
 def _applied(holder: UUID, terms: Mapping[str, Any], ruling: Ruling) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 
@@ -17,6 +17,7 @@ from audit.cipher import Cipher
 from audit.models import Keyring
 
 _LOCK = 0x746F74616C73
+_KEPT_FOR = timedelta(days=2)
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Count:
 
     name: str
     key: str
+    day: date
     amount: Decimal
     sum: Decimal
     given_back: list[int]
@@ -51,13 +53,13 @@ def count(shares: Mapping[Key, Decimal], now: datetime) -> list[Count]:
         given_back = list(Share.objects.filter(tally_id=key, is_given_back=True))
         for share in given_back:
             total = EXACT.subtract(total, cipher.read(share.amount_box, f"share {key} {share.holder}"))
-        counts.append(Count(name, key, amount, total, [share.id for share in given_back], cipher))
+        counts.append(Count(name, key, day_of(now), amount, total, [share.id for share in given_back], cipher))
     return counts
 
 
 def reserve(counts: list[Count], holder: UUID) -> None:
     for each in counts:
-        Tally(key=each.key, sum_box=each.cipher.write(each.sum, f"total {each.key}")).save()
+        Tally(key=each.key, day=each.day, sum_box=each.cipher.write(each.sum, f"total {each.key}")).save()
         Share.objects.filter(id__in=each.given_back).delete()
         box = each.cipher.write(each.amount, f"share {each.key} {holder}")
         Share.objects.create(tally_id=each.key, holder=holder, amount_box=box)
@@ -66,3 +68,10 @@ def reserve(counts: list[Count], holder: UUID) -> None:
 def give_back(holder: UUID) -> None:
     """It takes no lock but its own rows', so it is safe wherever a call ends."""
     Share.objects.filter(holder=holder, is_given_back=False).update(is_given_back=True)
+
+
+def prune(now: datetime, limit: int) -> bool:
+    """Forget some totals of days that no call can count on any more. Says whether there may be more."""
+    old = list(Tally.objects.filter(day__lt=day_of(now - _KEPT_FOR)).values_list("key", flat=True)[:limit])
+    Tally.objects.filter(key__in=old).delete()
+    return len(old) == limit

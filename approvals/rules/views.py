@@ -9,6 +9,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.errors import Outdated, Refused
+from approvals.inbox.queue import Queue
 from approvals.models import Obligation, Status
 from approvals.rules import backtest, changes, document, files, known_actions, versions
 from approvals.rules.forms import FORMS, DraftForm
@@ -31,6 +32,7 @@ def rules(request: HttpRequest) -> HttpResponse:
         "is_current": shown.number == current.number,
         "may_change": shown.number == current.number and account.has_perm("rules.change_rules"),
         "waiting": Obligation.objects.filter(owner_id=POLICY_ID, status=Status.PENDING).order_by("created_at"),
+        "owed": set(Queue(account).changes().values_list("id", flat=True)),
         "saves": Event.objects.filter(trail=POLICY_ID, kind=versions.SAVED).order_by("-seq")[:_VERSIONS_SHOWN],
         "empty_groups": _without_reviewers(shown.document),
         "unknown_actions": known_actions.unmatched(shown.document),
@@ -53,7 +55,12 @@ def draft(request: HttpRequest, kind: str) -> HttpResponse:
         raise Http404
     current, make = versions.current(), FORMS[kind]
     name = request.GET.get("name") if make.part else None
-    context: dict[str, Any] = {"kind": kind, "name": name, "needs_second": current.document.second_admin}
+    context: dict[str, Any] = {
+        "kind": kind,
+        "name": name,
+        "needs_second": current.document.second_admin,
+        "reach": changes.REACH,
+    }
     if request.method != "POST":
         form = make(initial={**_as_typed(current, make, name), "based_on": current.number})
         return render(request, "rules/draft.html", {**context, "form": form})
@@ -68,7 +75,7 @@ def draft(request: HttpRequest, kind: str) -> HttpResponse:
         except Refused as refusal:
             form.add_error(None, str(refusal))
         else:
-            saved = f"Version {versions.current().number} of the rules is in force."
+            saved = f"Version {versions.current().number} of the rules is in force. {changes.REACH}"
             messages.success(request, "Another admin must approve this change." if waiting else saved)
             return redirect("rules")
     elif new is not None:

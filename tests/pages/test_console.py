@@ -63,7 +63,7 @@ def test_the_form_starts_a_run_with_typed_values(claim, cast, visitor):
 @pytest.mark.parametrize(
     ("changes", "says"),
     [
-        ({"input.amount": "1,50"}, "Amount: Input should be a valid decimal"),
+        ({"input.amount": "1,500"}, "Amount: 1,500 can be read in two ways"),
         ({"input.items": '["x"]'}, "Items: items.0: Input should be a valid integer"),
         ({"input.items": "[1"}, "Items: This is not valid JSON"),
         ({"other": '{"nope": 1}'}, "nope: The workflow's state has no such field"),

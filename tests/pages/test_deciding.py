@@ -12,12 +12,12 @@ from pydantic import BaseModel
 
 from agentflow import File, Stage
 from agentflow.accounts import people
-from agentflow.engine import signals
+from agentflow.engine import scheduler, signals
 from agentflow.workflow import files
 from agentflow.workflow.definition import workflows
 from approvals import obligations
-from approvals.filling import fields
-from approvals.models import Decision, Delegation
+from approvals.filling import fields, uploads
+from approvals.models import Decision, Delegation, KeptUpload
 from approvals.rules.models import Share
 from audit import clock
 from audit.models import Attachment
@@ -222,9 +222,11 @@ def test_an_answer_and_its_file_are_on_the_receipt_and_the_file_is_encrypted_and
     run, reviewer = engine.start(define_papers()), visitor(cast.reviewer)
     address = engine.pending(run)[0].get_absolute_url()
     page = send(reviewer, reviewer.get(address), {"answer.income": "2,500", **upload()})
-    for mistake in ("Income: 2,500 can be", "Since: Fill this in", "Employed: Choose one", "Choose slip.html again"):
+    for mistake in ("Income: 2,500 can be", "Since: Fill this in", "Employed: Choose one", "Use slip.html, chosen"):
         assert mistake in reviewer.words(page)
-    assert send(reviewer, page, ANSWER | upload()).status_code == 302
+    assert not any(b"slip" in bytes(each.content_box) + bytes(each.name_box) for each in KeptUpload.objects.all())
+    page = send(reviewer, page, add="answer.references")
+    assert send(reviewer, page, ANSWER).status_code == 302
 
     assert engine.work(run).ending == {"note": "<script>slip</script>"}
     assert "Income 2,500.00 Since 2020-01-31 Employed Yes Payslip slip.html" in reviewer.read(address)
@@ -239,6 +241,30 @@ def test_a_file_that_is_empty_or_too_large_is_refused_by_name(engine, cast, visi
     reviewer, [asked] = visitor(cast.reviewer), engine.pending(engine.start(define_papers()))
     page = send(reviewer, reviewer.get(asked.get_absolute_url()), ANSWER | upload(b"x" * size))
     assert (f"Payslip: slip.html {mistake}" in reviewer.words(page), fields.MAX_FILE) == (True, files.MAX_BYTES)
+
+
+@pytest.mark.parametrize("mishap", ["a day passes", "another sends it", "its key is wrong", "newer files crowd it out"])
+def test_a_kept_file_that_cannot_be_had_is_asked_for_again(engine, cast, visitor, monkeypatch, mishap):
+    monkeypatch.setattr(uploads, "ROOM", 30)
+    reviewer, [asked] = visitor(cast.reviewer), engine.pending(engine.start(define_papers()))
+    page, typed = send(reviewer, reviewer.get(asked.get_absolute_url()), upload()), ANSWER
+    if mishap == "a day passes":
+        engine.move_clock(hours=25)
+        scheduler.tidy()
+    elif mishap == "another sends it":
+        reviewer = visitor(cast.second_reviewer)
+    elif mishap == "its key is wrong":
+        typed = ANSWER | {"answer.payslip:kept": f"{KeptUpload.objects.get().id}.{'00' * 32}"}
+    else:
+        send(reviewer, page, upload())
+    assert f"Payslip: {uploads.LOST}" in reviewer.words(send(reviewer, page, typed))
+
+
+def test_a_new_file_takes_the_place_of_a_kept_one(engine, cast, visitor):
+    run, reviewer = engine.start(define_papers()), visitor(cast.reviewer)
+    page = send(reviewer, reviewer.get(engine.pending(run)[0].get_absolute_url()), upload())
+    send(reviewer, page, ANSWER | {"answer.payslip": SimpleUploadedFile("other.txt", b"The second")})
+    assert engine.work(run).ending == {"note": "The second"}
 
 
 class Size(Enum):

@@ -182,8 +182,26 @@ def test_similar_requests_are_the_nearest_that_the_reader_may_see(engine, cast, 
     assert re.search("the very same arguments.*Rejected By sample-second-reviewer.*differs in amount No order", words)
 
 
-def test_similar_requests_cost_the_same_however_many_there_are(engine, cast, monkeypatch):
+def test_an_old_request_with_a_like_title_is_found_behind_newer_ones(engine, cast, monkeypatch):
     monkeypatch.setattr(similar, "COMPARED", 4)
+    engine.decide(paying("old for Sample 100%", 100), cast.second_reviewer)
+    for number in range(5):
+        engine.decide(paying(f"{number} for Other", 7, "B"), cast.second_reviewer)
+    found = similar.to(paying("new for Sample 100%", 100), people.find(cast.reviewer.username))
+    assert [each.obligation.title for each in found] == [
+        "Item old for Sample 100%",
+        "Item 4 for Other",
+        "Item 3 for Other",
+    ]
+
+
+def test_a_request_that_its_author_keeps_out_of_bulk_has_no_tick_box(cast, visitor):
+    usual, _ = paying("usual", 1), paying("single", 1, bulk=False)
+    assert re.findall('id="choose-([^"]+)', visitor(cast.reviewer).get("/inbox/").text) == [str(usual.id)]
+
+
+def test_similar_requests_cost_the_same_however_many_there_are(engine, cast, monkeypatch):
+    monkeypatch.setattr(similar, "COMPARED", 8)
     present, reviewer, counts = paying("present", 100), people.find(cast.reviewer.username), []
     similar.to(present, reviewer)
     for amounts in ([100], [1, 2, 3, 4]):

@@ -39,9 +39,12 @@ def test_a_mistake_is_named_at_its_field_and_what_was_typed_is_kept(cast, visito
 def test_a_limit_that_could_be_misread_is_queried(cast, visitor):
     limit = {"name": "l", "actions": "*", "group": "finance", "amount": "args.amount", "above": "board", "based_on": 0}
     admin = visitor(cast.admin)
-    answers = [admin.post("/rules/limit/", {**limit, "up_to": each, "do": "save"}) for each in ("1.000", "1,5", "1.50")]
+    answers = [
+        admin.post("/rules/limit/", {**limit, "up_to": each, "do": "save"}) for each in ("1.000", "€5", "1.000,50")
+    ]
     assert [each.status_code for each in answers] == [422, 422, 302]
-    assert "No reviewer is in board or finance" in admin.read("/rules/")
+    assert "can be read in two ways" in admin.words(answers[0])
+    assert "No reviewer is in board or finance" in admin.read("/rules/") and "up to 1,000.50" in admin.read("/rules/")
 
 
 def test_a_stale_form_saves_nothing(cast, visitor):

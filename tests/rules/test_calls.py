@@ -1,6 +1,7 @@
 """Rules meet every writing call: asked for, performed, edited, forked or undone."""
 
 import threading
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -8,10 +9,10 @@ from django.db import connection
 
 from agentflow import Alert, Check, NotDone, Stage, Workflow, action, done, fail, goto, perform
 from agentflow.accounts import people
-from agentflow.engine import controls, forks, retrying, rollback, runner
+from agentflow.engine import controls, forks, receipts, retrying, rollback, runner, scheduler
 from approvals.errors import Malformed, NotAllowed
 from approvals.models import Decision, Obligation
-from approvals.rules import totals
+from approvals.rules import totals, versions
 from approvals.rules.models import Share, Tally
 from audit.verification import verify
 from tests.agents.scripted import PROMPT, calls, define_shop
@@ -146,6 +147,51 @@ def performing(before, **options):
 def test_a_rule_saved_while_the_step_runs_applies_to_its_call(engine):
     flow, made = performing(lambda: in_background(lambda: enact(TO_LEGAL)).result(30))
     assert (len(engine.pending(engine.start(flow))), made) == (1, [])
+
+
+@pytest.mark.parametrize("is_approved", [False, True])
+def test_a_rule_that_rejects_stops_a_call_that_was_already_waiting(engine, cast, is_approved):
+    refund = define_refund()
+    run = engine.start(refund.workflow)
+    [waiting] = engine.pending(run)
+    if is_approved:
+        engine.decide(waiting, cast.reviewer)
+    enact(NEVER)
+    if not is_approved:
+        assert "“never” now rejects this call" in receipts.milestones(waiting)[0].text
+        engine.decide(waiting, cast.reviewer)
+    versions.forget()  # As in a worker that has not heard of it.
+    assert (outcome(engine.work(run)), refund.calls) == (("not_done", "refused"), [])
+    verify()
+
+
+def test_a_waiting_request_says_which_newer_route_it_is_not_held_to(engine, cast):
+    refund = define_refund()
+    run = engine.start(refund.workflow)
+    enact(TO_LEGAL, {**TO_LEGAL, "name": "met", "reviewers": "finance"})
+    [waiting] = engine.pending(run)
+    [said] = receipts.milestones(waiting)
+    assert "would need 1 from legal" in said.text and "runs without them" in said.text
+    engine.decide(waiting, cast.reviewer)
+    assert engine.work(run).step == "refunded"
+
+
+def test_later_calls_in_a_total_do_not_stop_one_that_was_within_it(engine, cast):
+    enact({**NEVER, "when": "totals.today > 200"}, totals=[{**TODAY, "per": ""}])
+    run = engine.start(define_refund().workflow)
+    enact({**NEVER, "when": "totals.today > 100"}, totals=[{**TODAY, "per": ""}])
+    engine.decide(engine.pending(run)[0], cast.reviewer)
+    assert engine.work(run).step == "refunded"
+
+
+def test_old_totals_are_removed_and_todays_are_not(engine):
+    enact(OVER_FIFTY, totals=[TODAY])
+    old = request(40, timeout=timedelta(days=9))
+    engine.move_clock(days=4)
+    request(40)
+    assert (scheduler.tidy(), Tally.objects.count(), Share.objects.count()) == (True, 1, 1)
+    totals.give_back(old.id)
+    assert groups(request(40)) == ["finance", "legal"]
 
 
 def test_no_rule_holds_back_a_read(engine):

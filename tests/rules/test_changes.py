@@ -1,10 +1,14 @@
 """Versions of the policy, files of it, and the second admin."""
 
+import re
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
 from agentflow.accounts import people
+from agentflow.cli import accounts
+from agentflow.cli import rules as commands
 from agentflow.cli.main import main
 from approvals import access
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
@@ -12,6 +16,7 @@ from approvals.models import Obligation
 from approvals.rules import changes, document, files, versions
 from audit.verification import verify
 from tests.support.policy import NEVER, SMALL, TO_LEGAL, TODAY, enact, request
+from tests.support.refunds import define_refund
 from tests.support.waiting import together
 
 FILE = '[[rules]]\nname = "Café"\nactions = ["pay_back"]\nwhen = """\nargs.amount\n< 49.99"""\nthen = "approve"\n'
@@ -157,3 +162,29 @@ def test_the_manuals_file_does_what_it_says(database):
     first, second, large = request("49"), request("49"), request("10000.01")
     assert (first.request["required_stages"], second.is_pending) == ([], True)
     assert [stage["reviewers"] for stage in large.stages] == [["finance"], ["board"]]
+
+
+def test_a_limit_in_a_file_is_read_like_a_typed_amount():
+    limit = '[[limits]]\nname = "l"\nactions = "*"\ngroup = "a"\nabove = "b"\namount = "args.amount"\nup_to = '
+    read = [files.read(limit + each)[0].limits[0].up_to for each in ("1_000.50", '"1.000,50"')]
+    assert [str(each) for each in read] == ["1000.50"] * 2
+    with pytest.raises(Malformed, match="two ways"):
+        files.read(limit + "1.000")
+
+
+def test_importing_warns_of_an_action_that_nothing_knows(database, tmp_path, capsys):
+    define_refund()
+    (tmp_path / "rules.toml").write_text('[[rules]]\nname = "r"\nactions = "pay_back, pay_bak"\nthen = "approve"')
+    commands.import_rules(Namespace(file=tmp_path / "rules.toml"))
+    assert re.findall(r"no known action matches (\w+)", capsys.readouterr().err) == ["pay_bak"]
+
+
+def test_the_command_says_what_would_change_and_where_to_approve_it(cast, other, capsys):
+    accounts.change_user(
+        Namespace(name=people.add("sample-new", []).username, roles=["reviewer"], groups=["board"], active=None)
+    )
+    said = capsys.readouterr().out
+    assert re.search(
+        r"approved it: http://\S+/inbox/\S+\n  Roles: from None to reviewer\n  Groups: from None to board\nUntil then",
+        said,
+    )
