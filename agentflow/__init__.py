@@ -7,6 +7,7 @@ __all__ = [
     "Action",
     "Agent",
     "Alert",
+    "Budget",
     "Call",
     "Check",
     "Context",
@@ -44,6 +45,7 @@ __all__ = [
     "perform",
     "question",
     "release",
+    "report_cost",
     "roll_back",
     "sleep",
     "spawn",
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
     from agentflow.agents.tools import gated, ungated
     from agentflow.workflow.actions import Action, Call, action
     from agentflow.workflow.context import Context, Decision, Failure
+    from agentflow.workflow.costs import Budget, report_cost
     from agentflow.workflow.definition import Started, Workflow
     from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone, TryAgain
     from agentflow.workflow.evidence import Alert, Check, Diff, Facts, Image, Link, Markdown, Reasoning, Table, Wording
@@ -70,6 +73,7 @@ else:
     _MODULES = [
         ".workflow.actions",
         ".workflow.context",
+        ".workflow.costs",
         ".workflow.definition",
         ".workflow.errors",
         ".workflow.evidence",

@@ -1,9 +1,13 @@
-"""One request to a model, through pydantic-ai, and what each kind of failure means for the run."""
+"""Asking a model, or its fallbacks, through pydantic-ai, and what each kind of failure means for the run."""
 
 import asyncio
 import os
 import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
+from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -12,6 +16,9 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
+from agentflow.agents import pricing
+from agentflow.workflow import costs
+from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import NotDone, TryAgain
 
 if TYPE_CHECKING:
@@ -27,6 +34,8 @@ _ADVICE = {
     exceptions.ModelRequestRejectedError: "Change the agent or its model",
 }
 _UNUSABLE = {"length": "was cut off at its limit of tokens", "content_filter": "was stopped by the provider's filter"}
+# A proxy sends these when it has given up on a provider, which may have done the work all the same.
+_MAY_BE_BILLED = (408, 502, 504, 524)
 _making = threading.Lock()
 
 
@@ -38,26 +47,96 @@ class CutOff(NotDone):
     """The reply ended at the model's limit of tokens, though a shorter one might not."""
 
 
+class _Filtered(NotDone):
+    """The provider will not say this, and asking another would be a way round its filter."""
+
+
+_LASTING: dict[type[Exception], type[NotDone]] = {
+    exceptions.OutputTokenLimitExceeded: CutOff,
+    exceptions.ContentFilterError: _Filtered,
+    exceptions.UserError: NotDone,
+}
+
+
 def reply(
-    choice: "ModelChoice", history: list[ModelMessage], parameters: ModelRequestParameters, *, prompt_version: str
+    choice: "ModelChoice | Sequence[ModelChoice]",
+    history: list[ModelMessage],
+    parameters: ModelRequestParameters,
+    *,
+    prompt_version: str,
 ) -> tuple[ModelResponse, str]:
-    """A model's next reply, and that model's name."""
-    model = _choose(choice)
+    """A model's next reply, and that model's name. Of several, each is asked once, until one answers.
+
+    Every request goes in the ledger.
+    """
+    choices = list(choice) if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
+    # All of them now, so that a fallback that cannot be made is found before the day on which it is needed.
+    models, failures = [_choose(each) for each in choices], list[NotDone]()
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    for index, model in enumerate(models):
+        seconds = (deadline - time.monotonic()) / (len(models) - index)
+        try:
+            return _ask(model, history, parameters, prompt_version, seconds)
+        except (CutOff, _Filtered):
+            raise
+        except NotDone as failure:
+            if isinstance(failure, TooLong) and not failures:
+                raise
+            failures.append(failure)
+    raise _together(failures)
+
+
+def _together(failures: list[NotDone]) -> NotDone:
+    """If any model may yet answer, all are asked again once the longest wait that one asked for is over."""
+    if len(failures) == 1:
+        return failures[0]
+    message = " ".join(map(str, failures))
+    if passing := [each for each in failures if isinstance(each, TryAgain)]:
+        return TryAgain(message, after=max(each.after or timedelta() for each in passing))
+    return TooLong(message) if any(isinstance(each, TooLong) for each in failures) else NotDone(message)
+
+
+def _ask(
+    model: Model, history: list[ModelMessage], parameters: ModelRequestParameters, prompt_version: str, seconds: float
+) -> tuple[ModelResponse, str]:
+    prices, charge = pricing.own_prices(), Charge(model=model.model_name, outcome="failed")
     with _making:
         loop = _loop()
+    began = time.monotonic()
     try:
-        response = asyncio.run_coroutine_threadsafe(_request(model, history, parameters), loop).result()
-    except (exceptions.AgentRunError, exceptions.UserError, TimeoutError) as error:
+        response = asyncio.run_coroutine_threadsafe(_request(model, history, parameters, seconds), loop).result()
+    except Exception as error:
+        if _was_free(error):
+            charge = replace(charge, usd=Decimal(0), input_tokens=0, output_tokens=0)
+        _enter(charge, prompt_version, time.monotonic() - began)
         raise _meaning_of(error, model.model_name) from error
-    by = response.model_name or model.model_name
-    if problem := _UNUSABLE.get(response.finish_reason or ""):
-        kind = CutOff if response.finish_reason == "length" else NotDone
-        raise kind(f"The reply of {by} {problem}. Change the model or its settings, then retry the run.")
-    return response, by
+    took = time.monotonic() - began
+    charge = pricing.charge_for(response, model.model_name, prices)
+    problem = _UNUSABLE.get(response.finish_reason or "")
+    _enter(replace(charge, outcome="cut_off" if problem else ""), prompt_version, took)
+    if problem:
+        kind = CutOff if response.finish_reason == "length" else _Filtered
+        raise kind(f"The reply of {charge.model} {problem}. Change the model or its settings, then retry the run.")
+    return response, charge.model
 
 
-async def _request(model: Model, history: list[ModelMessage], parameters: ModelRequestParameters) -> ModelResponse:
-    async with asyncio.timeout(TIMEOUT_SECONDS):
+def _enter(charge: Charge, prompt_version: str, seconds: float) -> None:
+    costs.add(replace(charge, prompt_version=prompt_version, latency_ms=round(seconds * 1000)))
+
+
+def _was_free(error: Exception) -> bool:
+    """Whether the request was refused, or never sent."""
+    if isinstance(error, exceptions.ModelHTTPError):
+        return error.status_code not in _MAY_BE_BILLED
+    if isinstance(error, exceptions.ModelConnectionError):
+        return error.phase in ("pool", "connect")
+    return isinstance(error, exceptions.UserError)
+
+
+async def _request(
+    model: Model, history: list[ModelMessage], parameters: ModelRequestParameters, seconds: float
+) -> ModelResponse:
+    async with asyncio.timeout(seconds):
         # The engine counts and schedules every attempt, so the provider's SDK must make none of its own.
         return await model_request(
             model, history, model_settings={"max_retries": 0}, model_request_parameters=parameters
@@ -95,17 +174,27 @@ def _named(name: str) -> Model:
 
 
 def _meaning_of(error: Exception, name: str) -> NotDone:
+    if isinstance(error, NotDone):
+        return error
     if isinstance(error, exceptions.ModelAuthenticationError):
         # Without the provider's words, which can quote the key.
         return NotDone(
             f"The provider of {name} refused the credentials. Check the worker's API key, then retry the run."
         )
+    meaning: type[NotDone]
+    kind: type[Exception]
     for kind, advice in _ADVICE.items():
         if isinstance(error, kind):
             meaning = TooLong if kind is exceptions.ModelContextWindowExceededError else NotDone
             return meaning(f"The provider of {name} refused the request. {advice}, then retry the run. {error}")
-    if isinstance(error, exceptions.UserError | exceptions.ContentFilterError | exceptions.OutputTokenLimitExceeded):
-        return NotDone(f"{name} cannot serve this agent. Change the agent or its model, then retry the run. {error}")
+    for kind, meaning in _LASTING.items():
+        if isinstance(error, kind):
+            return meaning(
+                f"{name} cannot serve this agent. Change the agent or its model, then retry the run. {error}"
+            )
     wait = error.retry_after if isinstance(error, exceptions.ModelAPIError) else None
     after = timedelta(seconds=min(wait, 86_400)) if wait else None
-    return TryAgain(f"{name} did not answer. {str(error) or 'It took too long.'}", after=after)
+    said = "It took too long." if isinstance(error, TimeoutError) else str(error)
+    if not isinstance(error, exceptions.AgentRunError | TimeoutError):
+        said = f"{type(error).__name__}: {error}"  # The clients raise what they like at an answer of the wrong shape.
+    return TryAgain(f"{name} did not answer. {said}", after=after)

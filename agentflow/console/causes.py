@@ -39,6 +39,7 @@ CAUSES = {
         "If it took too many steps, see that it is not going in a circle, and retry it. "
         "If something is too large, the code or the state must change before a retry can help.",
     ),
+    "budget": Cause("Over budget", "A retry asks again whether it may spend more, and goes on from the same call."),
     "undo_refused": Cause(
         "An undo was not approved",
         "This call and all older ones still stand. Retry to ask for the approval again, "

@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from django.db.models import Q
 from django.urls import reverse
 
-from agentflow.console import causes, drawing, family
+from agentflow.console import causes, costs, drawing, family
 from agentflow.engine import access, catalog, choices, corrections, lending, presence, rollback
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
@@ -21,7 +22,7 @@ from audit.states import Diverged
 
 _SHOWN = 100
 # The request has a page of its own, and digests and the engine's own notes mean nothing to a reader.
-_NOT_DETAIL = ("request", "messages", "digest", "comment", "traceback", "entry", "sign_offs")
+_NOT_DETAIL = ("request", "messages", "digest", "comment", "traceback", "entry", "sign_offs", "costs")
 _ABOUT_ANOTHER_RUN = ("child.", "run.forked", "fork.began", "run.rolling_back", "rollback.waiting")
 _SETBACKS = ("step.failed", "effect.missed", "effect.unknown", "effect.not_found", "effect.unchecked")
 _UNEVENTFUL = {("effect.intended", "effect.started"), ("effect.started", "effect.done")}
@@ -39,7 +40,8 @@ class Line:
 
 def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
     with_state = access.may_read_state(account, run)
-    asked = list(Obligation.objects.filter(owner_id=run.id).defer("request_box").order_by("-created_at")[:_SHOWN])
+    its_own = Q(owner_id=run.id) | Q(id=run.awaited_grant_id)
+    asked = list(Obligation.objects.filter(its_own).defer("request_box").order_by("-created_at")[:_SHOWN])
     owners.note_mishaps(asked)
     openable = obligations.visible_to(account).filter(id__in=[each.id for each in asked]).values_list("id", flat=True)
     links = {each.id: each.get_absolute_url() for each in asked if each.id in openable}
@@ -55,6 +57,7 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
         "may_roll_back": access.may(account, "roll back", run) and _can_roll_back(run, relatives["rollbacks"]),
         "may_correct": access.may(account, "correct", run) and _can_correct(run),
         "effects": _calls(run),
+        "cost": costs.of_run(run),
         "advice": causes.of(run.cause).advice,
         **relatives,
         **_delay(run),

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import asking, deploys, effects, late_words, policing, recovery, shielding, signals
+from agentflow.engine import asking, deploys, effects, late_words, ledger, policing, recovery, shielding, signals
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease
 from agentflow.engine.lending import RunScope
-from agentflow.engine.models import Effect
+from agentflow.engine.models import CostOutcome, Effect
 from agentflow.engine.shielding import AUTHORS_ERRORS, describe
 from agentflow.engine.statuses import CONCLUDED
 from agentflow.engine.transition import Change, Transition, changing
 from agentflow.workflow import limits
 from agentflow.workflow.actions import Action, actions, call_with
+from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import DefinitionError, NotDone, TryAgain
 from agentflow.workflow.files import noticing_files, unstored
 from audit import attachments, codec
@@ -81,6 +82,7 @@ class Caller:
 
     def _attempt(self, arguments: dict[str, Any]) -> None:
         effect, action = self._effect, self._action
+        self._lent.charges = []
         try:
             if self._hold.has_stalled(effects.time_to_begin(action)):
                 raise TryAgain("Its worker stalled before making the call, and did not make it.")
@@ -89,11 +91,18 @@ class Caller:
             failure, message = raised, describe(raised)
             level = logging.INFO if isinstance(raised, NotDone) else logging.WARNING
             logger.log(level, "%s of run %s raised %s.", action.name, effect.run_id, type(raised).__name__)
-            self._record({"message": message}, {}, lambda t: effects.miss(t, t.effect(), action, failure, message))
+            charges = self._charges(may_have_cost=not isinstance(raised, NotDone))
+            self._record(
+                {"message": message}, {}, charges, lambda t: effects.miss(t, t.effect(), action, failure, message)
+            )
         else:
             outcome, files = _store(result)
-            self._record(outcome, files, lambda t: self._succeed(t, outcome, files))
+            self._record(outcome, files, self._charges(may_have_cost=True), lambda t: self._succeed(t, outcome, files))
             self._lent.remember_messages(self._hold.run)
+
+    def _charges(self, *, may_have_cost: bool) -> list[Charge]:
+        reported = list(self._lent.charges or ())
+        return [Charge()] if may_have_cost and self._action.metered and not reported else reported
 
     def _reconcile(self, arguments: dict[str, Any]) -> None:
         action, asked_at = self._action, self._hold.now()
@@ -115,17 +124,24 @@ class Caller:
         timeout, retry = self._action.timeout, self._action.retry
         return shielding.run(lambda: shielding.finish(work(), timeout), self._lease, self._lent, timeout, retry)
 
-    def _record(self, outcome: dict[str, Any], files: Files, change: Change) -> None:
+    def _record(self, outcome: dict[str, Any], files: Files, charges: list[Charge], change: Change) -> None:
         effect, attempt = self._effect, self._effect.attempts
+        ended = CostOutcome.FAILED if "message" in outcome else CostOutcome.DONE
 
         def end_attempt(t: Transition) -> None:
             t.run.lost_workers = 0
+            ledger.record(t, effect, attempt, charges, ended)
             change(t)
 
         def note_late() -> None:
             with changing(effect.run_id) as t:
                 attachments.store(t.run.keyring, files)
+                # A read's late result is not used, and so was paid for in vain.
+                is_unused = effect.read_only and ended == CostOutcome.DONE
+                ledger.record(t, effect, attempt, charges, CostOutcome.LATE if is_unused else ended)
                 late_words.keep(t, t.effect(effect.id), attempt, outcome)
+                if charges:
+                    ledger.forget_lost(effect, attempt)
 
         try:
             self._hold.commit(end_attempt)

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Count, Q, QuerySet
 
-from agentflow.engine import retrying, starting, transition
+from agentflow.engine import budgets, retrying, starting, transition
 from agentflow.engine.models import PlannedChild, Run, Stand
 from agentflow.engine.starting import Beginning
 from agentflow.engine.statuses import Status
@@ -21,7 +21,7 @@ from audit.states import State
 # Few enough that the parent is never locked for long.
 _STARTED_IN_ONE_COMMIT = 25
 _BUSY_CHILD_WAIT = timedelta(seconds=0.1)
-_INHERITED = ("started_by", "requested_by", "barred", "labels")
+_INHERITED = ("started_by", "requested_by", "barred", "labels", "budgets")
 # A child that waits for a migration goes on by itself once there is one, so its parent waits too.
 _FAILED = Q(status=Status.FAILED) & ~Q(cause="no_migration")
 
@@ -125,6 +125,7 @@ def failure_of(child: Run) -> Failure:
 
 def _start(t: Transition, ordinal: int, beginning: Beginning) -> None:
     parent = t.run
+    parent.budgets = budgets.over(parent)
     child = Run(parent=parent, ordinal=ordinal, generation=parent.generation + 1)
     for name in _INHERITED:
         setattr(child, name, getattr(parent, name))

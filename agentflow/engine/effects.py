@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from agentflow.engine import progress, referring
+from agentflow.engine import budgets, ledger, progress, referring
 from agentflow.engine.models import Effect, OnceKey, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from agentflow.engine.transition import Transition, changing
@@ -36,6 +36,7 @@ def intend(t: Transition, call: Call) -> Effect:
         action=action.name,
         action_version=action.version,
         read_only=action.read_only,
+        metered=action.metered,
         once=None if call.once is None else keys.fingerprint(call.once),
         undoes_id=call.undoes,
         created_at=t.now,
@@ -55,8 +56,12 @@ def amend(t: Transition, effect: Effect, call: Call) -> None:
 
 
 def start(t: Transition, effect: Effect, action: Action) -> None:
-    """Start an attempt, unless the run is being stopped or another effect holds the business key."""
+    """Start an attempt, unless the run is being stopped, is out of budget, or another effect holds the business key."""
     if t.run.interrupt or t.yielding:
+        return
+    t.run.budgets = budgets.over(t.run)
+    # No budget stands in the way of an undo, or of finding out what became of an attempt.
+    if not (effect.undoes_id or effect.uncertain or budgets.allow_call(t)):
         return
     if (
         effect.undoes_id
@@ -137,8 +142,10 @@ def fail(t: Transition, effect: Effect, cause: str, message: str) -> None:
 
 def miss(t: Transition, effect: Effect, action: Action, error: BaseException | None, message: str) -> None:
     """An attempt ended without a result. `error` is None if its worker was lost or timed out."""
-    if error is None and take_late_success(t, effect):
-        return
+    if error is None:
+        ledger.record_lost(t, effect)
+        if take_late_success(t, effect):
+            return
     nothing_happened = isinstance(error, NotDone) or effect.read_only
     effect.in_flight, t.run.attempts = False, 0
     effect.uncertain = effect.uncertain or not nothing_happened
@@ -219,6 +226,7 @@ def may_repeat(t: Transition, effect: Effect, action: Action, delay: timedelta =
 
 def give_up(t: Transition, effect: Effect, cause: str, message: str) -> None:
     """Make no further attempt at the call under way, and move the run on as far as is certain."""
+    ledger.record_lost(t, effect)
     if effect.uncertain or (effect.in_flight and not effect.read_only):
         doubt(t, effect, message)
         t.stand_at(Stand.DOUBT)
@@ -231,6 +239,7 @@ def give_up(t: Transition, effect: Effect, cause: str, message: str) -> None:
 
 def abandon(t: Transition, effect: Effect, message: str) -> None:
     """The run is over, with this effect open. What may have happened still goes to a person."""
+    ledger.record_lost(t, effect)
     if effect.status == EffectStatus.STARTED and not effect.read_only:
         doubt(t, effect, message)
     elif effect.attempts and (outcome := late_success(effect)):
@@ -268,7 +277,7 @@ def late_success(effect: Effect) -> dict[str, Any] | None:
     words = Event.objects.filter(trail=effect.run_id, kind="effect.late", ref=effect.id).order_by("seq")
     for outcome in (event.read(effect.run.cipher).data for event in words):
         if "message" not in outcome:
-            return {name: value for name, value in outcome.items() if name != "attempt"}
+            return {name: value for name, value in outcome.items() if name not in ("attempt", "costs")}
     return None
 
 

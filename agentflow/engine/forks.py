@@ -97,7 +97,7 @@ def _sign_offs(original: Run, point: Event) -> list[Obligation]:
     """Approvals with no call of their own. Whatever the run did next rests on them, so a fork needs them too."""
     began = Event.objects.filter(trail=original.id, kind="fork.began").first()
     owed = began.read(original.cipher).data["sign_offs"] if began else []
-    sign_offs = Obligation.objects.filter(kind=Kind.APPROVAL, action="")
+    sign_offs = Obligation.objects.filter(kind=Kind.APPROVAL, action="", budget_request=None)
     asked = sign_offs.filter(owner_id__in=lineage.with_descendants([original.id]))
     given = asked.filter(status=Status.APPROVED, settled_at__lte=point.at)
     descendant = original

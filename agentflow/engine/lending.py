@@ -11,6 +11,8 @@ from uuid import UUID
 from agentflow.engine.holding import Hold
 from agentflow.engine.models import Message, Run
 from agentflow.engine.transition import Transition
+from agentflow.workflow.costs import Charge
+from agentflow.workflow.errors import DefinitionError
 from audit import attachments, codec
 
 T = TypeVar("T")
@@ -48,9 +50,16 @@ class RunScope:
         self._count = hold.run.message_count
         self._known = known
         self._added: list[bytes] = []
+        self.charges: list[Charge] | None = None
+        """A list only during an attempt at a call."""
 
     def read_file(self, file_id: UUID, sha256: str) -> bytes:
         return self._query(lambda: attachments.read(self._run.keyring, file_id, sha256))
+
+    def add_charge(self, charge: Charge) -> None:
+        if self.charges is None:
+            raise DefinitionError("Only an action can report a cost: not a step, a precondition or a reconcile.")
+        self.charges.append(charge)
 
     def messages(self) -> Sequence[Any]:
         if len(self._known) < self._count:

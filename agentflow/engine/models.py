@@ -1,4 +1,4 @@
-"""The three layers of state: execution (Run, Signal), world (Effect, OnceKey) and context (Message)."""
+"""The three layers of state: execution (Run, Signal), world (Effect, OnceKey) and context (Message). And costs."""
 
 import uuid
 from functools import cached_property
@@ -25,6 +25,7 @@ class Stand(models.TextChoices):
     EFFECT = "effect", "the outcome of a call that it may have to undo"
     OPERATOR = "operator", "an operator to say how to go on"
     DOUBT = "doubt", "a person to say whether its call happened"
+    BUDGET = "budget", "a person to say whether it may spend more"
     TIMER = "timer", "a timer"
     SIGNAL = "signal", "a signal"
     CHILD = "child", "its child runs"
@@ -64,6 +65,7 @@ class Run(Subject):
     requested_by = models.TextField(blank=True)
     barred = ArrayField(models.TextField(), help_text="Who may not decide this run's approvals.")
     labels = models.JSONField(default=dict)
+    budgets = models.JSONField(default=list, db_default=[], help_text="Inherited, and its own as of its last call.")
 
     status = models.TextField(choices=Status, default=Status.READY)
     step = models.TextField()
@@ -99,6 +101,7 @@ class Run(Subject):
     ring_at = models.DateTimeField(null=True, help_text="When the scheduler rings for a ready run that nobody took.")
     wake_at = models.DateTimeField(null=True, help_text="The end of a sleep, or of a wait for a signal.")
     blocked_by = models.ForeignKey("Effect", null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
+    awaited_grant = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
 
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
@@ -135,6 +138,7 @@ class Run(Subject):
             models.Index(fields=["ring_at"], name="run_to_ring", condition=Q(ring_at__isnull=False)),
             models.Index(fields=["wake_at"], name="run_to_wake", condition=Q(wake_at__isnull=False)),
             models.Index(fields=["blocked_by"], name="run_blocked", condition=Q(blocked_by__isnull=False)),
+            models.Index(fields=["awaited_grant"], name="run_over_budget", condition=Q(awaited_grant__isnull=False)),
             models.Index(fields=["id"], name="run_cancelling_child", condition=Q(status="cancelled", stand="child")),
         ]
 
@@ -217,6 +221,7 @@ class Effect(models.Model):
     action = models.TextField()
     action_version = models.IntegerField()
     read_only = models.BooleanField()
+    metered = models.BooleanField(default=False, db_default=False)
     arguments_box = models.BinaryField()
     once = models.BinaryField(null=True, help_text="The fingerprint of its business key.")
     approval = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
@@ -301,6 +306,73 @@ class Message(models.Model):
     class Meta:
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["run", "ordinal"], name="message_place")]
+
+
+class CostOutcome(models.TextChoices):
+    DONE = "done"
+    FAILED = "failed"
+    CUT_OFF = "cut_off"
+    LOST = "lost"
+    LATE = "late"
+
+
+class Cost(models.Model):
+    """A line of the ledger: one request to a model, or one cost that an action reported. NULL is unknown."""
+
+    run = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="costs")
+    effect = models.ForeignKey(Effect, on_delete=models.PROTECT, related_name="+", db_index=False)
+    action = models.TextField()
+    attempt = models.IntegerField()
+    seq = models.IntegerField(help_text="The event that holds a copy.")
+    at = models.DateTimeField(db_index=True)
+    outcome = models.TextField(choices=CostOutcome)
+    model = models.TextField(blank=True)
+    prompt_version = models.TextField(blank=True)
+    input_tokens = models.BigIntegerField(null=True)
+    output_tokens = models.BigIntegerField(null=True)
+    cache_read_tokens = models.BigIntegerField(null=True)
+    cache_write_tokens = models.BigIntegerField(null=True)
+    latency_ms = models.IntegerField(null=True)
+    usd = models.DecimalField(max_digits=28, decimal_places=12, null=True)
+    tallies = ArrayField(models.TextField(), help_text="The names of those that it counts towards.")
+
+    class Meta:
+        default_permissions = ()
+
+
+class BudgetRequest(models.Model):
+    """A request to spend more. Limits are decimals as text, by what they limit."""
+
+    obligation = models.OneToOneField(
+        Obligation, primary_key=True, on_delete=models.PROTECT, related_name="budget_request"
+    )
+    before = models.JSONField()
+    offered = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+
+    @property
+    def limits(self) -> dict[str, str]:
+        limits: dict[str, str] = self.offered if self.obligation.status == "approved" else self.before
+        return limits
+
+
+class Tally(models.Model):
+    """What has been spent under one budget. A trigger on the ledger keeps it, so that a check sums nothing."""
+
+    name = models.TextField(primary_key=True)
+    usd = models.DecimalField(max_digits=40, decimal_places=12, default=0)
+    tokens = models.BigIntegerField(default=0)
+    most_usd = models.DecimalField(max_digits=28, decimal_places=12, null=True, help_text="Of any one call.")
+    most_tokens = models.BigIntegerField(null=True)
+    unpriced = models.IntegerField(default=0, help_text="Calls that were answered, at an unknown price.")
+    unmeasured = models.IntegerField(default=0, help_text="Calls that were answered, in an unknown number of tokens.")
+    unanswered = models.IntegerField(default=0, help_text="Calls that got no answer, and may have been billed.")
+    request = models.ForeignKey(BudgetRequest, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
+
+    class Meta:
+        default_permissions = ()
 
 
 class Process(models.Model):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import access, answers, asking, editing, forks, receipts, transition
+from agentflow.engine import access, answers, asking, budgets, editing, forks, receipts, transition
 from agentflow.engine.transition import Transition
 from approvals.models import Obligation, Status
 from approvals.owners import Milestone, Reading
@@ -31,6 +31,8 @@ class RunOwner:
             return
         if obligation.is_for_operators:
             answers.take_up(trail, obligation)
+        elif trail.run.awaited_grant_id == obligation.id:
+            budgets.look_again(trail)
         elif "sign_offs" in trail.run.move:
             forks.sign_off_settled(trail, obligation)
         else:

@@ -17,7 +17,7 @@ from django.db import connection
 from django.db.models import QuerySet
 from psycopg.errors import LockNotAvailable
 
-from agentflow.engine import controls, doorbell, presence, recovery, signals
+from agentflow.engine import budgets, controls, doorbell, presence, recovery, signals
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
@@ -44,6 +44,7 @@ def tick(*, reaping: bool = True) -> None:
     _each(obligations.overdue(now, _BATCH), obligations.expire)
     _each(_ids(Run.objects.filter(wake_at__lte=now).order_by("wake_at")), signals.wake)
     _each(_ids(Run.objects.filter(blocked_by__status__in=CONCLUDED)), _unblock)
+    _each(_ids(Run.objects.filter(awaited_grant__settled_at__isnull=False)), budgets.wake)
     _each(_ids(Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)), controls.cancel_children_of)
     if reaping:
         _each(_ids(Run.objects.filter(status=Status.RUNNING, lease_until__lte=now)), recovery.reap)

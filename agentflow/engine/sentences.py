@@ -56,6 +56,8 @@ SENTENCES = {
     "effect.unchecked": Sentence("Check failed", "A check on {about} gave no answer, and will be made again", "bad"),
     "effect.reopened": Sentence("Call reopened", "{actor} found that {about} did not happen, and had it tried again"),
     "effect.undone": Sentence("Call undone", "{about} was undone"),
+    "budget.reached": Sentence("Budget reached", "Reached a budget of {about}, and began to wait for more", "waiting"),
+    "budget.answered": Sentence("Budget wait ended", "The request to spend more has ended"),
     "children.planned": Sentence("Children planned", "Planned its child runs, {about} in all", "waiting"),
     "child.spawned": Sentence("Child started", "Started a child run of {about}", "waiting"),
     "child.awaited": Sentence("Child awaited", "Went back to waiting for child runs", "waiting"),

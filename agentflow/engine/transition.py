@@ -13,7 +13,7 @@ from uuid import UUID
 from django.db import transaction
 
 from agentflow.engine import doorbell, statements
-from agentflow.engine.models import NEEDS_WORKER, Effect, Message, Run, Stand
+from agentflow.engine.models import NEEDS_WORKER, Cost, Effect, Message, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, Status
 from audit import clock, states
 from audit.models import Event
@@ -46,6 +46,7 @@ class Transition(Trail[Run]):
         self.policy_stamps: list[UUID | None] = []
         """Holds one if a call was judged by the policy as last seen, which must then still be in force."""
         self.messages: list[Message] = []
+        self.costs: list[Cost] = []
         self._before = dict(vars(run))
         self._effects: dict[str, tuple[Effect, dict[str, Any] | None]] = {}
         self._change = b""
@@ -102,6 +103,7 @@ class Transition(Trail[Run]):
         """Note where the run stands, and wake it or put it to sleep to match. A paused run stays paused."""
         run = self.run
         run.stand, run.attempts, run.wake_at, run.blocked_by_id = stand.value if stand else "", 0, None, None
+        run.awaited_grant_id = None
         if run.stand in NEEDS_WORKER:
             if run.status == Status.WAITING:
                 self.set_status(Status.READY)
@@ -146,7 +148,8 @@ class Transition(Trail[Run]):
         self._store_state()
         new = [effect for effect, was in self._effects.values() if was is None]
         changed = [(effect, was) for effect, was in self._effects.values() if was is not None]
-        now = statements.commit(run, self._before, [*self.events, *self.messages, *new], changed, self.policy_stamps)
+        added = [*self.events, *self.messages, *new, *self.costs]
+        now = statements.commit(run, self._before, added, changed, self.policy_stamps)
         if now is None:
             raise Overtaken
         self.now = now

@@ -1,13 +1,14 @@
 """Runs and obligations as JSON, the same from the API and from the command line."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Annotated, Any
 from uuid import UUID
 
 from django.conf import settings
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from agentflow.engine import choices, receipts
+from agentflow.engine import choices, receipts, spending
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from approvals import models as approvals
@@ -32,6 +33,16 @@ class RunError(BaseModel):
     message: str
 
 
+class CostOut(BaseModel):
+    usd: Decimal = Field(description="Of the calls whose cost is known.")
+    unknown_calls: int = Field(description="Calls of unknown cost, which `usd` leaves out.")
+    calls: int
+    input_tokens: int = Field(description="With those read from the cache, and those written to it.")
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+
+
 class RunOut(BaseModel):
     id: UUID
     workflow: str
@@ -41,7 +52,7 @@ class RunOut(BaseModel):
     status: Status
     step: str
     waiting_for: str | None = Field(
-        description="approval, signal, timer, child, doubt, operator (a failed undo or a repeat), "
+        description="approval, signal, timer, child, budget, doubt, operator (a failed undo or a repeat), "
         "once (another run's call with the same key) or effect (a call that a rollback may have to undo)."
     )
     state: dict[str, Any] | None = Field(description="Null for whoever may see the run but not its state.")
@@ -57,6 +68,7 @@ class RunOut(BaseModel):
     started_by: str
     requested_by: str | None
     labels: dict[str, str]
+    cost: CostOut = Field(description="With that of its descendants.")
     created_at: datetime
     url: str
 
@@ -143,7 +155,7 @@ class ObligationOut(BaseModel):
     url: str
 
 
-def describe_run(run: Run, *, with_state: bool) -> dict[str, Any]:
+def describe_run(run: Run, *, with_state: bool, cost: spending.Total | None = None) -> dict[str, Any]:
     """Fits `RunOut`. It is built by hand, since pydantic's JSON cannot carry every text that a state can."""
     ending = run.ending
     described = {
@@ -160,6 +172,7 @@ def describe_run(run: Run, *, with_state: bool) -> dict[str, Any]:
         "started_by": run.started_by,
         "requested_by": run.requested_by or None,
         "labels": run.labels,
+        "cost": vars(cost or spending.total(spending.of_family(run))),
         "created_at": run.created_at,
         "url": settings.AGENTFLOW_URL + run.get_absolute_url(),
     }

@@ -24,6 +24,8 @@ def sections(account: Account) -> list[Section]:
         offered.append(Section("Runs", "runs"))
     if account.has_perm("engine.operate_runs"):
         offered.append(Section("Dashboard", "dashboard"))
+    if runs.sees_all(account):
+        offered.append(Section("Costs", "costs"))
     if account.has_perm("audit.read_history"):
         offered.append(Section("History", "history"))
     if account.has_perm("rules.read_rules"):

@@ -65,6 +65,7 @@ class Action:
     precondition: Callable[..., object] | None = None
     undo: Undo | None = None
     authority: Callable[..., object] | None = None
+    metered: bool = False
 
     def __post_init__(self) -> None:
         self.place = place_of(self.function)
@@ -264,6 +265,7 @@ def action(
     precondition: Callable[..., object] | None = ...,
     undo: Action | Undo | None = ...,
     authority: Callable[..., object] | None = ...,
+    metered: bool = ...,
 ) -> Callable[[Callable[..., Any]], Action]: ...
 def action(
     function: Callable[..., Any] | None = None,
@@ -281,6 +283,7 @@ def action(
     precondition: Callable[..., object] | None = None,
     undo: Action | Undo | None = None,
     authority: Callable[..., object] | None = None,
+    metered: bool = False,
 ) -> Action | Callable[[Callable[..., Any]], Action]:
     """Declare a function that touches the world.
 
@@ -292,6 +295,8 @@ def action(
     no two calls with that key ever run, in any run. `precondition` must return True just before the call. `reconcile`,
     which may also name `idempotency_key`, returns the result if the call happened, and raises NotDone if it did not.
     `authority` names any further group that must approve these arguments, whoever was asked and whatever was edited.
+
+    `metered` says that each attempt costs money, so that one which reports no cost is recorded as of unknown cost.
     """
 
     def declare(function: Callable[..., Any]) -> Action:
@@ -308,6 +313,7 @@ def action(
             reconcile=reconcile,
             precondition=precondition,
             authority=authority,
+            metered=bool(metered),
             undo=undo if undo is None or isinstance(undo, Undo) else Undo(undo),
         )
 

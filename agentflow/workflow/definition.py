@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from agentflow.workflow.context import Context
+from agentflow.workflow.costs import Budget, require_budgets
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.limits import MAX_STEPS
 from agentflow.workflow.migrations import Migration, Route, StateMigration
@@ -61,6 +62,7 @@ class Workflow(Generic[S]):
         description: str = "",
         signals: Mapping[str, Any] | None = None,
         max_steps: int = MAX_STEPS,
+        budget: Budget | Sequence[Budget] | None = None,
     ) -> None:
         if not (isinstance(state, type) and issubclass(state, BaseModel)):
             raise DefinitionError(f"The state of the workflow {name!r} must be a pydantic model class.")
@@ -73,6 +75,7 @@ class Workflow(Generic[S]):
         self.steps: dict[str, Step] = {}
         self.signals = None if signals is None else {name: _payload_type(name, signals[name]) for name in signals}
         self.max_steps = require_count(max_steps, "max_steps=")
+        self.budgets = require_budgets(budget)
         self.migrations: dict[int, Migration] = {}
         self.place = _place_of_caller(self)
         self._register()

@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from uuid import UUID
 
 from agentflow.workflow.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from agentflow.workflow.costs import Charge
 
 
 class Scope(Protocol):
     in_step: bool
 
     def read_file(self, file_id: UUID, sha256: str) -> bytes: ...
+
+    def add_charge(self, charge: "Charge") -> None:
+        """Append to the ledger. It commits with this attempt's outcome, whatever that is."""
 
     def messages(self) -> Sequence[Any]:
         """The run's context: what a model reads."""

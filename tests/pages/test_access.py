@@ -30,6 +30,7 @@ RULES = {
     "end-delegation": ("POST /away/{run}/end", set()),
     "reassign": ("GET /inbox/{obligation}/reassign/", {"reviewer", "admin"}),
     "dashboard": ("GET /dashboard/", {"operator"}),
+    "costs": ("GET /costs/", {"operator", *AUDIT}),
     "runs": ("GET /runs/", {"operator", "agent", *AUDIT}),
     "choose-workflow": ("GET /runs/new/", {"operator", "agent"}),
     "start-run": ("POST /runs/new/refund/", {"operator", "agent"}),

@@ -30,12 +30,20 @@ class Page(BaseModel):
     next: str | None = Field(description="The cursor of the following page, or null on the last.")
 
 
-def of_rows(rows: QuerySet[M], order: Sequence[str], paging: Paging, describe: Callable[[M], object]) -> HttpResponse:
-    """`order` is as for `order_by`, and must end in a unique column."""
+def of_rows(
+    rows: QuerySet[M],
+    order: Sequence[str],
+    paging: Paging,
+    describe: Callable[[M], object],
+    first: Callable[[list[M]], object] | None = None,
+) -> HttpResponse:
+    """`order` is as for `order_by`, and must end in a unique column. `first` sees all rows before `describe`."""
     name = rows.model._meta.label
     if paging.cursor:
         rows = rows.filter(_after(order, _read(paging.cursor, name)))
     found = list(rows.order_by(*order)[: paging.size + 1])
+    if first:
+        first(found)
     return _page(found, name, paging, lambda row: [str(getattr(row, by.lstrip("-"))) for by in order], describe)
 
 

@@ -10,7 +10,7 @@ from ninja import Query, Router
 from ninja.params.functions import Path
 from pydantic import BaseModel, Field
 
-from agentflow.engine import access, starting
+from agentflow.engine import access, spending, starting
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from agentflow.interfaces.problems import Problem, invalid
@@ -144,7 +144,14 @@ def list_runs(request: Call, query: Query[RunFilters]) -> HttpResponse:
     """The runs that the account may see, newest first."""
     filters = query.model_dump(exclude={"cursor", "limit"}, exclude_none=True)
     runs = access.visible_to(request.auth).filter(**filters).select_related("keyring")
-    return paging.of_rows(runs, ["-created_at", "-id"], query, lambda run: describe(request, run))
+    costs: dict[UUID, spending.Total] = {}
+    return paging.of_rows(
+        runs,
+        ["-created_at", "-id"],
+        query,
+        lambda run: describe(request, run, costs[run.id]),
+        first=lambda page: costs.update(spending.of_families(page)),
+    )
 
 
 @router.get("/runs/{path:run}/events", response={200: EventPage, **documented(404, 409)})
@@ -189,8 +196,8 @@ def load(request: Call, name: str, which: Which, to: str | None = None) -> Run:
     return run
 
 
-def describe(request: Call, run: Run) -> dict[str, Any]:
-    return describe_run(run, with_state=access.may_read_state(request.auth, run))
+def describe(request: Call, run: Run, cost: spending.Total | None = None) -> dict[str, Any]:
+    return describe_run(run, with_state=access.may_read_state(request.auth, run), cost=cost)
 
 
 def _as_of(request: Call, run: Run, seq: int | None, parameter: str) -> tuple[dict[str, Any], Any]:
