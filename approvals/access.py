@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 
 from approvals.errors import NotAllowed
 from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Delegation, Obligation
+from audit import rows
 from audit.access import ROLE_PREFIX, Account, group_names
 from audit.clock import Now
 
@@ -55,7 +56,17 @@ def visible_to(account: Account) -> QuerySet[Obligation]:
 
 
 def find(account: Account, obligation_id: UUID) -> Obligation | None:
-    return next(iter(visible_to(account).select_related("keyring").filter(id=obligation_id)), None)
+    try:
+        found = rows.with_keyring(Obligation, obligation_id)
+    except Obligation.DoesNotExist:
+        return None
+    return found if _was_before(account, found) or visible_to(account).filter(id=obligation_id).exists() else None
+
+
+def _was_before(account: Account, obligation: Obligation) -> bool:
+    """The commonest case of `visible_to`, without its query: a reviewer, and a request to one of their own groups."""
+    is_reviewer = account.has_perm("approvals.review") and not _is_agent(account)
+    return is_reviewer and is_for_groups(obligation) and not set(obligation.audience).isdisjoint(groups_of(account))
 
 
 def owed_by(account: Account) -> QuerySet[Obligation]:

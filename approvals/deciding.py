@@ -12,13 +12,11 @@ from approvals.errors import NotAllowed, NotVisible, Outdated
 from approvals.links import Link
 from approvals.models import Choice, Decision, Obligation, Status
 from approvals.owners import Reading
-from approvals.votes import MAX_COMMENT, Vote
+from approvals.votes import Vote
 from audit import attachments, codec, editing
 from audit.access import Account, as_it_is_now
 from audit.cipher import Unreadable
 from audit.trails import Trail
-
-__all__ = ["MAX_COMMENT", "Prepared", "cast", "decide", "is_approval_of", "prepare"]
 
 _SETTLED_BY = {
     Choice.REJECT.value: Status.REJECTED,

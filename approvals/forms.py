@@ -4,9 +4,9 @@ from typing import Any
 
 from django import forms
 
-from approvals.deciding import MAX_COMMENT
 from approvals.errors import Malformed, NotAllowed, Outdated, Refused
 from approvals.models import Choice
+from approvals.votes import MAX_COMMENT
 
 ANSWERS = {
     "happened": {"happened": True},

@@ -12,6 +12,7 @@ from django.db import models
 from django.urls import reverse
 
 from approvals import stages
+from audit import rows
 from audit.access import ROLE_PREFIX
 from audit.models import Subject
 
@@ -166,7 +167,10 @@ class Obligation(Subject):
 
     @cached_property
     def current_decisions(self) -> list["Decision"]:
-        return list(self.decisions.filter(revision=self.revision).order_by("id"))
+        found = rows.where(Decision, "obligation_id = %s AND revision = %s ORDER BY id", self.id, self.revision)
+        for each in found:
+            each.obligation = self
+        return found
 
 
 class Decision(models.Model):

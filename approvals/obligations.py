@@ -5,10 +5,11 @@ import secrets
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import F, QuerySet
 
 from approvals import happenings, owners, stages
 from approvals.models import OF_THE_POLICY, Kind, Obligation, Status, in_words
@@ -247,9 +248,9 @@ def expire(seen: Obligation) -> None:
         expire_if_late(trail, obligation)
 
 
-def overdue(now: datetime, limit: int) -> list[Obligation]:
-    late = Obligation.objects.filter(status=Status.PENDING, deadline__lte=now)
-    return list(late.only("owner_kind", "owner_id")[:limit])
+def overdue() -> QuerySet[Obligation]:
+    late = Obligation.objects.filter(status=Status.PENDING, deadline__lte=clock.Now())
+    return late.order_by(F("deadline").asc(nulls_first=True))
 
 
 def withdraw_approvals(trail: Trail[Any], actor: str) -> None:

@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import transaction
 
 from approvals.models import Obligation, Status
-from audit import clock
+from audit import clock, rows
 from audit.access import Account
 from audit.trails import Trail
 
@@ -89,7 +89,7 @@ def locked(seen: Obligation) -> Iterator[tuple[Trail[Any], Obligation]]:
     with transaction.atomic():
         owner = owner_of(seen)
         trail = owner.lock(seen.trail_id) if owner else None
-        obligation = Obligation.objects.select_for_update(no_key=True).get(id=seen.id)
+        obligation = rows.by_id(Obligation, seen.id, lock=True)
         if trail is None:
             trail = Trail(obligation, clock.now())
         else:

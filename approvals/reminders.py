@@ -2,14 +2,16 @@
 
 from datetime import datetime
 
+from django.db.models import QuerySet
+
 from approvals import happenings, obligations, owners
 from approvals.models import Obligation, Status
+from audit.clock import Now
 
 
-def due(column: str, now: datetime, limit: int) -> list[Obligation]:
+def due(column: str) -> QuerySet[Obligation]:
     """By `remind_at` or `escalate_at`."""
-    found = Obligation.objects.filter(status=Status.PENDING, **{f"{column}__lte": now}).order_by(column)
-    return list(found.only("owner_kind", "owner_id")[:limit])
+    return Obligation.objects.filter(status=Status.PENDING, **{f"{column}__lte": Now()}).order_by(column)
 
 
 def remind(seen: Obligation) -> None:

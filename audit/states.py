@@ -9,13 +9,14 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from audit import codec, patches
+from audit import codec, patches, rows
 from audit.models import Event, Subject
 
 # A snapshot is due once the patches since the last one outweigh this many copies of the state, and this many bytes.
 # Both rebuilding a state and storing the history then cost a constant multiple of what changed.
 _COPIES_BETWEEN_SNAPSHOTS = 2
 _BYTES_BETWEEN_SNAPSHOTS = 16_384
+_A_STRETCH = "trail = %s AND seq BETWEEN %s AND %s ORDER BY seq DESC"
 
 
 class Diverged(Exception):
@@ -71,7 +72,7 @@ def state_at(subject: Subject, seq: int) -> State | None:
     """The state just after event `seq`, or None if there was none yet."""
     changes: list[dict[str, Any]] = []
     while seq > 0:
-        for event in Event.objects.filter(trail=subject.id, seq__range=(seq - 199, seq)).order_by("-seq"):
+        for event in rows.where(Event, _A_STRETCH, subject.id, seq - 199, seq):
             if change := event.read(subject.cipher).change:
                 changes.append(change)
                 if "snapshot" in change:

@@ -11,6 +11,7 @@ from agentflow.workflow.requests import Question
 from approvals import deciding, obligations
 from approvals.models import Obligation, Status
 from approvals.rules import voting
+from audit import rows
 
 
 def ask(t: Transition, requests: Sequence[Frozen]) -> None:
@@ -72,7 +73,7 @@ def withdraw(t: Transition, why: str) -> dict[str, Any]:
 
 def _of_the_move(t: Transition) -> Obligation:
     """It cannot change meanwhile, since whoever changes an obligation locks its run first."""
-    obligation = Obligation.objects.get(id=t.run.move["obligation"])
+    obligation = rows.by_id(Obligation, t.run.move["obligation"])
     obligation.keyring = t.run.keyring
     return obligation
 

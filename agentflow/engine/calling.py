@@ -18,7 +18,7 @@ from agentflow.workflow.actions import Action, actions, call_with
 from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import DefinitionError, NotDone, TryAgain
 from agentflow.workflow.files import noticing_files, unstored
-from audit import attachments, codec
+from audit import attachments, codec, rows
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ Files = dict[UUID, bytes]
 
 def go_on(hold: Hold, lease: Lease, messages: list[bytes], *, inherited: bool) -> None:
     """Make one commit's progress. `inherited` says that an attempt in flight was started by an earlier holder."""
-    effect = hold.effect = hold.effect or hold.persist(lambda: Effect.objects.get(id=hold.run.move["effect"]))
+    effect = hold.effect = hold.effect or hold.persist(lambda: rows.by_id(Effect, hold.run.move["effect"]))
     effect.run = hold.run
     action = actions.get(effect.action, effect.action_version)
     if effect.status in CONCLUDED:

@@ -76,11 +76,9 @@ class Crew:
         try:
             # A run that is left ready will be found again.
             with suppress(*DATABASE_LOST):
-                ready = Run.objects.filter(id=run_id, status=Status.READY)
-                for lost_workers, epoch in ready.values_list("lost_workers", "epoch"):
-                    if lost_workers < SUSPECT_AFTER:
-                        runner.advance(run_id, self._leases)
-                    else:
+                if not runner.advance(run_id, self._leases, unless_lost=SUSPECT_AFTER):
+                    suspect = Run.objects.filter(id=run_id, status=Status.READY, lost_workers__gte=SUSPECT_AFTER)
+                    for epoch in suspect.values_list("epoch", flat=True):
                         self._isolation.advance(run_id, epoch)
         except BaseException:
             logger.exception("The worker could not advance run %s.", run_id)

@@ -11,7 +11,6 @@ from uuid import UUID
 from django.conf import settings
 
 from agentflow.engine import recovery, statements
-from agentflow.workflow.retry import Retry
 
 
 class Lease:
@@ -19,13 +18,13 @@ class Lease:
         self.run_id, self.epoch = run_id, epoch
         self.stuck_from = math.inf
         """A thread that has timed out is waited for one lease longer, since a call's late answer is evidence."""
-        self._limit: tuple[float, timedelta, Retry] | None = None
+        self._limit: tuple[float, timedelta, recovery.Overrun] | None = None
         # Keeps a step that ends just as it times out from handing the timeout to the next one.
         self._mutex = threading.Lock()
 
     @contextmanager
-    def limited_to(self, timeout: timedelta, retry: Retry) -> Iterator[None]:
-        self._limit = (time.monotonic() + timeout.total_seconds(), timeout, retry)
+    def limited_to(self, timeout: timedelta, overrun: recovery.Overrun) -> Iterator[None]:
+        self._limit = (time.monotonic() + timeout.total_seconds(), timeout, overrun)
         try:
             yield
         finally:

@@ -1,5 +1,6 @@
 """Taking a run from a worker that died, or whose step outlived its timeout."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -11,7 +12,9 @@ from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.retry import Retry
 
 MAX_LOST_WORKERS = 5
-WHILE_MIGRATING = Retry(attempts=1)
+
+Overrun = Callable[[Transition, timedelta], None]
+"""What becomes of a run whose work has outlived this timeout."""
 
 
 def reap(run_id: UUID) -> None:
@@ -32,23 +35,30 @@ def reap(run_id: UUID) -> None:
         _fence(t)
 
 
-def time_out(run_id: UUID, epoch: int, timeout: timedelta, retry: Retry) -> None:
+def time_out(run_id: UUID, epoch: int, timeout: timedelta, overrun: Overrun) -> None:
     """A thread cannot be stopped, so it is left to finish, without the run."""
     with changing(run_id) as t:
         if t.run.epoch != epoch or t.run.status != Status.RUNNING:
             return
-        if retry is WHILE_MIGRATING:
-            t.fail("timeout", f"Its migration took longer than {timeout}.")
-        elif _is_calling(t):
-            t.append("run.overran", about=t.effect().action)
-            t.set_status(Status.READY)
-        elif t.run.stand == Stand.CALL:
-            stumble_in_check(t, retry, f"A check on it took longer than its timeout of {timeout}.")
-            if t.run.status == Status.RUNNING:
-                t.set_status(Status.READY)
-        else:
-            stumble(t, retry, "timeout", f"The step took longer than its timeout of {timeout}.")
+        overrun(t, timeout)
         _fence(t)
+
+
+def overrun_migration(t: Transition, timeout: timedelta) -> None:
+    t.fail("timeout", f"Its migration took longer than {timeout}.")
+
+
+def overrun_work(retry: Retry, t: Transition, timeout: timedelta) -> None:
+    """Of a call, a check on one, or a step."""
+    if _is_calling(t):
+        t.append("run.overran", about=t.effect().action)
+        t.set_status(Status.READY)
+    elif t.run.stand == Stand.CALL:
+        stumble_in_check(t, retry, f"A check on it took longer than its timeout of {timeout}.")
+        if t.run.status == Status.RUNNING:
+            t.set_status(Status.READY)
+    else:
+        stumble(t, retry, "timeout", f"The step took longer than its timeout of {timeout}.")
 
 
 def stumble(t: Transition, retry: Retry, cause: str, message: str, **detail: Any) -> None:

@@ -21,7 +21,6 @@ from agentflow.engine import (
     statements,
     stepping,
 )
-from agentflow.engine.catalog import known_workflows
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease, Leases
 from agentflow.engine.lending import RunScope
@@ -36,27 +35,34 @@ from audit.cipher import Unreadable
 from audit.outages import DATABASE_LOST
 from audit.states import Diverged
 
-__all__ = ["advance", "known_workflows"]
-
 logger = logging.getLogger(__name__)
 
 _LONGEST_TRACEBACK = 50_000
 
 
-def advance(run_id: UUID, leases: Leases, take_hold: Callable[[Run, datetime, Leases], Hold] = Hold) -> None:
+def advance(
+    run_id: UUID,
+    leases: Leases,
+    take_hold: Callable[[Run, datetime, Leases], Hold] = Hold,
+    *,
+    unless_lost: int | None = None,
+) -> bool:
+    """False if the run was passed over, as one is that has lost `unless_lost` workers in a row."""
     try:
         if leases.draining.is_set():
-            return
-        if claimed := statements.claim(run_id, settings.AGENTFLOW_LEASE, deploys.code()):
-            run, now = claimed
-            with leases.holding(run.id, run.epoch) as lease:
-                Runner(take_hold(run, now, leases), lease).go()
+            return False
+        if (claimed := statements.claim(run_id, settings.AGENTFLOW_LEASE, deploys.code(), unless_lost)) is None:
+            return False
+        run, now = claimed
+        with leases.holding(run.id, run.epoch) as lease:
+            Runner(take_hold(run, now, leases), lease).go()
     except LeaseLost:
         logger.warning("Run %s was taken from this worker, which leaves it alone.", run_id)
     except DATABASE_LOST:
         logger.warning("Run %s waits for the database to come back.", run_id)
     finally:
         connection.close()
+    return True
 
 
 class Runner:
@@ -71,7 +77,7 @@ class Runner:
         while hold.is_held:
             try:
                 if catalog.find(hold.run.workflow, hold.run.version) is None:
-                    with self._lease.limited_to(deploys.MIGRATION_TIMEOUT, recovery.WHILE_MIGRATING):
+                    with self._lease.limited_to(deploys.MIGRATION_TIMEOUT, recovery.overrun_migration):
                         migrate = deploys.prepare_migration(hold)
                     hold.commit(migrate)
                 elif hold.run.stand == Stand.JOIN:

@@ -3,6 +3,7 @@
 Each duty finds candidates without a lock, and each transition checks again under one.
 """
 
+import functools
 import logging
 import threading
 import time
@@ -23,9 +24,11 @@ from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
 from approvals import obligations, reminders, staffing
 from approvals.filling import uploads
+from approvals.models import Obligation
 from approvals.notifications.courier import Courier
 from approvals.rules import totals
-from audit import clock
+from audit import clock, rows
+from audit.clock import Now
 from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
@@ -34,24 +37,64 @@ T = TypeVar("T")
 TICK_SECONDS = 0.25
 LOCK_TIMEOUT = timedelta(seconds=0.25)
 _BATCH = 200
+_WATCH_SECONDS = 1.0
 _LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
 _TIDY_SECONDS = 3600
 _watch = staffing.Watch()
 
 
-def tick(*, reaping: bool = True) -> None:
+class _Due:
+    """What each duty is due for. These are only ever sliced, so they keep no rows."""
+
+    to_expire = obligations.overdue()
+    to_wake = Run.objects.filter(wake_at__lte=Now()).order_by("wake_at")
+    to_unblock = Run.objects.filter(blocked_by__status__in=CONCLUDED)
+    to_fund = Run.objects.filter(awaited_grant__settled_at__isnull=False)
+    to_cancel_below = Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)
+    to_reap = Run.objects.filter(status=Status.RUNNING, lease_until__lte=Now())
+    to_ring = Run.objects.filter(ring_at__lte=Now()).order_by("ring_at")
+    to_escalate = reminders.due("escalate_at")
+    to_remind = reminders.due("remind_at")
+
+
+@functools.cache
+def _look() -> Callable[[], bool]:
+    return rows.any_of(each for each in vars(_Due).values() if isinstance(each, QuerySet))
+
+
+def tick() -> None:
+    """Every duty once, for whoever drives the engine by hand."""
     now = clock.now()
-    _each(obligations.overdue(now, _BATCH), obligations.expire)
-    _each(_ids(Run.objects.filter(wake_at__lte=now).order_by("wake_at")), signals.wake)
-    _each(_ids(Run.objects.filter(blocked_by__status__in=CONCLUDED)), _unblock)
-    _each(_ids(Run.objects.filter(awaited_grant__settled_at__isnull=False)), budgets.wake)
-    _each(_ids(Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)), controls.cancel_children_of)
+    _do_what_is_due(now, reaping=True)
+    _watch_staff(now)
+
+
+def _do_what_is_due(now: datetime, *, reaping: bool) -> None:
+    """Mostly nothing is, and seeing that takes one statement."""
+    if not _look()():
+        return
+    _each(_obligations(_Due.to_expire), obligations.expire)
+    _each(_ids(_Due.to_wake), signals.wake)
+    _each(_ids(_Due.to_unblock), _unblock)
+    _each(_ids(_Due.to_fund), budgets.wake)
+    _each(_ids(_Due.to_cancel_below), controls.cancel_children_of)
     if reaping:
-        _each(_ids(Run.objects.filter(status=Status.RUNNING, lease_until__lte=now)), recovery.reap)
+        # As of `now`: a lease may have run out since only because the database was frozen.
+        _each(_ids(_Due.to_reap.filter(lease_until__lte=now)), recovery.reap)
     _ring_again(now)
-    _each(reminders.due("escalate_at", now, _BATCH), reminders.escalate)
-    _each(reminders.due("remind_at", now, _BATCH), reminders.remind)
-    _each(_watch.misjudged(now, _BATCH), staffing.judge_again)
+    _each(_obligations(_Due.to_escalate), reminders.escalate)
+    _each(_obligations(_Due.to_remind), reminders.remind)
+
+
+def _watch_staff(now: datetime) -> bool:
+    """Whether it found work, so that there may be more."""
+    misjudged = _watch.misjudged(now, _BATCH)
+    _each(misjudged, staffing.judge_again)
+    return bool(misjudged)
+
+
+def _obligations(due: QuerySet[Obligation]) -> list[Obligation]:
+    return list(due.only("owner_kind", "owner_id")[:_BATCH])
 
 
 def tidy() -> bool:
@@ -99,9 +142,8 @@ def _unblock(run_id: UUID) -> None:
 
 
 def _ring_again(now: datetime) -> None:
-    due = Run.objects.filter(ring_at__lte=now).order_by("ring_at")
-    rows = due.values_list("id", "ring_at", "not_before", "updated_at")[:_BATCH]
-    for run_id, ring_at, not_before, updated_at in rows:
+    due = _Due.to_ring.values_list("id", "ring_at", "not_before", "updated_at")[:_BATCH]
+    for run_id, ring_at, not_before, updated_at in due:
         if not doorbell.ring(run_id):
             return
         # Ever more rarely, so that a long backlog is not buried in its own echoes.
@@ -115,12 +157,12 @@ def serve(stop: threading.Event) -> None:
     Courier(stop).start()
     # While the database was away, live workers could not renew their leases. They get time to before any is reaped.
     grace = settings.AGENTFLOW_LEASE.total_seconds() / 2
-    reap_from, beat_due, connected = time.monotonic() + grace, 0.0, True
+    reap_from, beat_due, watch_due, connected = time.monotonic() + grace, 0.0, 0.0, True
     tidy_due = 0.0
     while not stop.is_set():
         try:
             asked_at = time.monotonic()
-            clock.now()
+            now = clock.now()
             if time.monotonic() - asked_at > grace:
                 # The database was frozen, or so briefly away that the pool waited for it and raised nothing.
                 reap_from = time.monotonic() + grace
@@ -128,7 +170,9 @@ def serve(stop: threading.Event) -> None:
                 me.beat()
                 presence.forget_the_silent()
                 beat_due = time.monotonic() + presence.BEAT_SECONDS
-            tick(reaping=time.monotonic() >= reap_from)
+            _do_what_is_due(now, reaping=time.monotonic() >= reap_from)
+            if time.monotonic() >= watch_due and not _watch_staff(now):
+                watch_due = time.monotonic() + _WATCH_SECONDS
             if time.monotonic() >= tidy_due and tidy():
                 tidy_due = time.monotonic() + _TIDY_SECONDS
             connected = True

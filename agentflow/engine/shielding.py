@@ -6,10 +6,12 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextvars import copy_context
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from django.db import connection
 
+from agentflow.engine import recovery
 from agentflow.engine.leases import Lease
 from agentflow.engine.lending import RunScope
 from agentflow.workflow import scope
@@ -29,7 +31,7 @@ def run(work: Callable[[], T], lease: Lease, lent: RunScope, timeout: timedelta,
     connection.close()
     token = scope.current.set(lent)
     try:
-        with lease.limited_to(timeout, retry):
+        with lease.limited_to(timeout, partial(recovery.overrun_work, retry)):
             return work()
     finally:
         scope.current.reset(token)

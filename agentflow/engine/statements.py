@@ -32,7 +32,7 @@ _CLAIM = f"""
     SET status = 'running', epoch = epoch + 1, attempts = attempts + 1,
         lease_until = audit_now() + %s, not_before = NULL, ring_at = NULL
     FROM audit_keyring AS keyring
-    WHERE run.id = %s AND keyring.id = run.keyring_id AND {CLAIMABLE}
+    WHERE run.id = %s AND keyring.id = run.keyring_id AND lost_workers < coalesce(%s, lost_workers + 1) AND {CLAIMABLE}
     RETURNING run.*, keyring.record, keyring.context, audit_now() AS now
 """
 
@@ -55,9 +55,9 @@ WITH_DESCENDANTS = """
 """
 
 
-def claim(run_id: UUID, lease: timedelta, code: Sequence[Any]) -> tuple[Run, datetime] | None:
+def claim(run_id: UUID, lease: timedelta, code: Sequence[Any], unless_lost: int | None) -> tuple[Run, datetime] | None:
     """Take a ready run, and count the attempt. Also gives the database's time. `code` fills in `CLAIMABLE`."""
-    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, *code]))
+    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, unless_lost, *code]))
     if not rows:
         return None
     run = rows[0]

@@ -15,7 +15,7 @@ from django.db import transaction
 from agentflow.engine import doorbell, statements
 from agentflow.engine.models import NEEDS_WORKER, Cost, Effect, Message, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, Status
-from audit import clock, states
+from audit import clock, rows, states
 from audit.models import Event
 from audit.trails import Trail
 
@@ -77,7 +77,7 @@ class Transition(Trail[Run]):
         """One of the run's effects, by default that of the move under way. Changes to it are saved with the run."""
         name = str(effect_id or self.run.move["effect"])
         if name not in self._effects:
-            self.track(Effect.objects.get(id=name))
+            self.track(rows.by_id(Effect, name))
         return self._effects[name][0]
 
     def track(self, effect: Effect) -> None:
@@ -178,7 +178,7 @@ Change = Callable[[Transition], None]
 
 def lock(run_id: UUID) -> Transition:
     """Lock a run until the caller's transaction ends."""
-    run = Run.objects.select_for_update(of=["self"], no_key=True).select_related("keyring").get(id=run_id)
+    run = rows.with_keyring(Run, run_id, lock=True)
     # Asked after the lock is held, so that deadlines are judged in the order in which commits happen.
     return Transition(run, clock.now(), is_locked=True)
 

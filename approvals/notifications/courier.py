@@ -11,7 +11,9 @@ from django.conf import settings
 from django.db import connection
 
 from approvals.notifications import channels, deliveries, outbox
-from approvals.notifications.models import Medium
+from approvals.notifications.models import Contact, Delivery, Medium, Notice, State
+from audit import rows
+from audit.clock import Now
 from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
@@ -25,6 +27,14 @@ class Courier:
         self._stop = stop
         self.busy: dict[UUID, threading.Thread] = {}
         self._tidy_at = time.monotonic() + _TIDY_SECONDS
+        self._must_set_up = settings.AGENTFLOW_DEMO
+        self._is_any_due = rows.any_of(
+            [
+                Notice.objects.all(),
+                Contact.objects.filter(digest_at__lte=Now()),
+                Delivery.objects.filter(state=State.PENDING, due_at__lte=Now()),
+            ]
+        )
 
     def start(self) -> None:
         threading.Thread(target=self._serve, name="courier", daemon=True).start()
@@ -46,9 +56,15 @@ class Courier:
             self.busy[channel] = threading.Thread(target=_survive, args=[partial(self._drain, channel)], daemon=True)
             self.busy[channel].start()
 
+    def hand_out_if_due(self) -> None:
+        """Most rounds find nothing, which takes one statement."""
+        if self._must_set_up or time.monotonic() >= self._tidy_at or self._is_any_due():
+            self.hand_out()
+            self._must_set_up = False
+
     def _serve(self) -> None:
         while not self._stop.wait(_ROUND_SECONDS):
-            _survive(self.hand_out)
+            _survive(self.hand_out_if_due)
 
     def _drain(self, channel_id: UUID) -> None:
         while not self._stop.is_set() and deliveries.deliver_next(channel_id):

@@ -25,7 +25,7 @@ def ask(**changes):
 
 def deliver():
     courier = Courier(threading.Event())
-    courier.hand_out()
+    courier.hand_out_if_due()
     for thread in courier.busy.values():
         thread.join(30)
         assert not thread.is_alive()
