@@ -146,20 +146,19 @@ def record(
 def _is_repeat(obligation: Obligation, voter: Account | Link, vote: Vote) -> bool:
     actor = links.OUTSIDER if isinstance(voter, Link) else voter.username
     every = obligation.current_decisions if obligation.revision == 1 else obligation.decisions.all()
-    for earlier in every:
-        if (earlier.actor, earlier.choice) != (actor, vote.choice):
-            continue
-        if earlier.words.get("intent") == vote.intent:
-            return True
-        # Said otherwise, but to the same effect: with the arguments as they are, or without them.
-        shown = obligation.request["arguments"] or {}
-        is_edit = earlier.digest != obligation.digest or editing.changed_names(
-            shown, editing.with_changes(shown, vote.arguments or {})
-        )
-        same_words = (earlier.words["answer"], earlier.conditions) == (vote.answer, list(vote.conditions))
-        if earlier.digest == vote.digest and same_words and not (vote.arguments and is_edit):
-            return True
-    return False
+    own = (each for each in every if (each.actor, each.choice) == (actor, vote.choice))
+    # An edit is stored under the digest that it made, so only its intent shows it to be the same.
+    return any(each.words.get("intent") == vote.intent or _has_same_effect(obligation, each, vote) for each in own)
+
+
+def _has_same_effect(obligation: Obligation, earlier: Decision, vote: Vote) -> bool:
+    """Said otherwise, but on the same revision: with the arguments as they are, or without them."""
+    shown = obligation.request["arguments"] or {}
+    is_edit = earlier.digest != obligation.digest or editing.changed_names(
+        shown, editing.with_changes(shown, vote.arguments or {})
+    )
+    same_words = (earlier.words["answer"], earlier.conditions) == (vote.answer, list(vote.conditions))
+    return earlier.digest == vote.digest and same_words and not (vote.arguments and is_edit)
 
 
 def _what_changed(obligation: Obligation) -> str:

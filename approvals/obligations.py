@@ -78,6 +78,11 @@ class Request:
     wording: Mapping[str, str] = field(default_factory=dict)
 
 
+def alert(text: str) -> dict[str, Any]:
+    """A block of evidence, for what the product itself must warn of."""
+    return {"block": "alert", "text": text, "was": None, "now": None}
+
+
 def open_for(trail: Trail[Any], request: Request, ruling: rulings.Ruling | None = None) -> Obligation:
     """Open an obligation that belongs to the trail's subject, in the caller's transaction.
 

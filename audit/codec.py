@@ -58,6 +58,9 @@ def pack(value: object, depth: int = 0) -> Tree:
     if depth > MAX_DEPTH:
         raise Unstorable(f"A value is nested more than {MAX_DEPTH} levels deep, or contains itself.")
     depth += 1
+    # Nearly all of a state, and the cases below are slow to rule out.
+    if type(value) is dict and all(type(key) is str and not key.startswith("$") for key in value):
+        return {key: pack(item, depth) for key, item in value.items()}
     match value:
         case Enum():
             return pack(value.value, depth)

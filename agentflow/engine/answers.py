@@ -3,7 +3,7 @@
 from typing import Any
 
 from agentflow.engine import effects, lineage, progress
-from agentflow.engine.models import Effect, Run, Stand
+from agentflow.engine.models import Effect, Stand
 from agentflow.engine.statuses import EffectStatus
 from agentflow.engine.transition import Transition
 from agentflow.workflow import limits
@@ -16,14 +16,13 @@ from audit import attachments, codec
 
 def read(obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
     """The answer as it should be kept. It runs the author's validators, so it is called before any lock."""
-    effect = _effect_of(obligation)
     if obligation.kind == Kind.UNDO_FAILED:
         return {name: value for name, value in answer.items() if name != "result"}
     if not answer["happened"]:
-        if obligation.is_pending and obligation.kind == Kind.IN_DOUBT and effect is not None:
+        if obligation.is_pending and obligation.kind == Kind.IN_DOUBT and (effect := effect_of(obligation)):
             _check_denial(effect, answer)
         return answer
-    if answer.get("result") is None and effect is not None and _known_outcome(obligation, effect):
+    if answer.get("result") is None and (effect := effect_of(obligation)) and _known_outcome(obligation, effect):
         return answer
     action = actions.get(obligation.request["action"], obligation.request["action_version"])
     try:
@@ -44,10 +43,7 @@ def take_up(t: Transition, obligation: Obligation) -> None:
     effect = t.effect(t.run.effects.get(doubt=obligation).id)
     if obligation.kind == Kind.REPEAT:
         _take_up_repeat(t, effect, answer, decision.actor)
-    elif answer["happened"]:
-        known = effects.late_success(effect) if answer.get("result") is None else None
-        effects.succeed(t, effect, known or {"result": answer.get("result")})
-    elif outcome := effects.late_success(effect):
+    elif outcome := _success(effect, answer):
         effects.succeed(t, effect, outcome)
     elif answer.get("retry") and not t.run.is_finished:
         effects.reopen(t, effect, decision.actor)
@@ -57,8 +53,14 @@ def take_up(t: Transition, obligation: Obligation) -> None:
         t.stand_at(Stand.CALL)
 
 
-def _effect_of(obligation: Obligation) -> Effect | None:
+def effect_of(obligation: Obligation) -> Effect | None:
     return Effect.objects.filter(run_id=obligation.trail_id, doubt=obligation).select_related("run__keyring").first()
+
+
+def _success(effect: Effect, answer: dict[str, Any]) -> dict[str, Any] | None:
+    """A result that the operator gives comes first, and then a lost worker's report, which outweighs a no."""
+    told = {"result": answer.get("result")} if answer["happened"] else None
+    return told if told and told["result"] is not None else effects.late_success(effect) or told
 
 
 def _known_outcome(obligation: Obligation, effect: Effect) -> dict[str, Any] | None:
@@ -71,7 +73,7 @@ def _known_outcome(obligation: Obligation, effect: Effect) -> dict[str, Any] | N
 def _check_denial(effect: Effect, answer: dict[str, Any]) -> None:
     if effects.late_success(effect):
         raise Outdated("The worker that was thought lost has reported that the call succeeded. So it did happen.")
-    if answer.get("retry") and Run.objects.get(id=effect.run_id).is_finished:
+    if answer.get("retry") and effect.run.is_finished:
         raise Malformed("answer.retry", "The run was cancelled, so its call cannot be tried again.")
 
 

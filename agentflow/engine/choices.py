@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from agentflow.engine import effects, lineage
+from agentflow.engine import answers, effects, lineage
 from agentflow.engine.models import Effect, Run
 from approvals.forms import ANSWERS
 from approvals.models import Kind, Obligation
@@ -56,8 +56,7 @@ def offer(obligation: Obligation) -> Offer:
         return Offer()
     if obligation.kind == Kind.UNDO_FAILED:
         return _for_failed_undo()
-    effect = Effect.objects.filter(run_id=obligation.trail_id, doubt=obligation).select_related("run__keyring").first()
-    if effect is None:
+    if (effect := answers.effect_of(obligation)) is None:
         return Offer()
     return _for_repeat(effect) if obligation.kind == Kind.REPEAT else _for_doubt(effect)
 

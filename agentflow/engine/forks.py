@@ -123,7 +123,7 @@ def _ask_again(t: Transition, earlier: Obligation) -> str:
         requested_by=run.requested_by or None,
         forked_by=lineage.forked_by(run),
         barred=run.barred,
-        evidence=[{"block": "alert", "text": text, "was": None, "now": None}, *asked["evidence"]],
+        evidence=[obligations.alert(text), *asked["evidence"]],
         wording={
             "button": "Approve",
             "approved": f"the fork goes on at “{run.step}”.",

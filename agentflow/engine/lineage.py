@@ -1,6 +1,5 @@
 """A run's relatives: its descendants, and the runs whose calls a fork could repeat."""
 
-import itertools
 from collections.abc import Iterable
 from uuid import UUID
 
@@ -46,7 +45,7 @@ def warning(run: Run, action: str, encoded_arguments: bytes) -> str | None:
         )
     # Read first: a run that calls and ends between these queries must be seen by one of them.
     live = Run.objects.filter(id__in=rivals).exclude(status__in=FINISHED).only("id").first()
-    if same := same_call(run, action, encoded_arguments):
+    if same := _same_among(rivals, run, action, encoded_arguments):
         return f"This run is a fork, and run {str(same.run_id)[:8]} has already made this very call."
     if made := _made(rivals, action).first():
         did = "has already called" if made.status == EffectStatus.DONE else "may have called"
@@ -68,14 +67,18 @@ def inherited(run: Run) -> QuerySet[Effect]:
 
 
 def same_call(run: Run, action: str, encoded_arguments: bytes) -> Effect | None:
-    done = _made(_rivals(run), action).filter(status=EffectStatus.DONE).select_related("run__keyring")
+    return _same_among(_rivals(run), run, action, encoded_arguments)
+
+
+def _same_among(rivals: RawSQL, run: Run, action: str, encoded_arguments: bytes) -> Effect | None:
+    done = _made(rivals, action).filter(status=EffectStatus.DONE)
     # Of a batch's many children, the one in the same place is the likeliest to have made it.
-    done = done.order_by(Abs(F("run__ordinal") - run.ordinal), "-started_at", "id")
-    for start in itertools.count(0, _PAGE):
-        page = list(done[start : start + _PAGE])
-        if (same := next((each for each in page if each.encoded_arguments == encoded_arguments), None)) or not page:
-            break
-    return same
+    ids = list(done.order_by(Abs(F("run__ordinal") - run.ordinal), "-started_at", "id").values_list("id", flat=True))
+    for start in range(0, len(ids), _PAGE):
+        page = Effect.objects.select_related("run__keyring").in_bulk(wanted := ids[start : start + _PAGE])
+        if same := next((page[each] for each in wanted if page[each].encoded_arguments == encoded_arguments), None):
+            return same
+    return None
 
 
 def _made(runs: RawSQL, action: str) -> QuerySet[Effect]:

@@ -24,8 +24,9 @@ def doubt(t: Transition, effect: Effect, message: str) -> Obligation:
 
 
 def repeat(t: Transition, effect: Effect, warning: str) -> Obligation:
-    alert = {"block": "alert", "text": warning, "was": None, "now": None}
-    return _refer(t, Kind.REPEAT, f"Let a fork of “{t.run.title}” call {effect.action}?", effect, alert)
+    return _refer(
+        t, Kind.REPEAT, f"Let a fork of “{t.run.title}” call {effect.action}?", effect, obligations.alert(warning)
+    )
 
 
 def failed_undo(t: Transition, original: Effect, message: str) -> Obligation:

@@ -61,7 +61,7 @@ def request_for(t: Transition, frozen: Frozen) -> obligations.Request:
     run, asked, call = t.run, frozen.asked, frozen.asked.call
     writes, evidence = call is not None and not call.action.read_only, frozen.evidence
     if call and writes and (warning := lineage.warning(run, call.action.name, call.encoded)):
-        evidence = [{"block": "alert", "text": warning, "was": None, "now": None}, *evidence]
+        evidence = [obligations.alert(warning), *evidence]
     request = obligations.Request(
         title=asked.title,
         asked_by=run.workflow,
