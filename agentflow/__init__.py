@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __all__ = [
     "Action",
     "Agent",
+    "AgentStep",
     "Alert",
     "Budget",
     "Call",
@@ -23,6 +24,7 @@ __all__ = [
     "Markdown",
     "Move",
     "NotDone",
+    "People",
     "Reasoning",
     "Retry",
     "RolledBack",
@@ -55,6 +57,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from agentflow.agents.agent import Agent
+    from agentflow.agents.people import People
+    from agentflow.agents.steps import AgentStep
     from agentflow.agents.tools import gated, ungated
     from agentflow.workflow.actions import Action, Call, action
     from agentflow.workflow.context import Context, Decision, Failure

@@ -1,18 +1,25 @@
 """Whether a call that a model wrote may go ahead. One that may not is answered at once, and no reviewer sees it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import takewhile
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from agentflow.agents import transcript
-from agentflow.agents.tools import FINISH, Gate, Tool
+from agentflow.agents import contracts, transcript
+from agentflow.agents.contracts import Standing
+from agentflow.agents.desks import Desk
+from agentflow.agents.own_tools import FINISH, SET_PLAN, Assessment
+from agentflow.agents.state import AgentState
+from agentflow.agents.tools import Gate
 from agentflow.agents.transcript import Message, Outcome, ToolCall
+from agentflow.agents.views import READ_RESULT
 from agentflow.workflow.actions import Call
 from agentflow.workflow.errors import InvalidInput
 from audit import codec
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class Refused(Exception):
@@ -23,81 +30,99 @@ class Refused(Exception):
         self.outcome = outcome
 
 
-def admit(written: ToolCall, tools: Mapping[str, Tool], messages: Sequence[Message]) -> tuple[Call, Gate | None]:
-    """The validated call, and the gate that it must wait at."""
-    call = _validate(written, tools)
-    for result in _turned_down(call, tools, messages):
-        raise Refused("repeated", f"This same call was already decided, and is not asked again. {result['text']}")
-    if (gate := tools[written["name"]].gate) and gate.holds(call):
-        return call, gate
-    if not call.action.read_only:
-        # The model wrote this before it knew: a receipt must not go out for a refund that was not made.
-        for result in transcript.last_turn(messages)[1]:
-            earlier, outcome = tools.get(result["name"]), result["outcome"]
-            # A rule can put an ungated call before people too.
-            if outcome in ("rejected", "expired", "repeated") or (outcome != "done" and earlier and earlier.gate):
-                how = "changed" if result["outcome"] == "edited" else "not"
-                raise Refused(
-                    "skipped", f"Not run, because {result['name']} before it was {how}. Call it again if it still fits."
-                )
-    return call, None
+@dataclass(frozen=True)
+class Admitted:
+    call: Call
+    gate: Gate | None
+    assessment: Assessment | None
+    is_unsure: bool
 
 
-def admit_output(written: ToolCall, output: type[BaseModel], messages: Sequence[Message]) -> BaseModel:
-    if len(transcript.last_turn(messages)[0]["calls"]) > 1:
-        raise Refused("invalid", f"Error: call {FINISH} on its own, once you have seen the other calls' results.")
+def admit(
+    written: ToolCall, desk: Desk, state: AgentState, standing: Standing, messages: Sequence[Message]
+) -> Admitted:
+    """A call to one of the author's actions, validated, with the gate that it must wait at."""
+    if (tool := desk.tools.get(written["name"])) is None:
+        raise _unknown(written["name"], desk, state)
+    arguments = arguments_of(written)
+    assessment = None if tool.action.read_only else take_assessment(arguments, desk)
     try:
-        return output.model_validate(_arguments(written), strict=False)
-    except ValidationError as error:
-        raise _invalid(InvalidInput.from_pydantic(error)) from None
-
-
-def was_made(call: Call, tools: Mapping[str, Tool], messages: Sequence[Message]) -> bool:
-    return any(
-        result["outcome"] in ("done", "edited") and _is_same(call, _as_decided(written, result), tools)
-        for written, result in transcript.answered(messages)
-    )
-
-
-def _turned_down(call: Call, tools: Mapping[str, Tool], messages: Sequence[Message]) -> Iterator[Message]:
-    """To edit a call is to turn down what the model wrote."""
-    for written, result in transcript.answered(messages):
-        if ("edited" in result and _is_same(call, written, tools)) or (
-            result["outcome"] == "rejected" and _is_same(call, _as_decided(written, result), tools)
-        ):
-            yield result
-
-
-def _as_decided(written: ToolCall, result: Message) -> ToolCall:
-    return {**written, "json": result.get("edited", written["json"])}
-
-
-def _is_same(call: Call, written: ToolCall, tools: Mapping[str, Tool]) -> bool:
-    """Compared by value, so that `"120"` for `120.00`, or a default spelt out, does not make a call new."""
-    with suppress(Refused):
-        return written["name"] == call.action.name and _validate(written, tools).arguments == call.arguments
-    return False
-
-
-def repeats(messages: Sequence[Message]) -> int:
-    """How often the model has insisted on a rejected call since a person last wrote."""
-    since = takewhile(lambda message: not transcript.is_from_a_person(message), reversed(messages))
-    return sum(message.get("outcome") == "repeated" for message in since)
-
-
-def _validate(written: ToolCall, tools: Mapping[str, Tool]) -> Call:
-    if (tool := tools.get(written["name"])) is None:
-        known = f"The tools are: {', '.join(tools)}." if tools else "There are none to call."
-        raise Refused("invalid", f"Error: there is no tool {written['name']!r}. {known}")
-    try:
-        return tool.action.call(**_arguments(written))
+        call = tool.action.call(**arguments)
     except InvalidInput as error:
-        raise _invalid(error) from None
+        raise invalid(error) from None
+    name, stored = tool.action.name, codec.decode(call.encoded)
+    if why := standing.why_turned_down(name, stored):
+        raise Refused("repeated", f"This same call was already decided, and is not asked again. {why}")
+    if not tool.action.read_only:
+        if why := standing.why_not(name, stored):
+            raise Refused("refused", f"Refused, and not run. {why}")
+        require_plan(state, standing)
+    gate = tool.gate if tool.gate and tool.gate.holds(call) else None
+    is_unsure = not tool.action.read_only and desk.agent.is_unsure(assessment)
+    if gate is None and not tool.action.read_only:
+        require_clean_turn(desk, messages)
+    if gate is None and is_unsure and desk.agent.unsure:
+        # The tool's own reviewers and terms come first, where it has some.
+        gate = tool.gate or Gate(desk.agent.unsure.terms, None, None, None, None)
+    return Admitted(call, gate, assessment, is_unsure)
 
 
-def _arguments(written: ToolCall) -> dict[str, Any]:
+def needs_plan(state: AgentState, standing: Standing) -> bool:
+    return bool(state.contract and state.contract.open and standing.open and not state.is_admitted)
+
+
+def require_plan(state: AgentState, standing: Standing) -> None:
+    if needs_plan(state, standing):
+        raise Refused("refused", f"Refused, and not run. First call {SET_PLAN}, with a plan that covers what is open.")
+
+
+def require_clean_turn(desk: Desk, messages: Sequence[Message]) -> None:
+    """The model wrote this before it knew: a receipt must not go out for a refund that was not made."""
+    for result in transcript.last_turn(messages)[1]:
+        earlier, outcome = desk.tools.get(result["name"]), result["outcome"]
+        # A rule can put an ungated call before people too.
+        if outcome in ("rejected", "expired", "repeated", "refused") or (
+            outcome != "done" and earlier and earlier.gate
+        ):
+            how = "changed" if outcome == "edited" else "not"
+            raise Refused(
+                "skipped", f"Not run, because {result['name']} before it was {how}. Call it again if it still fits."
+            )
+
+
+def require_alone(written: ToolCall, messages: Sequence[Message]) -> None:
+    reply, _ = transcript.last_turn(messages)
+    if reply and len(reply["calls"]) > 1:
+        name = written["name"]
+        raise Refused("invalid", f"Error: call {name} on its own, once you have seen the other calls' results.")
+
+
+def why_unfinished(desk: Desk, standing: Standing) -> str | None:
+    if standing.open:
+        return f"You cannot finish: the ledger has no receipt for {', '.join(map(contracts.describe, standing.open))}."
+    return None if desk.step.is_final else f"You cannot finish in the step {desk.name}."
+
+
+def take_assessment(arguments: dict[str, Any], desk: Desk) -> Assessment | None:
+    """Remove it from the arguments. None if it is missing or unreadable, which counts as being unsure."""
+    if desk.agent.unsure is not None:
+        given = {name: arguments.pop(name, None) for name in Assessment.model_fields}
+        with suppress(ValidationError):
+            return Assessment.model_validate(given)
+    return None
+
+
+def validate(model: type[M], arguments: dict[str, Any]) -> M:
+    try:
+        return model.model_validate(arguments, strict=False)
+    except ValidationError as error:
+        raise invalid(InvalidInput.from_pydantic(error)) from None
+
+
+def arguments_of(written: ToolCall) -> dict[str, Any]:
     try:
         arguments = codec.parse_json(written["json"])
+        codec.encode([[[[[[[[arguments]]]]]]]])  # As deep as the state may keep them.
     except ValueError as error:
         raise Refused("invalid", f"Error: the arguments are not valid JSON. {error}") from None
     if not isinstance(arguments, dict):
@@ -105,5 +130,14 @@ def _arguments(written: ToolCall) -> dict[str, Any]:
     return arguments
 
 
-def _invalid(error: InvalidInput) -> Refused:
+def invalid(error: object) -> Refused:
     return Refused("invalid", f"Error: the arguments do not fit. {error}")
+
+
+def _unknown(name: str, desk: Desk, state: AgentState) -> Refused:
+    names = [*desk.tools, *desk.sub_agents, *(each for each in desk.own_tools(state) if each != READ_RESULT)]
+    names += [FINISH] if desk.agent.output and desk.step.is_final else []
+    known = f"The tools are: {', '.join(names)}." if names else "There are none to call."
+    if any(name in other.tools or name in other.sub_agents for other in desk.agent.desks.values()):
+        return Refused("refused", f"Refused, and not run. {name} is not a tool of the step {desk.name}. {known}")
+    return Refused("invalid", f"Error: there is no tool {name!r}. {known}")

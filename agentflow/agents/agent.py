@@ -1,64 +1,70 @@
-"""An agent: a workflow whose steps have a model think, and then make the calls that it wrote.
+"""An agent's definition: a workflow whose steps have a model think, make the calls that it wrote, and record them."""
 
-Where a turn stands is read from the committed messages, so a step that runs again loses and doubles nothing.
-"""
-
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, Field, RootModel, create_model
+from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model
 
-from agentflow.agents import admitting, briefing, transcript
-from agentflow.agents.tools import FINISH, Tool, by_name
-from agentflow.agents.transcript import Message, Outcome, ToolCall
-from agentflow.workflow.actions import Action, action
+from agentflow.agents import contracts, conversing, own_tools, recording, thinking, transcript, turns
+from agentflow.agents import steps as agent_steps
+from agentflow.agents.desks import Desk
+from agentflow.agents.own_tools import Assessment
+from agentflow.agents.people import People
+from agentflow.agents.situation import Section
+from agentflow.agents.state import INPUT, AgentState, Owed, needs_input, state_type
+from agentflow.agents.steps import AgentStep, part
+from agentflow.agents.tools import Tool, as_tool, require_tool_name
+from agentflow.workflow import scope
+from agentflow.workflow.actions import Action, Call, action, call_with
 from agentflow.workflow.context import Context
-from agentflow.workflow.definition import Workflow
+from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError
-from agentflow.workflow.moves import Move, done, fail, goto, perform, wait_for
-from agentflow.workflow.requests import Ask, AskEach, Proceed
-from agentflow.workflow.requirements import require_duration
+from agentflow.workflow.migrations import StateMigration
+from agentflow.workflow.moves import Move, goto
+from agentflow.workflow.requirements import require_count, require_duration
 from agentflow.workflow.retry import Retry
+from audit import codec
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
 ModelChoice: TypeAlias = "str | Model | Callable[[], str | Model] | None"
+Successor: TypeAlias = "Agent | People | str"
+Owes: TypeAlias = Sequence[Action | Call] | Callable[..., Sequence[Action | Call]]
 
-MAX_REPEATS = 3
 _RETRY = Retry(attempts=10)
-
-
-class AgentState(BaseModel):
-    prompt: str
-    output: Any = None
-    by: str | None = None
-    """The model that wrote the output."""
-    turns: int = 0
-    """Model calls since a person last wrote."""
-    queued: int = 0
-    """Requests that were opened together, and are still to be taken up."""
-    listening: bool = False
-    """Whether a text reply waits for the next message."""
+_SMALLEST_CONTEXT = 1000
 
 
 class Agent(Workflow[AgentState]):
-    """A model with tools. Its input is `{"prompt": …}`, and its final state holds `output`.
-
-    With `conversation`, a text reply waits that long for the signal `message`; the signal `end`, or silence, ends it.
-    """
+    """A model with tools. Its input is `{"prompt": …}`, and its final state holds `output`. See docs/agents.md."""
 
     def __init__(
         self,
         name: str,
         *,
         instructions: str,
-        tools: Sequence[Action | Tool] = (),
+        tools: "Sequence[Action | Tool | Agent]" = (),
         output: type[BaseModel] | None = None,
         model: ModelChoice = None,
+        data: type[BaseModel] | None = None,
+        steps: Mapping[str, AgentStep] | None = None,
+        planning: bool = False,
         conversation: timedelta | None = None,
+        questions: People | None = None,
+        unsure: People | None = None,
+        min_confidence: float = 0.7,
+        choices: Sequence[str] = (),
+        owes: Owes = (),
+        handoffs: Sequence[Successor] = (),
+        if_stuck: "Successor | None" = None,
+        context_tokens: int = 100_000,
+        compaction: Literal["window", "summary"] = "window",
         max_turns: int = 30,
+        max_repeats: int = 3,
         retry: Retry = _RETRY,
         title: Callable[[AgentState], str] | None = None,
         description: str = "",
@@ -67,160 +73,191 @@ class Agent(Workflow[AgentState]):
     ) -> None:
         if not isinstance(instructions, str):
             raise DefinitionError("instructions= must be text.")
-        if output is not None and not _is_record(output):
-            raise DefinitionError("output= must be a pydantic model class with fields. Leave it out for text.")
-        if type(max_turns) is not int or max_turns < 1:
-            raise DefinitionError(f"max_turns= must be a whole number from 1, not {max_turns!r}.")
-        self.instructions = instructions
-        self.tools = by_name(tools)
-        self.output = output
-        self.model = model
+        if compaction not in ("window", "summary"):
+            raise DefinitionError(f'compaction= must be "window" or "summary", not {compaction!r}.')
+        if require_count(context_tokens, "context_tokens=") < _SMALLEST_CONTEXT:
+            raise DefinitionError(f"context_tokens= must be at least {_SMALLEST_CONTEXT}.")
+        if type(min_confidence) not in (int, float) or not 0 < min_confidence <= 1:
+            raise DefinitionError(f"min_confidence= must be above 0 and at most 1, not {min_confidence!r}.")
+        self.instructions, self.model, self.planning = instructions, model, bool(planning)
+        self.output, self.data = _record_or_none(output, "output="), _record_or_none(data, "data=")
         self.conversation = None if conversation is None else require_duration(conversation, "conversation=")
-        self.max_turns = max_turns
-        state = _state_type(output, prompt_description)
-        super().__init__(name, state=state, start="begin", version=version, title=title, description=description)
-        self._model_call = action(name=f"{name}.model", version=version, read_only=True, retry=retry)(self._ask_model)
+        self.questions, self.unsure = _people_or_none(questions, "questions="), _people_or_none(unsure, "unsure=")
+        self.min_confidence = min_confidence
+        self.choices, self._owes = (choices,) if isinstance(choices, str) else tuple(choices), owes
+        self.handoffs = [_name_of(each) for each in handoffs]
+        self.if_stuck = None if if_stuck is None else _name_of(if_stuck)
+        self._successors = {_name_of(each): each for each in (*handoffs, if_stuck) if each is not None}
+        self.context_tokens, self.compaction = context_tokens, compaction
+        self.max_turns = require_count(max_turns, "max_turns=")
+        self.max_repeats = require_count(max_repeats, "max_repeats=")
 
-        self.step(name="begin", to="think")(self._begin)
-        self.step(name="think", to="call")(self._think)
-        self.step(name="call", to=["record", "think", *(["hear", "close"] if conversation else [])])(self._call)
-        self.step(name="record", to=["record", "call", "think"])(self._record)
-        if conversation:
-            self.step(name="hear", to=["think", "hear", "close"])(self._hear)
-            self.step(name="close", to=["think"] if output else [])(self._close)
+        agent_steps.check(steps or {}, [each.then for each in tools if isinstance(each, Tool) and each.then])
+        declared: Mapping[Any, AgentStep] = steps or {None: AgentStep()}
+        self.desks = {each: self._desk(each, step, tools) for each, step in declared.items()}
+        self._check_commitments()
+        state = state_type(data, output, prompt_description)
+        super().__init__(name, state=state, start="begin", version=version, title=title, description=description)
+        self.model_call = action(name=f"{name}.model", version=version, read_only=True, retry=retry)(self._ask_model)
+        self.step(name="begin", to=[desk.part("think") for desk in self.desks.values()])(self._begin)
+        for desk in self.desks.values():
+            self._declare(desk)
+
+    @cached_property
+    def task(self) -> type[BaseModel]:
+        """What a model writes to use this agent as a tool."""
+        fields = self.state.model_fields
+        given: dict[str, Any] = {"prompt": (str, fields["prompt"])}
+        if self.data and needs_input(self.data):
+            given["data"] = (self.data, Field())
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **given)
+
+    def standing(self, state: AgentState) -> contracts.Standing:
+        owes = self._owes
+        if not isinstance(owes, Sequence):
+            owes = call_with(owes, {"data": state.data, "accepted": dict(state.accepted)})
+        return contracts.standing(state, [self._owed(each) for each in owes], scope.require("An agent").writes())
+
+    def also_told(self, state: AgentState, ctx: Context) -> list[Section]:
+        return []
+
+    def budget_of(self, state: AgentState) -> int:
+        return min(state.window.room or self.context_tokens, self.context_tokens)
+
+    def is_unsure(self, assessment: Assessment | None) -> bool:
+        return self.unsure is not None and (assessment is None or assessment.agent_confidence < self.min_confidence)
+
+    def can_call(self, action_name: str) -> bool:
+        return any(
+            action_name in desk.tools or any(each.can_call(action_name) for each in desk.sub_agents.values())
+            for desk in self.desks.values()
+        )
+
+    def successor(self, name: str) -> "Agent | People":
+        given = self._successors[name]
+        found = workflows.newest().get(given) if isinstance(given, str) else given
+        if not isinstance(found, Agent | People):
+            raise DefinitionError(f"{self.place}: {self.name!r} hands off to {name!r}, which is not an agent.")
+        return found
+
+    def check(self) -> None:
+        for successor in map(self.successor, self._successors):
+            if isinstance(successor, People):
+                continue
+            mistake = f"{self.place}: {self.name!r} hands off to {successor.name!r}"
+            if successor.output is not self.output:
+                raise DefinitionError(f"{mistake}, which must then have the same output=.")
+            if successor.data not in (None, self.data) and needs_input(successor.data):
+                raise DefinitionError(f"{mistake}, which must then have the same data=, or one that needs no input.")
+        super().check()
+
+    def drawn_as(self, step: str) -> str:
+        return step if None in self.desks else step.partition(".")[0]
+
+    def migrate_from(
+        self, version: int, *, state: StateMigration | None = None, steps: Mapping[str, str] | None = None
+    ) -> None:
+        renamed = {
+            part(None if old == "think" else old, each): part(new, each)
+            for old, new in (steps or {}).items()
+            for each in agent_steps.PARTS
+            if new in self.desks and part(new, each) in self.steps
+        }
+        super().migrate_from(version, state=state, steps={**(steps or {}), **renamed})
 
     def _ask_model(self) -> dict[str, Any]:
-        # Imported late: pydantic-ai is large, and most processes never call a model.
-        from agentflow.agents import providers, translating
-
-        history = translating.history(transcript.read(), self.instructions)
-        response, by = providers.reply(
-            self.model, history, translating.parameters(self), prompt_version=str(self.version)
-        )
-        translating.store(response, by)
-        return {"model": by, "input_tokens": response.usage.input_tokens, "output_tokens": response.usage.output_tokens}
+        return thinking.ask_model(self, transcript.latest())
 
     def _begin(self, state: AgentState, ctx: Context) -> Move:
-        # These are the loop's own, whatever the input said.
-        state.output, state.by, state.turns, state.queued = None, None, 0, 0
+        given = {name: getattr(state, name) for name in INPUT}
+        # Only another run can say what has been done and heard: anyone may write an input.
+        if scope.require("An agent").is_child():
+            given |= {"contract": state.contract, "learned": state.learned}
+        for name, value in self.state.model_construct(**given):
+            setattr(state, name, value)
         state.listening = self.conversation is not None
-        transcript.add_user(state.prompt)
-        return goto("think")
+        state.window.prompt = transcript.add("user", state.prompt)
+        same_step = self.desks.get(state.contract.step) if state.contract else None
+        return goto((same_step or next(iter(self.desks.values()))).part("think"))
 
-    def _think(self, state: AgentState, ctx: Context) -> Move:
-        if state.turns >= self.max_turns:
-            state.turns = 0
-            return fail(f"The agent had not finished after {self.max_turns} turns. A retry gives it as many again.")
-        state.turns += 1
-        return perform(self._model_call.call(), then="call")
+    def _desk(self, name: str | None, step: AgentStep, everywhere: "Sequence[Action | Tool | Agent]") -> Desk:
+        asked_for = {
+            own_tools.FINISH: True,
+            own_tools.MOVE_TO: step.moves,
+            own_tools.SET_PLAN: self.planning or self._owes,
+            own_tools.ASK_PERSON: self.questions,
+            own_tools.HAND_OFF: self.handoffs,
+        }
+        taken = [each for each, is_asked_for in asked_for.items() if is_asked_for]
+        tools, sub_agents = {}, {}
+        for each in (*everywhere, *step.tools):
+            if isinstance(each, Agent):
+                taken.append(require_tool_name(each.name, taken))
+                sub_agents[each.name] = each
+                continue
+            tool = as_tool(each)
+            taken.append(require_tool_name(tool.action.name, taken))
+            tools[tool.action.name] = tool
+            if tool.update and self.data is None:
+                raise DefinitionError(f"The update= of {tool.action.name!r} needs the agent to have data=.")
+            if self.unsure and (clash := set(tool.action.parameter_names) & Assessment.model_fields.keys()):
+                raise DefinitionError(f"With unsure=, the tool {tool.action.name!r} cannot take {min(clash)!r}.")
+        return Desk(self, name, step, tools, sub_agents)
 
-    def _call(self, state: AgentState, ctx: Context) -> Move:
-        messages = transcript.read()
-        reply, _ = transcript.last_turn(messages)
-        if not reply["calls"]:
-            return self._take_text(state, reply)
-        for written in transcript.unanswered(messages):
-            try:
-                return self._take_call(state, written, messages)
-            except admitting.Refused as refusal:
-                transcript.add_result(written, refusal.outcome, str(refusal))
-                messages = transcript.read()
-                if refusal.outcome == "repeated" and admitting.repeats(messages) >= MAX_REPEATS:
-                    return fail(f"The agent was stopped: it kept asking for {written['name']} after a rejection.")
-        return goto("think")
+    def _check_commitments(self) -> None:
+        if not all(isinstance(each, str) and each for each in self.choices):
+            raise DefinitionError("choices= takes the names of arguments.")
+        if isinstance(self._owes, Sequence):
+            for each in self._owes:
+                self._owed(each)
+        elif isinstance(self._owes, Action) or not callable(self._owes):
+            raise DefinitionError("owes= takes a list of actions or calls, or a function that gives one.")
+        elif strays := inspect.signature(self._owes).parameters.keys() - {"data", "accepted"}:
+            raise DefinitionError(f"The function in owes= can take `data` and `accepted`, not {min(strays)!r}.")
 
-    def _take_text(self, state: AgentState, reply: Message) -> Move:
-        has_text = bool(reply["text"].strip())
-        if has_text and state.listening:
-            return self._listen()
-        if has_text and self.output is None:
-            state.output, state.by = reply["text"], reply["by"]
-            return done()
-        how = f"To finish, call {FINISH}." if self.output else "Answer in text."
-        transcript.add_reminder(how if has_text else f"Your reply was empty. {how}")
-        return goto("think")
+    def _owed(self, given: Action | Call) -> Owed:
+        owed = given.action if isinstance(given, Call) else given
+        if not isinstance(owed, Action) or owed.read_only:
+            raise DefinitionError(f"owes= takes actions that write, or calls of them, not {given!r}.")
+        if not (self.can_call(owed.name) or self._successors):
+            raise DefinitionError(f"The agent owes {owed.name!r}, and has no such tool.")
+        return Owed(action=owed.name, arguments=codec.decode(given.encoded) if isinstance(given, Call) else {})
 
-    def _take_call(self, state: AgentState, written: ToolCall, messages: Sequence[Message]) -> Move:
-        if self.output and written["name"] == FINISH:
-            state.output = admitting.admit_output(written, self.output, messages)
-            state.by = transcript.last_turn(messages)[0]["by"]
-            transcript.add_result(written, "done", "Recorded.")
-            return done()
-        call, gate = admitting.admit(written, self.tools, messages)
-        if gate is None:
-            return perform(call, then="record", failed="record")
-        asks = self._consecutive_requests(messages)
-        state.queued = len(asks) - 1
-        return AskEach(tuple(asks))
+    def _declare(self, desk: Desk) -> None:
+        """The engine then holds the loop itself to the author's transitions."""
 
-    def _consecutive_requests(self, messages: Sequence[Message]) -> list[Ask]:
-        asks: list[Ask] = []
-        for written in transcript.unanswered(messages):
-            try:
-                call, gate = admitting.admit(written, self.tools, messages)
-            except admitting.Refused:
-                break  # It is answered in its turn, since results are paired by position.
-            if gate is None:
-                break
-            is_repeat = any(each.call == call for each in asks) or admitting.was_made(call, self.tools, messages)
-            asks.append(briefing.request(self.name, gate, call, messages, is_repeat=is_repeat, then="record"))
-        return asks
+        def declare(name: str, function: Callable[..., Move], *to: str) -> None:
+            self.step(name=desk.part(name), to=to)(partial(function, desk))
 
-    def _record(self, state: AgentState, ctx: Context) -> Move:
-        written, *later = transcript.unanswered(transcript.read())
-        decision = ctx.decision
-        # A second edit can have put back what the first changed.
-        if decision and decision.edited_from and decision.arguments and decision.edited_from != decision.arguments:
-            transcript.add_edited_result(written, *_outcome(ctx), decision.edited_from, decision.arguments)
-        else:
-            transcript.add_result(written, *_outcome(ctx))
-        if state.queued:
-            state.queued -= 1
-            return Proceed(ways={"then": "call"})
-        return goto("call" if later else "think")
-
-    def _listen(self) -> Move:
-        return wait_for({"message": "hear", "end": "close"}, timeout=self.conversation, timed_out="close")
-
-    def _hear(self, state: AgentState, ctx: Context) -> Move:
-        text = ctx.result.get("text") if isinstance(ctx.result, Mapping) else ctx.result
-        if not isinstance(text, str) or not text.strip():
-            return self._listen()
-        transcript.add_user(text)
-        state.turns = 0
-        return goto("think")
-
-    def _close(self, state: AgentState, ctx: Context) -> Move:
-        state.listening = False
-        if self.output:
-            state.turns = 0
-            transcript.add_reminder(f"The conversation is over. Call {FINISH}.")
-            return goto("think")
-        reply, _ = transcript.last_turn(transcript.read())
-        state.output, state.by = reply["text"], reply["by"]
-        return done("The conversation was ended." if ctx.signal else "No further message came in time.")
+        think, call, record, hear, close = map(desk.part, ("think", "call", "record", "hear", "close"))
+        step, onward = desk.step, [tool.then for tool in desk.tools.values() if tool.then]
+        aside = [*([think] if self.compaction == "summary" else []), *([record] if self.if_stuck else [])]
+        declare("think", thinking.think, call, *(sorted(step.wait().targets()) if step.wait_for else aside))
+        talk = [hear, close] if self.conversation else []
+        declare("call", turns.call, record, think, *talk, *(part(each, "call") for each in step.moves))
+        declare(
+            "record", recording.record, record, call, think, *(part(s, p) for s in onward for p in ("think", "call"))
+        )
+        if self.conversation:
+            declare("hear", conversing.hear, think, hear, close)
+            declare("close", conversing.close, think)
+        if any(desk.name in other.step.wait_for.values() for other in self.desks.values()):
+            declare("wake", conversing.wake, think)
 
 
-def _outcome(ctx: Context) -> tuple[Outcome, object]:
-    if ctx.error is not None and ctx.error.cause in ("rejected", "refused", "expired"):
-        return "expired" if ctx.error.cause == "expired" else "rejected", f"The call did not run. {ctx.error}"
-    if ctx.error is not None:
-        return "failed", f"Error: the call did not take effect. {ctx.error}"
-    if ctx.decision and ctx.decision.status == "rejected":
-        reason = f"The reason: {ctx.decision.comment}" if ctx.decision.comment else "No reason was given."
-        return "rejected", f"A reviewer rejected the call, so it did not run. {reason}"
-    if ctx.decision and ctx.decision.status != "approved":
-        return "expired", "Nobody approved the call in time, so it did not run."
-    return "done", ctx.result
+def _record_or_none(given: type[BaseModel] | None, what: str) -> type[BaseModel] | None:
+    if given is None or (isinstance(given, type) and issubclass(given, BaseModel) and not issubclass(given, RootModel)):
+        return given
+    raise DefinitionError(f"{what} must be a pydantic model class with fields.")
 
 
-def _is_record(output: object) -> bool:
-    return isinstance(output, type) and issubclass(output, BaseModel) and not issubclass(output, RootModel)
+def _people_or_none(given: People | None, what: str) -> People | None:
+    if given is None or isinstance(given, People):
+        return given
+    raise DefinitionError(f'{what} takes People("group", timeout=…), not {given!r}.')
 
 
-def _state_type(output: type[BaseModel] | None, prompt_description: str) -> type[AgentState]:
-    fields: dict[str, Any] = {
-        "prompt": Annotated[str, Field(min_length=1, description=prompt_description)],
-        "output": ((output or str) | None, None),
-    }
-    return create_model("AgentState", __base__=AgentState, **fields)
+def _name_of(successor: Successor) -> str:
+    if not isinstance(successor, Agent | People | str):
+        raise DefinitionError(f"Work can be handed to an Agent, an agent's name or People, not to {successor!r}.")
+    return successor if isinstance(successor, str) else successor.name

@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -12,9 +12,9 @@ from agentflow.workflow.actions import Action, Call, call_with
 from agentflow.workflow.errors import DefinitionError
 from agentflow.workflow.evidence import Evidence, Wording
 from agentflow.workflow.requests import VALID_FOR, Groups, Span, Stage, ask
+from agentflow.workflow.requirements import require_name
 
-FINISH = "final_result"
-"""The tool by which a model hands in a typed output."""
+Update = Callable[[Any, Any], object]
 
 _NAME_THAT_PROVIDERS_TAKE = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -43,6 +43,19 @@ class Tool:
 
     action: Action
     gate: Gate | None
+    then: str | None = None
+    update: Update | None = None
+
+    def __post_init__(self) -> None:
+        if self.then is not None:
+            require_name(self.then, "The step in then=")
+        try:
+            if self.update is not None:
+                inspect.signature(self.update).bind(None, None)
+        except TypeError:
+            raise DefinitionError("update= takes a function of two arguments: (data, result).") from None
+        if inspect.iscoroutinefunction(self.update):
+            raise DefinitionError("update= only changes the state, so it takes a plain def.")
 
     @property
     def description(self) -> str | None:
@@ -68,10 +81,13 @@ def gated(
     bulk: bool = True,
     by_rule: bool = False,
     disclose: bool = False,
+    then: str | None = None,
+    update: Update | None = None,
 ) -> Tool:
     """A tool whose calls wait for approval: all of them, or those for which `when` is true.
 
     Each function is given those of the call's validated arguments that it names. Titles are not encrypted.
+    Once a call is done, `update(data, result)` changes the agent's state, and the agent goes to the step `then`.
     """
     _require_action(action)
     terms: dict[str, Any] = {
@@ -109,30 +125,31 @@ def gated(
             action.check_takes_arguments(given, f"{name}=")
         elif given is not None and not isinstance(given, plain):
             raise DefinitionError(f"{name}= takes a function of the arguments of {action.name!r}, not {given!r}.")
-    return Tool(action, Gate({**terms, "editable": editable}, when, title, wording, evidence))
+    return Tool(action, Gate({**terms, "editable": editable}, when, title, wording, evidence), then, update)
 
 
-def ungated(action: Action) -> Tool:
-    """A tool that writes, and that the model may call without asking anyone."""
-    return Tool(_require_action(action), None)
+def ungated(action: Action, *, then: str | None = None, update: Update | None = None) -> Tool:
+    """A tool that the model may call without asking anyone. `then` and `update` are as for `gated`."""
+    return Tool(_require_action(action), None, then, update)
 
 
-def by_name(given: Sequence[Action | Tool]) -> dict[str, Tool]:
-    tools: dict[str, Tool] = {}
-    for each in given:
-        tool = each if isinstance(each, Tool) else ungated(each)
-        name = tool.action.name
-        if not isinstance(each, Tool) and not each.read_only:
-            raise DefinitionError(
-                f"The action {name!r} writes, so say whether it needs approval: "
-                f"gated({name}, reviewers=…, timeout=…) or ungated({name})."
-            )
-        if name in tools or name == FINISH:
-            raise DefinitionError(f"The agent already has a tool {name!r}.")
-        if not _NAME_THAT_PROVIDERS_TAKE.fullmatch(name):
-            raise DefinitionError(f"A tool's name has up to 64 ASCII letters, digits, '_' and '-', unlike {name!r}.")
-        tools[name] = tool
-    return tools
+def as_tool(given: Action | Tool) -> Tool:
+    if isinstance(given, Tool):
+        return given
+    if not _require_action(given).read_only:
+        raise DefinitionError(
+            f"The action {given.name!r} writes, so say whether it needs approval: "
+            f"gated({given.name}, reviewers=…, timeout=…) or ungated({given.name})."
+        )
+    return ungated(given)
+
+
+def require_tool_name(name: str, taken: Container[str]) -> str:
+    if name in taken:
+        raise DefinitionError(f"The agent already has a tool {name!r}.")
+    if not _NAME_THAT_PROVIDERS_TAKE.fullmatch(name):
+        raise DefinitionError(f"A tool's name has up to 64 ASCII letters, digits, '_' and '-', unlike {name!r}.")
+    return name
 
 
 def _require_action(action: Any) -> Action:

@@ -1,71 +1,66 @@
-"""The messages of an agent's context, as they are stored. Every one has `format`, `role` and `text`.
-
-user       `automatic` if the loop wrote it, and no person
-assistant  `by`, `calls` (each `id`, `name`, `arguments`, and the `json` that was written), and `native`
-tool       `name` and `outcome`; and `edited`, the JSON of the arguments, if a reviewer changed them
+"""The messages of an agent's context, as they are stored. docs/context.md has the format.
 
 Models reuse ids, so a result belongs to its call by position: the nth tool message after a reply answers its nth call.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from agentflow.workflow import scope
 from agentflow.workflow.errors import DefinitionError
-from audit import codec, editing
+from audit import codec
 
-FORMAT = 1
+FORMAT = 2
+SPOKEN = ("user", "assistant", "tool")
+"""The roles of the conversation itself. The others record what a model was shown."""
 
 Message = dict[str, Any]
 ToolCall = dict[str, Any]
-Outcome = Literal["done", "edited", "invalid", "rejected", "repeated", "expired", "failed", "skipped"]
+Outcome = Literal["done", "edited", "invalid", "refused", "rejected", "repeated", "expired", "failed", "skipped"]
 
 
-def read() -> Sequence[Message]:
-    messages = scope.require("An agent").messages()
-    if any(message["format"] > FORMAT for message in messages):
+def read(first: int = 1, last: int | None = None) -> Mapping[int, Message]:
+    messages = scope.require("An agent").messages(first, last)
+    if any(message["format"] > FORMAT for message in messages.values()):
         raise DefinitionError("A newer agentflow wrote this run's messages. Upgrade this worker, then retry the run.")
     return messages
 
 
-def add_user(text: str) -> None:
-    _add("user", text)
+def get(ordinal: int | None) -> Message | None:
+    return None if ordinal is None else read(ordinal, ordinal).get(ordinal)
+
+
+def latest() -> Message | None:
+    return get(scope.require("An agent").message_count)
+
+
+def spoken(first: int = 1) -> list[Message]:
+    return [message for message in read(first).values() if message["role"] in SPOKEN]
+
+
+def add(role: str, text: str, **rest: object) -> int:
+    return scope.require("An agent").add_message({"format": FORMAT, "role": role, "text": text, **rest})
 
 
 def add_reminder(text: str) -> None:
-    _add("user", text, automatic=True)
+    add("user", text, automatic=True)
 
 
-def add_reply(text: str, by: str, calls: list[ToolCall], native: object) -> None:
-    _add("assistant", text, by=by, calls=calls, native=native)
+def add_result(call: ToolCall, outcome: Outcome, text: str, **rest: object) -> None:
+    add("tool", text, name=call["name"], outcome=outcome, **rest)
 
 
-def add_result(call: ToolCall, outcome: Outcome, result: object) -> None:
-    _add("tool", _as_text(result), name=call["name"], outcome=outcome)
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else as_json(value)
 
 
-def add_edited_result(call: ToolCall, outcome: Outcome, result: object, old: Message, new: Message) -> None:
-    """`old` holds the arguments that the model asked for, and `new` those that a reviewer made of them."""
-    changes = ", ".join(
-        f"{name} from {_as_json(old[name])} to {_as_json(new[name])}" for name in editing.changed_names(old, new)
-    )
-    told = f"A reviewer changed {changes}. Do not ask again for what you wrote, or make up the difference."
-    ran = " The call ran as changed. Its result:" if outcome == "done" else ""
-    text = f"{told}{ran} {_as_text(result)}"
-    _add("tool", text, name=call["name"], outcome="edited" if ran else outcome, edited=_as_json(new))
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else _as_json(value)
-
-
-def _as_json(value: object) -> str:
+def as_json(value: object) -> str:
     return json.dumps(codec.plain(codec.decode(codec.encode(value))), ensure_ascii=False)
 
 
-def _add(role: str, text: str, **rest: object) -> None:
-    scope.require("An agent").add_message({"format": FORMAT, "role": role, "text": text, **rest})
+def cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}… ({len(text) - longest:,} more characters)"
 
 
 def tool_call(call_id: str, name: str, written: str) -> ToolCall:
@@ -77,26 +72,14 @@ def tool_call(call_id: str, name: str, written: str) -> ToolCall:
     return {"id": call_id, "name": name, "arguments": arguments, "json": written}
 
 
-def is_from_a_person(message: Message) -> bool:
-    return message["role"] == "user" and not message.get("automatic")
-
-
-def last_turn(messages: Sequence[Message]) -> tuple[Message, Sequence[Message]]:
-    """The model's latest reply, and the results that its calls have so far."""
-    at = next(index for index in reversed(range(len(messages))) if messages[index]["role"] == "assistant")
-    return messages[at], [message for message in messages[at + 1 :] if message["role"] == "tool"]
+def last_turn(messages: Sequence[Message]) -> tuple[Message | None, Sequence[Message]]:
+    """The model's latest reply, unless it has been dropped, and the results that its calls have so far."""
+    for at in reversed(range(len(messages))):
+        if messages[at]["role"] == "assistant":
+            return messages[at], [message for message in messages[at + 1 :] if message["role"] == "tool"]
+    return None, []
 
 
 def unanswered(messages: Sequence[Message]) -> list[ToolCall]:
     reply, results = last_turn(messages)
-    return list(reply["calls"][len(results) :])
-
-
-def answered(messages: Sequence[Message]) -> Iterator[tuple[ToolCall, Message]]:
-    """Each call that has a result, with that result."""
-    calls: Iterator[ToolCall] = iter(())
-    for message in messages:
-        if message["role"] == "assistant":
-            calls = iter(message["calls"])
-        elif message["role"] == "tool":
-            yield next(calls), message
+    return list(reply["calls"][len(results) :]) if reply else []

@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
@@ -22,23 +21,23 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from agentflow.agents import transcript
-from agentflow.agents.tools import FINISH, Tool
 from agentflow.agents.transcript import Message
-
-if TYPE_CHECKING:
-    from agentflow.agents.agent import Agent
+from agentflow.agents.views import Prompt
 
 
 def store(response: ModelResponse, by: str) -> None:
     """The whole response is kept as `native`, because providers want their signatures and item ids back."""
-    text = "\n\n".join(part.content for part in response.parts if isinstance(part, TextPart))
     calls = [
         transcript.tool_call(part.tool_call_id, part.tool_name, _written(part))
         for part in response.parts
         if isinstance(part, ToolCallPart)
     ]
     [native] = ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
-    transcript.add_reply(text, by, calls, native)
+    transcript.add("assistant", text_of(response), by=by, calls=calls, native=native)
+
+
+def text_of(response: ModelResponse) -> str:
+    return "\n\n".join(part.content for part in response.parts if isinstance(part, TextPart))
 
 
 def _written(part: ToolCallPart) -> str:
@@ -57,16 +56,20 @@ def history(messages: Sequence[Message], instructions: str) -> list[ModelMessage
             if message["calls"] or message["text"].strip():  # Providers refuse an empty one.
                 sent.append(response)
             continue
-        # A lone surrogate can be stored, but not sent.
-        text = message["text"].encode(errors="replace").decode()
+        text = _sendable(message["text"])
         part = (
             UserPromptPart(text) if message["role"] == "user" else ToolReturnPart(message["name"], text, next(open_ids))
         )
         if sent and isinstance(sent[-1], ModelRequest):
             sent[-1].parts = [*sent[-1].parts, part]
         else:
-            sent.append(ModelRequest([part], instructions=instructions or None))
+            sent.append(ModelRequest([part], instructions=_sendable(instructions) or None))
     return sent
+
+
+def _sendable(text: str) -> str:
+    """A lone surrogate can be stored, but not sent."""
+    return text.encode(errors="replace").decode()
 
 
 def _restore(message: Message) -> ModelResponse:
@@ -89,35 +92,17 @@ def _unique(part: ToolCallPart, used: set[str]) -> ToolCallPart:
     return replace(part, tool_call_id=call_id)
 
 
-def parameters(agent: "Agent") -> ModelRequestParameters:
+def parameters(prompt: Prompt) -> ModelRequestParameters:
     return ModelRequestParameters(
-        function_tools=[tool_definition(tool) for tool in agent.tools.values()],
-        output_mode="tool" if agent.output else "text",
-        output_tools=[output_definition(agent.output)] if agent.output else [],
-        # Forcing a tool call would silence the model, and reviewers need its reasons.
-        allow_text_output=agent.output is None or agent.conversation is not None or bool(agent.tools),
+        function_tools=[_definition(tool) for tool in prompt.tools],
+        output_mode="tool" if prompt.output else "text",
+        output_tools=[replace(_definition(prompt.output), kind="output")] if prompt.output else [],
+        allow_text_output=prompt.allows_text,
     )
 
 
-def tool_definition(tool: Tool) -> ToolDefinition:
-    schema = _schema(tool.action.parameters)
+def _definition(tool: dict[str, Any]) -> ToolDefinition:
     # Strict modes take only part of JSON Schema, and the arguments are validated here in any case.
     return ToolDefinition(
-        name=tool.action.name, description=tool.description, parameters_json_schema=schema, strict=False
+        name=tool["name"], description=tool["description"], parameters_json_schema=tool["schema"], strict=False
     )
-
-
-def output_definition(output: type[BaseModel]) -> ToolDefinition:
-    description = "Hand in the final result. This ends your work."
-    schema = _schema(output)
-    return ToolDefinition(
-        name=FINISH, description=description, parameters_json_schema=schema, strict=False, kind="output"
-    )
-
-
-@cache
-def _schema(model: type[BaseModel]) -> dict[str, Any]:
-    schema = model.model_json_schema()
-    if reference := schema.pop("$ref", None):  # A recursive model: providers want an object at the top.
-        schema |= schema["$defs"][reference.rpartition("/")[2]]
-    return schema

@@ -141,6 +141,7 @@ def file(request: HttpRequest, run_id: UUID, file_id: UUID) -> HttpResponse:
 
 
 def _show(request: HttpRequest, found: Run, form: SignalForm, status: int = 200) -> HttpResponse:
-    before = request.GET.get("before", "")
-    context: dict[str, Any] = story.tell(found, account_of(request), int(before[:9]) if before.isdecimal() else None)
+    given = [request.GET.get(name, "") for name in ("before", "before_message")]
+    before, before_message = (int(each[:9]) if each.isdecimal() else None for each in given)
+    context: dict[str, Any] = story.tell(found, account_of(request), before, before_message)
     return render(request, "console/run.html", {**context, "form": form}, status=status)

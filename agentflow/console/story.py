@@ -7,14 +7,14 @@ from typing import Any
 from django.db.models import Q
 from django.urls import reverse
 
-from agentflow.console import causes, costs, drawing, family
-from agentflow.engine import access, catalog, choices, corrections, lending, presence, rollback
+from agentflow.console import agents, causes, costs, drawing, family
+from agentflow.engine import access, catalog, choices, corrections, presence, rollback
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
 from approvals import access as obligations
 from approvals import owners
 from approvals.models import Obligation
-from audit import attachments, codec, paging
+from audit import attachments, paging
 from audit.access import Account
 from audit.cipher import Unreadable
 from audit.models import Event
@@ -38,7 +38,7 @@ class Line:
     """Which answer an operator gave, where the event's own sentence cannot say."""
 
 
-def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
+def tell(run: Run, account: Account, before: int | None, before_message: int | None) -> dict[str, Any]:
     with_state = access.may_read_state(account, run)
     its_own = Q(owner_id=run.id) | Q(id=run.awaited_grant_id)
     asked = list(Obligation.objects.filter(its_own).defer("request_box").order_by("-created_at")[:_SHOWN])
@@ -74,8 +74,8 @@ def tell(run: Run, account: Account, before: int | None) -> dict[str, Any]:
         story["timeline"] = _condense([_line(run, event, with_state, links, kinds) for event in reversed(page.rows)])
         if with_state:
             state = run.read_state().value
-            conversation = map(codec.decode, lending.read_messages(run, max(0, run.message_count - _SHOWN)))
-            story |= {"state": state, "files": list(attachments.files_in(state)), "conversation": list(conversation)}
+            story |= {"state": state, "files": list(attachments.files_in(state))}
+            story |= agents.tell(run, state, account, before_message)
     except (Unreadable, Diverged) as error:
         story["damage"] = str(error)
     return story
@@ -171,8 +171,13 @@ def _draw(run: Run) -> drawing.Drawing | None:
     workflow = catalog.find(run.workflow, run.version)
     if workflow is None:
         return None
-    taken = set(Event.objects.filter(trail=run.id, kind="step.entered").values_list("about", "step").distinct())
-    return drawing.draw({name: step.to for name, step in workflow.steps.items()}, workflow.first_step, taken, run.step)
+    fold, graph = workflow.drawn_as, dict[str, list[str]]()
+    for name, step in workflow.steps.items():
+        # Between the parts of one step there is nothing to draw.
+        onward = [fold(to) for to in step.to if fold(to) != fold(name) or to == name == fold(name)]
+        graph[fold(name)] = list(dict.fromkeys([*graph.get(fold(name), ()), *onward]))
+    entered = Event.objects.filter(trail=run.id, kind="step.entered").values_list("about", "step").distinct()
+    return drawing.draw(graph, workflow.first_step, {(fold(left), fold(to)) for left, to in entered}, fold(run.step))
 
 
 def _has_no_worker(run: Run) -> bool:

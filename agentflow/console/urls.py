@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from agentflow.console import correcting, costs, dashboard, retrying, rolling_back, runs, starting, travelling
+from agentflow.console import agents, correcting, costs, dashboard, retrying, rolling_back, runs, starting, travelling
 
 urlpatterns = [
     path("dashboard/", dashboard.dashboard, name="dashboard"),
@@ -16,6 +16,8 @@ urlpatterns = [
     path("runs/<uuid:run_id>/events/<int:seq>/fork/", travelling.fork, name="fork-run"),
     path("runs/<uuid:run_id>/rollback/", rolling_back.roll_back, name="roll-back-run"),
     path("runs/<uuid:run_id>/correct/", correcting.correct, name="correct-run"),
+    path("runs/<uuid:run_id>/shown/<int:ordinal>/", agents.shown, name="run-shown"),
+    path("runs/<uuid:run_id>/drop-context", agents.drop_context, name="drop-context"),
     path("runs/<uuid:run_id>/signal", runs.signal, name="signal-run"),
     path("runs/<uuid:run_id>/files/<uuid:file_id>", runs.file, name="run-file"),
     path("runs/<uuid:run_id>/<str:verb>", runs.control, name="control-run"),

@@ -8,7 +8,7 @@ from uuid import UUID
 from agentflow.engine import asking, deploys, effects, late_words, ledger, policing, recovery, shielding, signals
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease
-from agentflow.engine.lending import RunScope
+from agentflow.engine.lending import Known, RunScope
 from agentflow.engine.models import CostOutcome, Effect
 from agentflow.engine.shielding import AUTHORS_ERRORS, describe
 from agentflow.engine.statuses import CONCLUDED
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 Files = dict[UUID, bytes]
 
 
-def go_on(hold: Hold, lease: Lease, messages: list[bytes], *, inherited: bool) -> None:
+def go_on(hold: Hold, lease: Lease, known: Known, *, inherited: bool) -> None:
     """Make one commit's progress. `inherited` says that an attempt in flight was started by an earlier holder."""
     effect = hold.effect = hold.effect or hold.persist(lambda: rows.by_id(Effect, hold.run.move["effect"]))
     effect.run = hold.run
@@ -38,7 +38,7 @@ def go_on(hold: Hold, lease: Lease, messages: list[bytes], *, inherited: bool) -
         message = "Its worker was lost, or it outlived its timeout."
         hold.commit(lambda t: effects.miss(t, t.effect(), action, None, message))
     else:
-        Caller(hold, lease, RunScope(hold, messages, in_step=False), effect, action).go_on()
+        Caller(hold, lease, RunScope(hold, known, in_step=False), effect, action).go_on()
 
 
 class Caller:

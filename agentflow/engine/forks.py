@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from agentflow.engine import asking, controls, entries, lending, lineage, starting, transition
+from agentflow.engine import asking, contexts, controls, entries, lineage, starting, transition
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.transition import IllegalTransition, Transition
 from agentflow.workflow.errors import InvalidInput
@@ -44,7 +44,9 @@ def fork(run_id: UUID, seq: int, actor: str, *, key: str | None = None, paused: 
     with transition.changing(run.id) as t:
         again = [_ask_again(t, each) for each in sign_offs]
         t.run.move = {"sign_offs": again} if again else {}
-        lending.append_messages(t, lending.read_messages(original, upto=_messages_at(original, point.seq)))
+        count = _messages_at(original, point.seq)
+        contexts.append(t, contexts.read(original, last=count))
+        t.run.message_count = count
         t.append("fork.began", actor=actor, about=str(point.seq), ref=original.id, data={"sign_offs": again})
     return controls.pause(run.id, actor) if paused else t.run
 

@@ -1,57 +1,53 @@
-"""What a running step or action may reach of its run: its files and its context."""
+"""What a running step or action may reach of its run: its files, its context and its ledger."""
 
 import asyncio
-import hashlib
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from uuid import UUID
 
+from agentflow.engine import contexts, lineage, writes
 from agentflow.engine.holding import Hold
-from agentflow.engine.models import Message, Run
+from agentflow.engine.models import Run
 from agentflow.engine.transition import Transition
+from agentflow.workflow.context import Write
 from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import DefinitionError
 from audit import attachments, codec
 
 T = TypeVar("T")
-_SALT_BYTES = 16
 
 
-def read_messages(run: Run, after: int = 0, upto: int | None = None) -> list[bytes]:
-    """The run's context, each message encoded."""
-    rows = run.messages.filter(ordinal__range=(after + 1, run.message_count if upto is None else upto)).order_by(
-        "ordinal"
-    )
-    cipher = run.keyring.context_cipher
-    return [cipher.decrypt(row.content_box, f"message {row.ordinal}")[_SALT_BYTES:] for row in rows]
+@dataclass
+class Known:
+    """What a worker has read of a run since it claimed it, and need not read again."""
 
-
-def append_messages(t: Transition, messages: Sequence[bytes]) -> None:
-    """The next event commits to them by salted digests, so that they can expire and still be vouched for."""
-    run, digests = t.run, {}
-    for message in messages:
-        run.message_count += 1
-        salted = os.urandom(_SALT_BYTES) + message
-        box = run.keyring.context_cipher.encrypt(salted, f"message {run.message_count}")
-        t.messages.append(Message(run=run, ordinal=run.message_count, content_box=box))
-        digests[str(run.message_count)] = hashlib.sha256(salted).hexdigest()
-    if digests:
-        t.stage_data(messages=digests)
+    messages: dict[int, Any] = field(default_factory=dict)
+    """None for one that has been dropped."""
+    writes: dict[tuple[UUID, str], Write] = field(default_factory=dict)
 
 
 class RunScope:
-    """Lent to one step, or to one attempt at a call. `known` is the context that this worker has read so far."""
+    """Lent to one step, or to one attempt at a call."""
 
-    def __init__(self, hold: Hold, known: list[bytes], *, in_step: bool) -> None:
+    def __init__(self, hold: Hold, known: Known, *, in_step: bool) -> None:
         self.in_step = in_step
         self._run, self._persist = hold.run, hold.persist
         self._count = hold.run.message_count
         self._known = known
-        self._added: list[bytes] = []
         self.charges: list[Charge] | None = None
         """A list only during an attempt at a call."""
+        self._added: dict[int, bytes] = {}
+        self._writes: list[Write] | None = None
+
+    @property
+    def message_count(self) -> int:
+        return self._count + len(self._added)
+
+    def is_child(self) -> bool:
+        run = self._run
+        return bool(run.parent_id or (run.forked_from_id and self._query(lambda: lineage.original(run)).parent_id))
 
     def read_file(self, file_id: UUID, sha256: str) -> bytes:
         return self._query(lambda: attachments.read(self._run.keyring, file_id, sha256))
@@ -61,21 +57,32 @@ class RunScope:
             raise DefinitionError("Only an action can report a cost: not a step, a precondition or a reconcile.")
         self.charges.append(charge)
 
-    def messages(self) -> Sequence[Any]:
-        if len(self._known) < self._count:
-            self._known += self._query(lambda: read_messages(self._run, len(self._known)))
-        return [codec.decode(message) for message in self._known + self._added]
+    def messages(self, first: int = 1, last: int | None = None) -> Mapping[int, Any]:
+        known, end = self._known.messages, self.message_count
+        wanted = range(max(first, 1), (end if last is None else min(last, end)) + 1)
+        if unread := [each for each in wanted if each <= self._count and each not in known]:
+            stored = self._query(lambda: contexts.read(self._run, unread[0], unread[-1]))
+            known |= {each: codec.decode(stored[each]) if each in stored else None for each in unread}
+        found = {each: known[each] if each <= self._count else codec.decode(self._added[each]) for each in wanted}
+        return {ordinal: message for ordinal, message in found.items() if message is not None}
 
-    def add_message(self, message: object) -> None:
-        self._added.append(codec.encode(message))
+    def add_message(self, message: object) -> int:
+        ordinal = self.message_count + 1
+        self._added[ordinal] = codec.encode(message)
+        return ordinal
+
+    def writes(self) -> Sequence[Write]:
+        if self._writes is None:
+            self._writes = self._query(lambda: writes.read(self._run, self._known.writes))
+        return self._writes
 
     def store_messages(self, t: Transition) -> None:
-        append_messages(t, self._added)
+        contexts.append(t, self._added)
 
     def remember_messages(self, committed: Run) -> None:
         """Spare the next step reading back what this one wrote."""
-        if len(self._known) == self._count and committed.message_count == self._count + len(self._added):
-            self._known += self._added
+        if committed.message_count == self.message_count:
+            self._known.messages |= {ordinal: codec.decode(each) for ordinal, each in self._added.items()}
 
     def _query(self, read: Callable[[], T]) -> T:
         """Read, waiting out a lost database, and hand the connection back before the author's code goes on."""

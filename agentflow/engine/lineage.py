@@ -33,6 +33,12 @@ def forked_by(run: Run) -> str | None:
     return Event.objects.filter(trail=root(run).id, seq=1).values_list("actor", flat=True).first()
 
 
+def original(run: Run) -> Run:
+    while run.forked_from is not None:
+        run = run.forked_from
+    return run
+
+
 def warning(run: Run, action: str, encoded_arguments: bytes) -> str | None:
     """What a person must know before a fork makes a writing call. None if the call cannot be a repeat."""
     if run.origin_id is None:

@@ -23,7 +23,7 @@ from agentflow.engine import (
 )
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease, Leases
-from agentflow.engine.lending import RunScope
+from agentflow.engine.lending import Known, RunScope
 from agentflow.engine.models import Interrupt, Run, Stand
 from agentflow.engine.transition import Change, Transition
 from agentflow.workflow import state
@@ -68,7 +68,7 @@ def advance(
 class Runner:
     def __init__(self, hold: Hold, lease: Lease) -> None:
         self._hold, self._lease = hold, lease
-        self._messages: list[bytes] = []
+        self._known = Known()
         self._has_read_state = False
         """Whether this code has seen the stored state fit it, field for field."""
 
@@ -84,7 +84,7 @@ class Runner:
                     hold.commit(children.join)
                 elif hold.run.stand == Stand.CALL:
                     hold.read_state()
-                    calling.go_on(hold, self._lease, self._messages, inherited=inherited)
+                    calling.go_on(hold, self._lease, self._known, inherited=inherited)
                     inherited = False
                 else:
                     self._run_step()
@@ -104,7 +104,7 @@ class Runner:
         if reason := progress.why_stop(run, workflow):
             self._fail(*reason)
             return
-        entry, lent = hold.persist(lambda: entries.load(run)), RunScope(hold, self._messages, in_step=True)
+        entry, lent = hold.persist(lambda: entries.load(run)), RunScope(hold, self._known, in_step=True)
         read_state = state.from_tree if self._has_read_state else state.from_older_tree
 
         def work() -> Change:

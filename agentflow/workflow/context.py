@@ -34,6 +34,22 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class Write:
+    """An effect that writes, as the ledger has it. Its values are as stored, without the action's types."""
+
+    key: str
+    workflow: str
+    is_own: bool
+    """False for a descendant's."""
+    action: str
+    arguments: dict[str, Any]
+    status: str
+    result: Any = None
+    error: str = ""
+    decision: Decision | None = None
+
+
+@dataclass(frozen=True)
 class Context:
     run_id: str
     step: str

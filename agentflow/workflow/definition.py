@@ -127,6 +127,10 @@ class Workflow(Generic[S]):
             return None
         return Route(tuple(self.migrations[each] for each in sorted(self.migrations) if each >= version))
 
+    def drawn_as(self, step: str) -> str:
+        """The step that stands for this one in a drawing."""
+        return step
+
     def read_signal(self, name: str, payload: Any) -> Any:
         """A payload with its declared type. Raises InvalidInput."""
         if self.signals is None:

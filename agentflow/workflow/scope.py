@@ -1,10 +1,11 @@
 """What the engine lends to the step or action that is running on this thread."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
 from uuid import UUID
 
+from agentflow.workflow.context import Write
 from agentflow.workflow.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -14,16 +15,25 @@ if TYPE_CHECKING:
 class Scope(Protocol):
     in_step: bool
 
+    @property
+    def message_count(self) -> int: ...
+
+    def is_child(self) -> bool:
+        """Whether a run's code wrote this one's input. A fork's is its original's."""
+
     def read_file(self, file_id: UUID, sha256: str) -> bytes: ...
 
     def add_charge(self, charge: "Charge") -> None:
         """Append to the ledger. It commits with this attempt's outcome, whatever that is."""
 
-    def messages(self) -> Sequence[Any]:
-        """The run's context: what a model reads."""
+    def messages(self, first: int = 1, last: int | None = None) -> Mapping[int, Any]:
+        """A stretch of the run's context, by ordinal. What has been dropped is missing. Do not change them."""
 
-    def add_message(self, message: object) -> None:
+    def add_message(self, message: object) -> int:
         """Append to the context. It commits with this step's move or this action's outcome, or not at all."""
+
+    def writes(self) -> Sequence[Write]:
+        """The ledger's writing calls of this run and its descendants, oldest first."""
 
 
 current: ContextVar[Scope | None] = ContextVar("agentflow_scope", default=None)

@@ -8,7 +8,8 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 from agentflow import Agent, NotDone, action, gated, ungated
-from agentflow.engine.lending import read_messages
+from agentflow.agents.transcript import SPOKEN
+from agentflow.engine import contexts
 from audit import codec
 
 NAME = "a scripted model"
@@ -70,8 +71,18 @@ def define_shop(*replies, gate=None, **options):
     return SimpleNamespace(agent=agent, script=script, ran=ran)
 
 
+def stored(run, *roles):
+    """By ordinal."""
+    messages = {ordinal: codec.decode(each) for ordinal, each in contexts.read(run).items()}
+    return {ordinal: each for ordinal, each in messages.items() if each["role"] in roles}
+
+
 def transcript(run):
-    return [codec.decode(message) for message in read_messages(run)]
+    return list(stored(run, *SPOKEN).values())
+
+
+def outcomes(run):
+    return [message["outcome"] for message in stored(run, "tool").values()]
 
 
 def output(run):

@@ -60,7 +60,7 @@ def test_a_rejected_call_asked_again_and_again_gets_the_reason_and_is_stopped(en
     assert [each["outcome"] for each in results] == ["rejected", "repeated", "repeated", "repeated"]
     assert all(each["text"].endswith(REJECTED) for each in results)
     assert (run.status, Obligation.objects.count(), shop.ran) == ("failed", 1, [])
-    assert run.ending["message"] == "The agent was stopped: it kept asking for refund after a rejection."
+    assert run.ending["message"].startswith("The agent was stopped: it kept asking for refund after a rejection.")
 
     retrying.retry(run.id, "sample-operator")
     assert output(engine.work(run)) == "I give up."

@@ -4,7 +4,7 @@ import pytest
 
 from agentflow import Stage, WorkingDays
 from agentflow.workflow.errors import DefinitionError
-from tests.agents.scripted import PROMPT, blocks, calls, define_shop, output, transcript
+from tests.agents.scripted import PROMPT, blocks, calls, define_shop, outcomes, output
 
 EDITABLE = {"editable": ["amount"]}
 
@@ -14,10 +14,6 @@ def edited_to_80(engine, cast, *replies, **gate):
     run = engine.start(shop.agent, PROMPT)
     engine.decide(engine.pending(run)[0], cast.reviewer, arguments={"amount": "80"})
     return shop, engine.work(run)
-
-
-def outcomes(run):
-    return [message["outcome"] for message in transcript(run) if message["role"] == "tool"]
 
 
 def test_a_reviewer_edits_100_to_80_and_80_runs_and_the_model_is_told(engine, cast):

@@ -9,7 +9,7 @@ from pydantic_ai.exceptions import ModelRequestRejectedError
 from pydantic_ai.messages import ThinkingPart
 
 from agentflow import Agent, DefinitionError, Workflow, action, done, gated, spawn
-from agentflow.agents import translating
+from agentflow.agents import recording, translating, turns
 from agentflow.engine import retrying, signals
 from agentflow.engine.models import Message
 from approvals.models import Obligation
@@ -35,16 +35,16 @@ def test_messages_are_stored_in_our_format_and_nowhere_else(engine):
 
     call = {"id": "same-id", "name": "look_up", "arguments": {"order": "A-1"}, "json": '{"order": "A-1"}'}
     assert [{key: value for key, value in each.items() if key != "native"} for each in transcript(run)] == [
-        {"format": 1, "role": "user", "text": PROMPT["prompt"]},
-        {"format": 1, "role": "assistant", "text": "Let me see.", "by": NAME, "calls": [call]},
+        {"format": 2, "role": "user", "text": PROMPT["prompt"]},
+        {"format": 2, "role": "assistant", "text": "Let me see.", "by": NAME, "calls": [call]},
         {
-            "format": 1,
+            "format": 2,
             "role": "tool",
             "text": '{"order": "A-1", "total": "120.00"}',
             "name": "look_up",
             "outcome": "done",
         },
-        {"format": 1, "role": "assistant", "text": "Done.", "by": NAME, "calls": []},
+        {"format": 2, "role": "assistant", "text": "Done.", "by": NAME, "calls": []},
     ]
     events = [event.read(run.cipher) for event in Event.objects.filter(trail=run.id)]
     assert "Let me see" not in repr([(event.data, event.change) for event in events])
@@ -55,7 +55,8 @@ def test_the_model_gets_the_instructions_and_each_tools_schema(engine):
     shop = define_shop("Done.")
     engine.start(shop.agent, PROMPT)
     look_up, refund, _ = shop.script.offered.function_tools
-    assert (shop.script.offered.instructions, look_up.description) == ("Be fair.", "Find an order.")
+    assert shop.script.offered.instructions.startswith("Be fair.\n\n# The situation\n")
+    assert look_up.description == "Find an order."
     schema = refund.parameters_json_schema
     assert (list(schema["properties"]), schema["required"]) == (["amount", "parcels", "note"], ["amount"])
 
@@ -123,17 +124,17 @@ def test_an_agent_stops_at_its_limit_of_turns_and_a_retry_gives_it_more(engine):
     assert output(engine.work(run)) == "Done."
 
 
-@pytest.mark.parametrize("step", ["_call", "_record"])
-def test_a_crash_after_a_reply_repeats_neither_the_model_call_nor_the_tool(engine, monkeypatch, step):
-    real, crashes = getattr(Agent, step), [Crash()]
+@pytest.mark.parametrize(("module", "step"), [(turns, "call"), (recording, "record")])
+def test_a_crash_after_a_reply_repeats_neither_the_model_call_nor_the_tool(engine, monkeypatch, module, step):
+    real, crashes = getattr(module, step), [Crash()]
 
-    def crash_once(self, state, ctx):
-        move = real(self, state, ctx)
+    def crash_once(desk, state, ctx):
+        move = real(desk, state, ctx)
         if crashes:
             raise crashes.pop()
         return move
 
-    monkeypatch.setattr(Agent, step, crash_once)
+    monkeypatch.setattr(module, step, crash_once)
     shop = define_shop(calls("send_receipt"), "Done.")
     run = engine.start(shop.agent, PROMPT)
     assert (run.status, len(shop.script.seen)) == ("running", 1)
@@ -177,8 +178,8 @@ def test_a_reply_is_sent_from_our_format_when_pydantic_ai_cannot_read_its_own():
 
 
 def test_storage_grows_linearly(engine):
-    def stored(turns):
-        shop = define_shop(*[["x" * 500, calls("look_up", order="A-1")]] * turns, "Done.", max_turns=99)
+    def stored(count):
+        shop = define_shop(*[["x" * 500, calls("look_up", order="A-1")]] * count, "Done.", max_turns=99)
         run = engine.start(shop.agent, PROMPT)
         rows = [*Event.objects.filter(trail=run.id), *Message.objects.filter(run=run), *run.effects.all()]
         return sum(len(value) for row in rows for value in vars(row).values() if isinstance(value, bytes))
