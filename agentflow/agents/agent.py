@@ -147,8 +147,8 @@ class Agent(Workflow[AgentState]):
             mistake = f"{self.place}: {self.name!r} hands off to {successor.name!r}"
             if successor.output is not self.output:
                 raise DefinitionError(f"{mistake}, which must then have the same output=.")
-            if successor.data not in (None, self.data) and needs_input(successor.data):
-                raise DefinitionError(f"{mistake}, which must then have the same data=, or one that needs no input.")
+            if successor.data not in (None, self.data):
+                raise DefinitionError(f"{mistake}, which must then have the same data=, or none.")
         super().check()
 
     def drawn_as(self, step: str) -> str:

@@ -19,7 +19,8 @@ TO_PEOPLE = "(people)"
 def hand_off(desk: Desk, state: AgentState, successor: "Agent | People", reason: str) -> Move:
     """An agent takes over for good, in a child run. People hand the work back."""
     agent = desk.agent
-    contract = state.handed = agent.standing(state).freeze(agent.name, successor.name, reason, desk.name)
+    step = desk.name or (state.contract.step if state.contract else None)
+    contract = state.handed = agent.standing(state).freeze(agent.name, successor.name, reason, step)
     if isinstance(successor, People):
         state.calling = [TO_PEOPLE]
         return briefing.for_handoff(desk, state, successor, contract)

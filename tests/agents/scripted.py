@@ -22,7 +22,10 @@ def calls(tool, written=None, /, **arguments):
 
 
 class Script:
-    """Each reply is text, a part, a list of those, or an exception to raise. `seen` holds each request's messages."""
+    """Each reply is text, a part, a list of those, a response, an exception to raise, or a function that gives one.
+
+    `seen` holds each request's messages.
+    """
 
     def __init__(self, *replies):
         self.replies, self.seen, self.offered = list(replies), [], None
@@ -32,10 +35,21 @@ class Script:
         self.seen.append(messages)
         self.offered = info
         reply = self.replies.pop(0)
+        reply = reply(messages, info) if callable(reply) else reply
+        if isinstance(reply, ModelResponse):
+            return reply
         if isinstance(reply, BaseException):
             raise reply
         parts = reply if isinstance(reply, list) else [reply]
         return ModelResponse([TextPart(part) if isinstance(part, str) else part for part in parts])
+
+    @property
+    def situation(self):
+        return self.offered.instructions.partition("# The situation")[2]
+
+    @property
+    def tools(self):
+        return [tool.name for tool in (*self.offered.function_tools, *self.offered.output_tools)]
 
     @property
     def told(self):

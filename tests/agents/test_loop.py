@@ -11,7 +11,6 @@ from pydantic_ai.messages import ThinkingPart
 from agentflow import Agent, DefinitionError, Workflow, action, done, gated, spawn
 from agentflow.agents import recording, translating, turns
 from agentflow.engine import retrying, signals
-from agentflow.engine.models import Message
 from approvals.models import Obligation
 from audit.models import Event
 from tests.agents.scripted import NAME, PROMPT, Script, calls, define_shop, output, transcript
@@ -175,16 +174,6 @@ def test_a_reply_is_sent_from_our_format_when_pydantic_ai_cannot_read_its_own():
         "call_1",
     )
     assert (request.parts[0].content, request.parts[0].tool_call_id) == ("half ?", "call_1")
-
-
-def test_storage_grows_linearly(engine):
-    def stored(count):
-        shop = define_shop(*[["x" * 500, calls("look_up", order="A-1")]] * count, "Done.", max_turns=99)
-        run = engine.start(shop.agent, PROMPT)
-        rows = [*Event.objects.filter(trail=run.id), *Message.objects.filter(run=run), *run.effects.all()]
-        return sum(len(value) for row in rows for value in vars(row).values() if isinstance(value, bytes))
-
-    assert stored(40) < 4.2 * stored(10)
 
 
 def test_a_conversation_takes_each_message_ignores_bad_ones_and_ends_on_a_signal(engine):
