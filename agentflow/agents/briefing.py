@@ -75,7 +75,7 @@ def for_output(desk: Desk, state: AgentState, asked: People, output: BaseModel, 
 def for_question(desk: Desk, state: AgentState, asked: People, written: AskPerson) -> Move:
     name, words = desk.agent.name, Reasoning(written.question, by=_model(state))
     if written.confirm:
-        evidence = [words, Facts("To accept", written.confirm)]
+        evidence: list[Evidence] = [words, Facts("To accept", written.confirm)]
         title = f"{name} asks you to confirm: {', '.join(written.confirm)}"
         return _sign_off(desk, state, asked, title, evidence, "no agent can change this afterwards.")
     return _question(desk, state, asked, people.Answer, f"{name} has a question", [words])
