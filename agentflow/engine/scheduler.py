@@ -65,11 +65,11 @@ def _look() -> Callable[[], bool]:
 def tick() -> None:
     """Every duty once, for whoever drives the engine by hand."""
     now = clock.now()
-    _do_what_is_due(now, reaping=True)
+    do_what_is_due(now, reaping=True)
     _watch_staff(now)
 
 
-def _do_what_is_due(now: datetime, *, reaping: bool) -> None:
+def do_what_is_due(now: datetime, *, reaping: bool) -> None:
     """Mostly nothing is, and seeing that takes one statement."""
     if not _look()():
         return
@@ -170,7 +170,7 @@ def serve(stop: threading.Event) -> None:
                 me.beat()
                 presence.forget_the_silent()
                 beat_due = time.monotonic() + presence.BEAT_SECONDS
-            _do_what_is_due(now, reaping=time.monotonic() >= reap_from)
+            do_what_is_due(now, reaping=time.monotonic() >= reap_from)
             if time.monotonic() >= watch_due and not _watch_staff(now):
                 watch_due = time.monotonic() + _WATCH_SECONDS
             if time.monotonic() >= tidy_due and tidy():

@@ -47,7 +47,7 @@ def test_after_the_database_was_frozen_workers_get_time_to_renew_before_anything
 ):
     settings.AGENTFLOW_LEASE = timedelta(seconds=0.2)
     reaps, stop = [], threading.Event()
-    monkeypatch.setattr(scheduler, "tick", lambda reaping: reaps.append(reaping))
+    monkeypatch.setattr(scheduler, "do_what_is_due", lambda now, reaping: reaps.append(reaping))
     serving = in_background(lambda: scheduler.serve(stop))
     try:
         until(lambda: True in reaps, "reaping to begin")
