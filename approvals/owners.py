@@ -23,6 +23,8 @@ class Milestone:
     tone: Literal["good", "waiting", "bad"]
     at: datetime | None = None
     result: Any = None
+    stops_the_call: bool = False
+    """Of a pending request: approving it would run nothing."""
 
 
 @dataclass(frozen=True)

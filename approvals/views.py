@@ -67,6 +67,7 @@ def _find(account: Account, obligation_id: UUID) -> Obligation:
 def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
     asked, owner, decisions = obligation.request, owners.owner_of(obligation), obligation.current_decisions
     owners.note_mishaps([obligation])
+    milestones = owner.progress(obligation) if owner else []
     return {
         "obligation": obligation,
         "asked": asked,
@@ -80,6 +81,7 @@ def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
         "decisions": decisions,
         "has_voted": any(each.account_id == account.pk for each in decisions),
         "why_not": access.why_not(account, obligation),
-        "milestones": owner.progress(obligation) if owner else [],
+        "milestones": milestones,
+        "is_stopped": any(each.stops_the_call for each in milestones),
         "owner_address": owner.address(obligation, account) if owner else None,
     }

@@ -45,6 +45,8 @@ def backtest_rules(options: Namespace) -> None:
     print(f"Requests judged: {report.judged:,}{', the latest' if report.is_cut_short else ''}")
     if report.unreadable:
         print(f"Requests that could not be read: {report.unreadable:,}")
+    if report.stopped:
+        print(f"Waiting requests whose calls would be stopped: {report.stopped:,}")
     heads = list(backtest.ANSWERS.values())
     lines: list[tuple[str, list[Any]]] = [("Rules \\ people", heads), *report.table()]
     for label, cells in lines:

@@ -35,8 +35,9 @@ def why_refused(t: Transition, effect: Effect) -> tuple[str, str] | None:
     version = _in_force(t)
     if not version.document.covers(effect.action):
         return None
-    rule = rulings.rejection(_case(t, effect.action, effect.encoded_arguments, []), version)
-    return ("refused", f"The rule “{rule.name}” refuses this call. {rule.reason}".strip()) if rule else None
+    if (rule := rulings.rejection(_case(t, effect.action, effect.encoded_arguments, []), version.document)) is None:
+        return None
+    return "refused", f"The rule “{rule.name}” (version {version.number}) refuses this call. {rule.reason}".strip()
 
 
 def _in_force(t: Transition) -> versions.Version:

@@ -78,9 +78,8 @@ def _since_it_was_asked(effect: Effect) -> list[Milestone]:
     found = []
     if effect.once is not None and (key := OnceKey.objects.filter(fingerprint=effect.once).first()):
         if key.effect.status in CONCLUDED:
-            found.append(
-                Milestone("A duplicate has already run. Approving this one runs nothing, and fails the call.", "bad")
-            )
+            text = "A duplicate has already run. Approving this one runs nothing, and fails the call."
+            found.append(Milestone(text, "bad", stops_the_call=True))
         else:
             found.append(
                 Milestone("A duplicate of this call is under way. This one runs only if that one fails.", "waiting")
@@ -94,11 +93,11 @@ def _of_newer_rules(obligation: Obligation) -> list[Milestone]:
     verdict = rulings.since_it_was_asked(obligation.request)
     if verdict.rule:
         text = f"The rule “{verdict.rule.name}” now rejects this call, so approving it runs nothing."
-        return [Milestone(f"{text} {verdict.rule.reason}".strip(), "bad")]
+        return [Milestone(f"{text} {verdict.rule.reason}".strip(), "bad", stops_the_call=True)]
     return [
         Milestone(
-            f"Under today's rules, this would need {stage['quorum']} from {' or '.join(stage['reviewers'])}. "
-            f"{stage['why']} It was asked before that, and runs without them if it is approved.",
+            f"The rules have changed: {stage['why']} A new request would need {stage['quorum']} from "
+            f"{' or '.join(stage['reviewers'])}. This one runs without them if it is approved.",
             "bad",
         )
         for stage in verdict.stages

@@ -12,7 +12,7 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 
 from approvals.models import OF_THE_POLICY, Decision, Kind, Obligation, Status
-from approvals.rules import judging, totals
+from approvals.rules import judging, rulings, totals
 from approvals.rules.document import Document
 from approvals.rules.expressions import EXACT, Mistake
 from approvals.rules.judging import Case, Key, Verdict
@@ -52,6 +52,8 @@ class Report:
     errors: list[Finding] = field(default_factory=list)
     open_to_rules: int = 0
     """How many a rule would have been allowed to approve."""
+    stopped: int = 0
+    """Pending requests whose calls it would stop."""
     unreadable: int = 0
     is_cut_short: bool = False
 
@@ -72,6 +74,8 @@ def run(draft: Document) -> Report:
     """Over the latest requests whose action the draft names, each as it was first asked, oldest first."""
     report, replay = Report(matches={rule.name: 0 for rule in draft.rules}), _Totals()
     for row, terms in _past(draft, report):
+        if row.status == Status.PENDING and rulings.rejection(Case.of(terms), draft):
+            report.stopped += 1
         if edit := terms.get("edit"):
             terms["arguments"] = edit["original"]
         case = Case.of(terms)

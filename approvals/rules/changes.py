@@ -24,7 +24,10 @@ from audit.trails import Trail
 
 ADMINS = ROLE_PREFIX + "admin"
 COMMAND_LINE = "owner"
-REACH = "A rule that rejects also stops calls that already wait. Routes, limits and totals apply only to new calls."
+REACH = (
+    "A rule that rejects also stops calls that already wait, unless it uses a total. "
+    "Routes and limits apply only to new calls."
+)
 _TIMEOUT = timedelta(days=7)
 _RULES, _ACCOUNT = "change-rules", "change-account"
 _TOO_FEW = "While changes need a second admin, there must be at least two admins."

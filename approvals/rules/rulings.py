@@ -10,7 +10,7 @@ from uuid import UUID
 from approvals import stages
 from approvals.errors import Malformed
 from approvals.rules import expressions, judging, totals, versions
-from approvals.rules.document import Rule
+from approvals.rules.document import Document, Rule
 from approvals.rules.judging import Case, Verdict
 from approvals.rules.versions import Version
 
@@ -49,9 +49,9 @@ def on_edit(holder: UUID, terms: Mapping[str, Any], now: datetime) -> dict[str, 
     return _applied(holder, terms, ruling)
 
 
-def rejection(case: Case, version: Version) -> Rule | None:
+def rejection(case: Case, policy: Document) -> Rule | None:
     """The rule that stops a call which was judged earlier, perhaps under another version."""
-    return _judged_again(case, version).rule
+    return _judged_again(case, policy).rule
 
 
 def since_it_was_asked(terms: Mapping[str, Any]) -> Verdict:
@@ -59,15 +59,14 @@ def since_it_was_asked(terms: Mapping[str, Any]) -> Verdict:
     version = versions.current()
     if terms.get("ruling", {}).get("version", 0) == version.number:
         return Verdict()
-    verdict, has = _judged_again(Case.of(terms), version), stages.of(terms)
+    verdict, has = _judged_again(Case.of(terms), version.document), stages.of(terms)
     seats = [stage["quorum"] for stage in has]
     lacking = [need for need in verdict.stages if [each["quorum"] for each in stages.tightened(has, [need])] != seats]
     return Verdict(verdict.rule, lacking)
 
 
-def _judged_again(case: Case, version: Version) -> Verdict:
+def _judged_again(case: Case, policy: Document) -> Verdict:
     """Without running totals, which by now hold later calls too."""
-    policy = version.document
     rules = [rule for rule in policy.rules if not expressions.read(rule.when).totals]
     return judging.judge(policy.model_copy(update={"rules": rules}), replace(case, may_approve=False), {})
 

@@ -1,3 +1,4 @@
+import functools
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ expect.set_options(timeout=20_000)
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("demo")) as site:
+        # Each token costs the start of a process.
+        site.api = functools.cache(site.api)
         yield site.launch(
             "demo",
             "--workflows",

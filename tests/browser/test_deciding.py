@@ -108,7 +108,8 @@ def test_approve_or_reject(start, sign_in, button, is_signed):
 
 
 def answer(page, tmp_path):
-    type_in(page, "Income", "2 500,00")
+    """With a mistake at first, after which the file need not be chosen again."""
+    type_in(page, "Income", "2.500")
     type_in(page, "Since", "01312020")
     type_in(page, "Employed", "Y")
     tab_to(page, page.get_by_label("Payslip"))
@@ -116,6 +117,9 @@ def answer(page, tmp_path):
     with page.expect_file_chooser() as chooser:
         page.keyboard.press("Space")
     chooser.value.set_files(tmp_path / "slip.txt")
+    use(page, "Send the answer")
+    expect(page.get_by_label("Use slip.txt")).to_be_checked()
+    type_in(page, "Income", "2 500,00")
     use(page, "Send the answer")
 
 

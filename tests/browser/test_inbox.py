@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.looking import check
-from tests.browser.moving import press
+from tests.browser.moving import follow, press
 from tests.support.installation import pending
 
 APPROVE = "#decision-form [value=approve]"
@@ -75,6 +75,22 @@ def test_two_keys_lead_from_one_request_to_the_next_and_no_stray_input_decides_i
     press(page, "a", "Enter")
     expect(page.get_by_role("heading", name="No other request matches")).to_be_visible()
     assert statuses(auditor, requests) == ["approved", "approved", "rejected"]
+
+
+def test_on_a_phone_one_tap_leads_to_the_buttons_and_the_next_request_opens_at_its_top(site, sign_in, auditor):
+    requests_from(site, auditor, "Phone", 2)
+    page = sign_in("sample-reviewer", viewport={"width": 390, "height": 700})
+    page.goto("/inbox/?q=phone")
+    follow(page.locator(".row-link").first)
+    jump = page.get_by_role("link", name="Go to your decision")
+    expect(jump).to_be_in_viewport()
+    expect(page.locator(APPROVE)).not_to_be_in_viewport()
+    jump.click()
+    expect(page.locator(APPROVE)).to_be_in_viewport()
+    page.wait_for_url("**/*#decision")
+    follow(page.locator(APPROVE))
+    expect(page.locator("#last-decision")).to_be_in_viewport()
+    assert "#" not in page.url
 
 
 @pytest.mark.thorough

@@ -12,7 +12,7 @@ from agentflow import File, NotDone, Workflow, done
 from agentflow.accounts import people
 from agentflow.engine import forks, rollback
 from agentflow.engine.models import Run
-from tests.support.policy import SMALL, enact
+from tests.support.policy import NEVER, SMALL, enact
 from tests.support.refunds import answering, define_refund
 
 
@@ -32,6 +32,13 @@ def test_lists_say_what_became_of_an_approved_call(engine, cast, visitor, answer
     engine.work(run)
     for address in ("/inbox/?status=approved", asked.get_absolute_url(), run.get_absolute_url()):
         assert re.findall("'status \\w+'>(Approved[^<]*)", visitor(cast.auditor).get(address).text) == [words]
+
+
+def test_a_page_does_not_promise_a_call_that_a_newer_rule_stops(engine, cast, visitor):
+    [asked] = engine.pending(engine.start(define_refund().workflow))
+    enact(NEVER)
+    words = visitor(cast.reviewer).read(asked.get_absolute_url())
+    assert "If approved: nothing runs" in words and "Approve and run" not in words
 
 
 def test_a_doubt_writes_its_times_in_one_way(engine, cast, visitor):

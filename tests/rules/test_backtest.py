@@ -73,3 +73,10 @@ def test_the_worked_example(engine, cast):
         "send_certificate",
         *["update_reservation_baggages"] * 3,
     ]
+
+
+def test_it_counts_the_waiting_calls_that_the_draft_would_stop(engine, cast):
+    engine.decide(request("900"), cast.reviewer)
+    request("900"), request("10")
+    assert tried({**NEVER, "when": "args.amount > 500"}).stopped == 1
+    assert tried({**NEVER, "when": "totals.today > 500"}, totals=[TODAY]).stopped == 0
