@@ -40,6 +40,7 @@ __all__ = [
     "WorkingDays",
     "action",
     "ask",
+    "credential",
     "done",
     "fail",
     "gated",
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from agentflow.workflow.actions import Action, Call, action
     from agentflow.workflow.context import Context, Decision, Failure
     from agentflow.workflow.costs import Budget, report_cost
+    from agentflow.workflow.credentials import credential
     from agentflow.workflow.definition import Started, Workflow
     from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone, TryAgain
     from agentflow.workflow.evidence import Alert, Check, Diff, Facts, Image, Link, Markdown, Reasoning, Table, Wording
@@ -78,6 +80,7 @@ else:
         ".workflow.actions",
         ".workflow.context",
         ".workflow.costs",
+        ".workflow.credentials",
         ".workflow.definition",
         ".workflow.errors",
         ".workflow.evidence",

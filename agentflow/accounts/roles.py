@@ -7,7 +7,13 @@ ROLES = {
     "reviewer": {"approvals.review"},
     "operator": {"engine.start_runs", "engine.operate_runs", "approvals.settle_doubts"},
     "auditor": _AUDIT,
-    "admin": {*_AUDIT, "accounts.manage_accounts", "engine.correct_runs", "rules.change_rules"},
+    "admin": {
+        *_AUDIT,
+        "accounts.manage_accounts",
+        "engine.correct_runs",
+        "engine.manage_credentials",
+        "rules.change_rules",
+    },
     "agent": {"engine.start_runs", "approvals.act_as_agent"},
 }
 

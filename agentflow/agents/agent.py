@@ -20,6 +20,7 @@ from agentflow.agents.tools import Tool, as_tool, require_tool_name
 from agentflow.workflow import scope
 from agentflow.workflow.actions import Action, Call, action, call_with
 from agentflow.workflow.context import Context
+from agentflow.workflow.credentials import why_not_granted
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError
 from agentflow.workflow.migrations import StateMigration
@@ -61,6 +62,7 @@ class Agent(Workflow[AgentState]):
         owes: Owes = (),
         handoffs: Sequence[Successor] = (),
         if_stuck: "Successor | None" = None,
+        credentials: Sequence[str] = (),
         context_tokens: int = 100_000,
         compaction: Literal["window", "summary"] = "window",
         max_turns: int = 30,
@@ -97,7 +99,15 @@ class Agent(Workflow[AgentState]):
         self.desks = {each: self._desk(each, step, tools) for each, step in declared.items()}
         self._check_commitments()
         state = state_type(data, output, prompt_description)
-        super().__init__(name, state=state, start="begin", version=version, title=title, description=description)
+        super().__init__(
+            name,
+            state=state,
+            start="begin",
+            version=version,
+            title=title,
+            description=description,
+            credentials=credentials,
+        )
         self.model_call = action(name=f"{name}.model", version=version, read_only=True, retry=retry)(self._ask_model)
         self.step(name="begin", to=[desk.part("think") for desk in self.desks.values()])(self._begin)
         for desk in self.desks.values():
@@ -121,7 +131,7 @@ class Agent(Workflow[AgentState]):
     def also_told(self, state: AgentState, ctx: Context) -> list[Section]:
         return []
 
-    def budget_of(self, state: AgentState) -> int:
+    def room_in(self, state: AgentState) -> int:
         return min(state.window.room or self.context_tokens, self.context_tokens)
 
     def is_unsure(self, assessment: Assessment | None) -> bool:
@@ -141,6 +151,9 @@ class Agent(Workflow[AgentState]):
         return found
 
     def check(self) -> None:
+        for tool in (tool.action for desk in self.desks.values() for tool in desk.tools.values()):
+            if refusal := why_not_granted(tool.name, tool.credentials, self.name, self.credentials):
+                raise DefinitionError(f"{self.place}: {refusal}")
         for successor in map(self.successor, self._successors):
             if isinstance(successor, People):
                 continue

@@ -26,7 +26,7 @@ def think(desk: Desk, state: AgentState, ctx: Context) -> Move:
     if state.turns >= agent.max_turns:
         return _stop(desk, state, f"The agent had not finished after {agent.max_turns} turns.")
 
-    window, budget, standing = state.window, agent.budget_of(state), agent.standing(state)
+    window, budget, standing = state.window, agent.room_in(state), agent.standing(state)
     messages = _gather(state)
     setup = desk.setup(state)
     position = desk.position(admitting.needs_plan(state, standing))
@@ -84,7 +84,7 @@ def learn_from_call(desk: Desk, state: AgentState, ctx: Context) -> None:
         transcript.add_reminder("Your reply was cut off at the limit of tokens, and is lost. Say less at a time.")
     elif result.get("input_tokens", 0) > state.window.tokens > 0:
         room = budget * state.window.tokens * 9 // (result["input_tokens"] * 10)
-        state.window.room = min(room, desk.agent.budget_of(state))
+        state.window.room = min(room, desk.agent.room_in(state))
 
 
 def _stop(desk: Desk, state: AgentState, why: str) -> Move:

@@ -165,7 +165,7 @@ def _take_own(desk: Desk, state: AgentState, written: ToolCall) -> Move | None:
             state.plan, state.is_admitted = items, True
             _answer(state, written, "done", "The plan is kept.")
         case own_tools.ReadResult(handle=handle, offset=offset):
-            _answer(state, written, "done", _read_on(handle, offset, agent.budget_of(state)))
+            _answer(state, written, "done", _read_on(handle, offset, agent.room_in(state)))
         case own_tools.AskPerson() as asked:
             assert agent.questions is not None
             _require_open_choices(desk, state, asked)

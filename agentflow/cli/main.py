@@ -13,7 +13,7 @@ from agentflow.site.errors import SetupError
 
 _DJANGO_COMMANDS = ("check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
 # Django must be set up before these modules can be imported.
-_USING_MODELS = ("accounts", "auditing", "rules", "seeding", "starting")
+_USING_MODELS = ("accounts", "auditing", "credentials", "rules", "seeding", "starting")
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
 
 
@@ -113,6 +113,11 @@ def _parser() -> argparse.ArgumentParser:
     add(rules, "export", "rules.export_rules", "print the rules as TOML")
     trial = add(rules, "backtest", "rules.backtest_rules", "show what rules would have done to past requests")
     trial.add_argument("file", nargs="?", help="default: the rules in force")
+
+    credential = family("credential", "store, list and remove the secrets that actions use")
+    add(credential, "set", "credentials.set_credential", "store one, read from standard input").add_argument("name")
+    add(credential, "list", "credentials.list_credentials", "list their names, and who is granted each")
+    add(credential, "remove", "credentials.remove_credential", "destroy a stored one").add_argument("name")
 
     token = family("token", "add and revoke API tokens")
     add(token, "add", "accounts.add_token", "print a new bearer token for an account").add_argument("name")

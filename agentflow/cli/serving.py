@@ -71,20 +71,27 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def worker(options: Namespace) -> int:
     threads = max(1, int(environment.positive_number("AGENTFLOW_WORKER_THREADS", _WORKER_THREADS)))
-    _connect()
-    bootstrap.load_workflows()
+    _load_to_run()
     from agentflow.engine.worker import Worker
 
     return _exit_soon(Worker(threads).serve())
 
 
 def advance_alone(options: Namespace) -> int:
-    _connect()
-    bootstrap.load_workflows()
+    _load_to_run()
     from agentflow.engine import isolation
 
     isolation.advance_alone(options.run, options.epoch, socket.socket(fileno=options.line))
     return _exit_soon(0)
+
+
+def _load_to_run() -> None:
+    _connect()
+    from agentflow.engine import credentials, redacting
+
+    redacting.guard_output()
+    credentials.watch_environment()
+    bootstrap.load_workflows()
 
 
 def _exit_soon(status: int) -> int:

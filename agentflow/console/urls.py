@@ -2,11 +2,23 @@
 
 from django.urls import path
 
-from agentflow.console import agents, correcting, costs, dashboard, retrying, rolling_back, runs, starting, travelling
+from agentflow.console import (
+    agents,
+    correcting,
+    costs,
+    credentials,
+    dashboard,
+    retrying,
+    rolling_back,
+    runs,
+    starting,
+    travelling,
+)
 
 urlpatterns = [
     path("dashboard/", dashboard.dashboard, name="dashboard"),
     path("costs/", costs.costs, name="costs"),
+    path("credentials/", credentials.page, name="credentials"),
     path("runs/", runs.runs, name="runs"),
     path("runs/retry", retrying.retry, name="retry-runs"),
     path("runs/new/", starting.choose, name="choose-workflow"),

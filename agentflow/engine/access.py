@@ -36,6 +36,10 @@ def may_operate(account: Account) -> bool:
     return account.has_perm("engine.operate_runs")
 
 
+def may_manage_credentials(account: Account) -> bool:
+    return account.has_perm("engine.manage_credentials")
+
+
 def may_read_state(account: Account, run: Run) -> bool:
     return account.has_perm("engine.read_runs") or _is_own(account, run)
 

@@ -5,7 +5,19 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import asking, deploys, effects, late_words, ledger, policing, recovery, shielding, signals
+from agentflow.engine import (
+    asking,
+    credentials,
+    deploys,
+    effects,
+    late_words,
+    ledger,
+    policing,
+    recovery,
+    redacting,
+    shielding,
+    signals,
+)
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease
 from agentflow.engine.lending import Known, RunScope
@@ -83,10 +95,14 @@ class Caller:
     def _attempt(self, arguments: dict[str, Any]) -> None:
         effect, action = self._effect, self._action
         self._lent.charges = []
-        try:
+
+        def call() -> Any:
             if self._hold.has_stalled(effects.time_to_begin(action)):
                 raise TryAgain("Its worker stalled before making the call, and did not make it.")
-            result = self._run(lambda: action.run(arguments, effect.key))
+            return action.run(arguments, effect.key)
+
+        try:
+            result = self._run(call)
         except AUTHORS_ERRORS as raised:
             failure, message = raised, describe(raised)
             level = logging.INFO if isinstance(raised, NotDone) else logging.WARNING
@@ -122,7 +138,13 @@ class Caller:
 
     def _run(self, work: Callable[[], Any]) -> Any:
         timeout, retry = self._action.timeout, self._action.retry
-        return shielding.run(lambda: shielding.finish(work(), timeout), self._lease, self._lent, timeout, retry)
+        try:
+            if self._action.credentials:
+                self._lent.credentials = credentials.lend(self._effect, self._action)
+            return shielding.run(lambda: shielding.finish(work(), timeout), self._lease, self._lent, timeout, retry)
+        finally:
+            # A task or a thread that the action left behind still has the scope.
+            self._lent.credentials = {}
 
     def _record(self, outcome: dict[str, Any], files: Files, charges: list[Charge], change: Change) -> None:
         effect, attempt = self._effect, self._effect.attempts
@@ -209,6 +231,8 @@ def _store(result: object) -> tuple[dict[str, Any], Files]:
         with noticing_files() as files:
             # Wrapped as deeply as events and outcomes will wrap it, so that no later encoding can hit the limit.
             encoded = limits.require_size(codec.encode([[result]]), "The result")
-        return {"result": codec.decode(encoded)[0][0]}, unstored(files)
+        if any(map(redacting.is_in, unstored(files).values())):
+            return {"unstorable": "A file in it holds a credential."}, {}
+        return {"result": redacting.from_value(codec.decode(encoded)[0][0])}, unstored(files)
     except AUTHORS_ERRORS as error:
         return {"unstorable": describe(error)}, {}

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from uuid import UUID
 
-from agentflow.engine import contexts, lineage, writes
+from agentflow.engine import contexts, lineage, redacting, writes
 from agentflow.engine.holding import Hold
 from agentflow.engine.models import Run
 from agentflow.engine.transition import Transition
@@ -33,6 +33,7 @@ class RunScope:
 
     def __init__(self, hold: Hold, known: Known, *, in_step: bool) -> None:
         self.in_step = in_step
+        self.credentials: Mapping[str, str] = {}
         self._run, self._persist = hold.run, hold.persist
         self._count = hold.run.message_count
         self._known = known
@@ -55,7 +56,7 @@ class RunScope:
     def add_charge(self, charge: Charge) -> None:
         if self.charges is None:
             raise DefinitionError("Only an action can report a cost: not a step, a precondition or a reconcile.")
-        self.charges.append(charge)
+        self.charges.append(replace(charge, model=redacting.from_text(charge.model)))
 
     def messages(self, first: int = 1, last: int | None = None) -> Mapping[int, Any]:
         known, end = self._known.messages, self.message_count

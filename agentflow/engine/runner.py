@@ -17,6 +17,7 @@ from agentflow.engine import (
     entries,
     progress,
     recovery,
+    redacting,
     shielding,
     statements,
     stepping,
@@ -139,7 +140,8 @@ class Runner:
         if isinstance(error, DefinitionError | InvalidInput | codec.Unstorable):
             retry = Retry(attempts=1)
         cause, message = "limit" if isinstance(error, OverLimit) else "error", shielding.describe(error)
-        detail = {"where": where, "traceback": "".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:]}
+        trace = redacting.from_text("".join(traceback.format_exception(error)))
+        detail = {"where": where, "traceback": trace[-_LONGEST_TRACEBACK:]}
 
         def end_step(t: Transition) -> None:
             t.run.lost_workers = 0

@@ -30,6 +30,8 @@ SENTENCES = {
     "state.migrated": Sentence("State migrated", "The changes that {step} had made were migrated too"),
     "state.corrected": Sentence("State corrected", "{actor} corrected the state", "bad"),
     "context.dropped": Sentence("Context dropped", "{actor} dropped the messages that the model reads"),
+    "credential.set": Sentence("Credential stored", "{actor} stored the credential {about}"),
+    "credential.removed": Sentence("Credential removed", "{actor} removed the credential {about}"),
     "step.entered": Sentence("Step entered", "Went from {about} to {step}"),
     "step.failed": Sentence("Step failed", "The step {step} failed, and will be tried again", "bad"),
     "signal.received": Sentence("Signal received", "{actor} sent the signal {about}"),

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from django.db import connection
 
-from agentflow.engine import recovery
+from agentflow.engine import recovery, redacting
 from agentflow.engine.leases import Lease
 from agentflow.engine.lending import RunScope
 from agentflow.workflow import scope
@@ -52,7 +52,7 @@ async def _within(work: Awaitable[Any], timeout: timedelta) -> Any:
 
 
 def describe(error: BaseException) -> str:
-    text = str(error)[:_LONGEST_MESSAGE]
+    text = redacting.from_text(str(error))[:_LONGEST_MESSAGE]
     if text and isinstance(error, NotDone | DefinitionError | InvalidInput | codec.Unstorable):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -23,6 +23,7 @@ from agentflow.engine.statuses import Status
 from agentflow.engine.transition import Change, Transition
 from agentflow.workflow import limits, moves, requests, state
 from agentflow.workflow.actions import Call
+from agentflow.workflow.credentials import why_not_granted
 from agentflow.workflow.definition import Step, Workflow
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
@@ -46,6 +47,10 @@ def prepare(workflow: Workflow[Any], step: Step, run: Run, changed: BaseModel, m
         except InvalidInput as error:
             raise DefinitionError(f"The step {step.name!r} left a state that does not fit: {error}") from None
         make_move, calls = _prepare_move(move, run)
+    # Now, so that nobody approves a call that cannot be made.
+    for action in (call.action for call in calls if call.undoes is None):
+        if refusal := why_not_granted(action.name, action.credentials, workflow.name, workflow.credentials):
+            raise DefinitionError(refusal)
     files = unstored(noticed) | {file_id: content for call in calls for file_id, content in call.files.items()}
     new_state, title = starting.state_of(tree), starting.title_of(workflow, valid)
 

@@ -30,6 +30,8 @@ def sections(account: Account) -> list[Section]:
         offered.append(Section("History", "history"))
     if account.has_perm("rules.read_rules"):
         offered.append(Section("Rules", "rules"))
+    if runs.may_manage_credentials(account):
+        offered.append(Section("Credentials", "credentials"))
     return offered
 
 

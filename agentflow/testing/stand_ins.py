@@ -29,6 +29,9 @@ def replacing(action: Action, function: Part, reconcile: Part, precondition: Par
             _check_parameters(action, part, name)
             replacement = _shaped_like(action.function, part) if name == "function" else part
             patches.enter_context(mock.patch.object(action, name, replacement))
+        if all(name in parts or getattr(action, name) is None for name in given):
+            # None of the real code runs, so a test needs none of its secrets.
+            patches.enter_context(mock.patch.object(action, "credentials", ()))
         yield
 
 

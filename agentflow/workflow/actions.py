@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -13,6 +13,7 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 
 from agentflow.workflow import business_keys, scope
+from agentflow.workflow.credentials import require_names
 from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone
 from agentflow.workflow.exactness import require_same_models
 from agentflow.workflow.files import noticing_files, unstored
@@ -66,6 +67,7 @@ class Action:
     undo: Undo | None = None
     authority: Callable[..., object] | None = None
     metered: bool = False
+    credentials: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.place = place_of(self.function)
@@ -266,6 +268,7 @@ def action(
     undo: Action | Undo | None = ...,
     authority: Callable[..., object] | None = ...,
     metered: bool = ...,
+    credentials: Sequence[str] = ...,
 ) -> Callable[[Callable[..., Any]], Action]: ...
 def action(
     function: Callable[..., Any] | None = None,
@@ -284,6 +287,7 @@ def action(
     undo: Action | Undo | None = None,
     authority: Callable[..., object] | None = None,
     metered: bool = False,
+    credentials: Sequence[str] = (),
 ) -> Action | Callable[[Callable[..., Any]], Action]:
     """Declare a function that touches the world.
 
@@ -297,6 +301,7 @@ def action(
     `authority` names any further group that must approve these arguments, whoever was asked and whatever was edited.
 
     `metered` says that each attempt costs money, so that one which reports no cost is recorded as of unknown cost.
+    `credentials` names those that it and its checks read with `credential(name)`.
     """
 
     def declare(function: Callable[..., Any]) -> Action:
@@ -314,6 +319,7 @@ def action(
             precondition=precondition,
             authority=authority,
             metered=bool(metered),
+            credentials=require_names(credentials),
             undo=undo if undo is None or isinstance(undo, Undo) else Undo(undo),
         )
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from agentflow.workflow.context import Context
 from agentflow.workflow.costs import Budget, require_budgets
+from agentflow.workflow.credentials import require_names
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.limits import MAX_STEPS
 from agentflow.workflow.migrations import Migration, Route, StateMigration
@@ -63,6 +64,7 @@ class Workflow(Generic[S]):
         signals: Mapping[str, Any] | None = None,
         max_steps: int = MAX_STEPS,
         budget: Budget | Sequence[Budget] | None = None,
+        credentials: Sequence[str] = (),
     ) -> None:
         if not (isinstance(state, type) and issubclass(state, BaseModel)):
             raise DefinitionError(f"The state of the workflow {name!r} must be a pydantic model class.")
@@ -76,6 +78,7 @@ class Workflow(Generic[S]):
         self.signals = None if signals is None else {name: _payload_type(name, signals[name]) for name in signals}
         self.max_steps = require_count(max_steps, "max_steps=")
         self.budgets = require_budgets(budget)
+        self.credentials = require_names(credentials)
         self.migrations: dict[int, Migration] = {}
         self.place = _place_of_caller(self)
         self._register()

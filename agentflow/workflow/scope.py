@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 class Scope(Protocol):
     in_step: bool
+    credentials: Mapping[str, str]
+    """Empty, except while an action that names some is running."""
 
     @property
     def message_count(self) -> int: ...

@@ -43,6 +43,7 @@ RULES = {
     "run-event": ("GET /runs/{run}/events/1/", {"operator", *AUDIT}),
     "fork-run": ("POST /runs/{run}/events/1/fork/", {"operator"}),
     "correct-run": ("GET /runs/{run}/correct/", {"admin"}),
+    "credentials": ("POST /credentials/", {"admin"}),
     "run-shown": ("GET /runs/{run}/shown/1/", set()),
     "drop-context": ("POST /runs/{run}/drop-context", {"admin"}),
     "rules": ("GET /rules/", AUDIT),

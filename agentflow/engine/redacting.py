@@ -1,0 +1,137 @@
+"""Taking credentials out of whatever leaves an author's code: results, errors, logs and what is printed.
+
+Every credential that this process has held is looked for, since an action can keep a client that another then uses.
+"""
+
+import base64
+import json
+import logging
+import re
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, TextIO
+from urllib.parse import quote, quote_plus, unquote, urlsplit
+
+SHORTEST = 8
+"""A shorter secret would be found in innocent text."""
+_SHORTEST_LINE = 16
+_HIDDEN = "[credential]"
+
+_adding = threading.Lock()
+_forms: set[str] = set()
+_held: set[str] = set()
+_patterns: tuple[re.Pattern[str], re.Pattern[bytes]] | None = None
+
+
+def watch_for(secret: str) -> None:
+    global _patterns
+    with _adding:
+        if secret in _held or len(secret) < SHORTEST:
+            return
+        if not _held:
+            _guard_logs()
+        _forms.update(form for part in _parts(secret) for form in _encodings(part) if len(form) >= SHORTEST)
+        either = "|".join(map(re.escape, sorted(_forms, key=len, reverse=True)))
+        _patterns = re.compile(either), re.compile(either.encode(errors="replace"))
+        _held.add(secret)
+
+
+def from_text(text: str) -> str:
+    return _patterns[0].sub(_HIDDEN, text) if _patterns else text
+
+
+def is_in(content: bytes) -> bool:
+    return bool(_patterns and _patterns[1].search(content))
+
+
+def from_value(value: Any) -> Any:
+    """`value` is as the codec decodes it."""
+    if _patterns is None:
+        return value
+    match value:
+        case str():
+            return from_text(value)
+        case bytes():
+            return _patterns[1].sub(_HIDDEN.encode(), value)
+        case Mapping():
+            return {from_value(key): from_value(item) for key, item in value.items()}
+        case list() | tuple() | set() | frozenset():
+            return type(value)(map(from_value, value))
+    # A key may have been read as a number or a UUID. An integer may be too long to write.
+    with suppress(ValueError):
+        if _patterns[0].search(str(value)):
+            return _HIDDEN
+    return value
+
+
+def guard_output() -> None:
+    """For a process that runs actions."""
+    sys.stdout, sys.stderr = _Guarded(sys.stdout), _Guarded(sys.stderr)
+
+
+class _Guarded:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(from_text(text))
+        return len(text)
+
+    def writelines(self, lines: list[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _guard_logs() -> None:
+    """Where records are made, so that it holds for handlers that an author or a library adds."""
+    make = logging.getLogRecordFactory()
+
+    def make_clean(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make(*args, **kwargs)
+        try:
+            message = record.getMessage()
+        except (TypeError, ValueError, KeyError):
+            # Logging would report the mistake, with the arguments.
+            message = f"{record.msg} {record.args}"
+        if (clean := from_text(message)) != message:
+            record.msg, record.args = clean, None
+        if record.exc_info:
+            trace = logging.Formatter().formatException(record.exc_info)
+            if (clean := from_text(trace)) != trace:
+                record.exc_info, record.exc_text = None, clean
+        return record
+
+    logging.setLogRecordFactory(make_clean)
+
+
+def _parts(secret: str) -> Iterator[str]:
+    """A library quotes the password of an address, or the key in a key file, without the rest."""
+    yield secret
+    yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_LINE)
+    with suppress(ValueError):
+        if password := urlsplit(secret).password:
+            yield from (password, unquote(password))
+    if re.fullmatch(r"[^:/\s]+:[^/\s]\S*|(Bearer|Basic|Token) \S+", secret):
+        yield re.split("[: ]", secret, maxsplit=1)[1]
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(secret), dict):
+            for name, item in fields.items():
+                if isinstance(item, str) and re.search("key|secret|token|password", name, re.IGNORECASE):
+                    yield from _parts(item)
+
+
+def _encodings(part: str) -> Iterator[str]:
+    if len(part) < SHORTEST:
+        return
+    raw = part.encode(errors="replace")
+    yield from (part, quote(raw), quote(raw, safe=""), quote_plus(raw), raw.hex())
+    yield from (json.dumps(part)[1:-1], json.dumps(part, ensure_ascii=False)[1:-1], repr(part)[1:-1], repr(raw)[2:-1])
+    # In a Basic header it follows a user's name, so it can begin at any of three places in a group of base64.
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        yield encode(raw).decode()
+        for before, mixed in ((0, 0), (1, 2), (2, 3)):
+            yield encode(bytes(before) + raw).decode()[mixed : (before + len(raw)) * 4 // 3]
