@@ -45,11 +45,12 @@ class Relay:
                 server, lost = socket.create_connection(self._target), threading.Event()
                 self._sockets |= {client, server}
                 for source, sink in ((client, server), (server, client)):
-                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._carry, args=(source, sink, lost), daemon=True).start()
 
     def _carry(self, source, sink, lost):
         with suppress(OSError):
+            # Here, since the other direction may have hung up already, which must not end the accepting.
+            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
                 if (losing := self._losing) is not None and losing in data:
                     lost.set()
