@@ -1,5 +1,6 @@
 """One real PostgreSQL and one real Redis for the whole suite. Every commit is real, so each test starts by emptying."""
 
+import gc
 from contextlib import ExitStack
 from unittest import mock
 
@@ -20,6 +21,8 @@ _VARIABLES = pytest.StashKey[dict]()
 
 
 def pytest_configure(config):
+    # Python's default looks for garbage far more often than the suite needs.
+    gc.set_threshold(20_000)
     # For good, since tests start other processes. And now rather than at first use, since they import models.
     installation.forget_other_installations()
     stack = ExitStack()
@@ -29,6 +32,8 @@ def pytest_configure(config):
     from django.conf import settings
 
     settings.PASSWORD_HASHERS.insert(0, "django.contrib.auth.hashers.MD5PasswordHasher")
+    # Otherwise each test client lists every static file before its first request.
+    settings.WHITENOISE_AUTOREFRESH = True
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -43,6 +48,11 @@ def pytest_collection_modifyitems(items):
             pytest.mark.xdist_group("browser" if folder(item) == "browser" else f"{folder(item)}.{item.path.stem}")
         )
     items.sort(key=lambda item: _LONGEST.index(folder(item)) if folder(item) in _LONGEST else len(_LONGEST))
+
+
+def pytest_collection_finish():
+    """What is imported and collected lives to the end, so the garbage collector need not go through it again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

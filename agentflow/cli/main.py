@@ -1,6 +1,7 @@
 """The command line. Each command's module is imported only when it is called, so that `--help` is instant."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -14,10 +15,13 @@ from agentflow.site.errors import SetupError
 _DJANGO_COMMANDS = ("check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
 # Django must be set up before these modules can be imported.
 _USING_MODELS = ("accounts", "auditing", "credentials", "rules", "seeding", "starting")
+# With Python's default, a tenth of a start goes on searching what was just imported for garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         if words and words[0] in _DJANGO_COMMANDS:

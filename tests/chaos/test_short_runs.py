@@ -29,6 +29,12 @@ def chaos(pytestconfig, tmp_path):
     return chaos
 
 
+def test_frozen_and_killed_workers_do_no_harm(chaos):
+    code, counts = chaos("--runs", "20", "--faults", "3")
+    assert (code, counts["in all"]) == (0, 3)
+
+
+@pytest.mark.thorough
 def test_every_kind_of_fault_does_no_harm(chaos):
     code, counts = chaos("--runs", "60", "--faults", "11")
     assert (code, counts["in all"]) == (0, 11)

@@ -7,6 +7,7 @@ import venv
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.installation import Installation, approve, pending
 from tests.support.waiting import until
@@ -14,8 +15,10 @@ from tests.support.waiting import until
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def install_wheel(folder):
-    """Into an environment of its own that borrows our dependencies, but cannot see the checkout."""
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    """The wheel's, in an environment of its own that borrows our dependencies, but cannot see the checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
     venv.create(folder / "venv")
     python, [wheel] = folder / "venv/bin/python", folder.glob("*.whl")
@@ -28,8 +31,8 @@ def install_wheel(folder):
     return str(python.with_name("agentflow"))
 
 
-def test_the_demo_pays_an_invoice_from_the_wheel_and_adds_nothing_when_started_again(tmp_path):
-    with Installation(tmp_path, install_wheel(tmp_path)) as site:
+def test_the_demo_pays_an_invoice_from_the_wheel_and_adds_nothing_when_started_again(tmp_path, program):
+    with Installation(tmp_path, program) as site:
         site.launch("demo")
         reviewer, bank = site.api("sample-reviewer"), site.bank()
         link = next(word for word in site.output.split() if "/demo/enter/" in word)
@@ -48,8 +51,8 @@ def test_the_demo_pays_an_invoice_from_the_wheel_and_adds_nothing_when_started_a
         assert "Traceback" not in site.output
 
 
-def test_an_authors_pytest_finds_the_fixture_by_itself(tmp_path):
-    python = Path(install_wheel(tmp_path)).with_name("python")
+def test_an_authors_pytest_finds_the_fixture_by_itself(tmp_path, program):
+    python = Path(program).with_name("python")
     project = tmp_path / "project"
     project.mkdir()
     (project / "test_refund.py").write_text(
