@@ -7,7 +7,9 @@ from django.dispatch import Signal
 from approvals.models import Obligation
 from audit.trails import Trail
 
-What = Literal["addressed", "settled", "reminded", "escalated", "undecidable", "call_failed"]
+What = Literal[
+    "addressed", "settled", "reminded", "escalated", "undecidable", "decidable", "call_failed", "call_landed"
+]
 """`addressed`: it has come before other people, or anew: opened, edited, passed to its next stage, or reassigned."""
 
 happened = Signal()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentflow.engine import effects, lineage, progress
+from agentflow.engine import effects, lineage, progress, referring
 from agentflow.engine.models import Effect, Stand
 from agentflow.engine.statuses import EffectStatus
 from agentflow.engine.transition import Transition
@@ -13,9 +13,15 @@ from approvals.errors import Malformed, Outdated
 from approvals.models import Kind, Obligation
 from audit import attachments, codec
 
+_SUCCEEDED = "The worker that was thought lost has reported that the call succeeded. So it did happen."
+
 
 def read(obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
     """The answer as it should be kept. It runs the author's validators, so it is called before any lock."""
+    if referring.is_landing(obligation):
+        if not answer["happened"]:
+            raise Outdated(_SUCCEEDED)
+        return {"happened": True}
     if obligation.kind == Kind.UNDO_FAILED:
         return {name: value for name, value in answer.items() if name != "result"}
     if not answer["happened"]:
@@ -34,6 +40,8 @@ def read(obligation: Obligation, answer: dict[str, Any]) -> dict[str, Any]:
 
 
 def take_up(t: Transition, obligation: Obligation) -> None:
+    if referring.is_landing(obligation):
+        return
     [decision] = obligation.current_decisions
     answer = decision.words["answer"]
     progress.note_news(t.run)
@@ -72,7 +80,7 @@ def _known_outcome(obligation: Obligation, effect: Effect) -> dict[str, Any] | N
 
 def _check_denial(effect: Effect, answer: dict[str, Any]) -> None:
     if effects.late_success(effect):
-        raise Outdated("The worker that was thought lost has reported that the call succeeded. So it did happen.")
+        raise Outdated(_SUCCEEDED)
     if answer.get("retry") and effect.run.is_finished:
         raise Malformed("answer.retry", "The run was cancelled, so its call cannot be tried again.")
 

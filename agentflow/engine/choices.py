@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from agentflow.engine import answers, effects, lineage
+from agentflow.engine import answers, effects, lineage, referring
 from agentflow.engine.models import Effect, Run
 from approvals.forms import ANSWERS
 from approvals.models import Kind, Obligation
@@ -56,6 +56,8 @@ def offer(obligation: Obligation) -> Offer:
         return Offer()
     if obligation.kind == Kind.UNDO_FAILED:
         return _for_failed_undo()
+    if referring.is_landing(obligation):
+        return Offer(_choices(Kind.IN_DOUBT, happened="The history notes that you have seen this. Nothing is called."))
     if (effect := answers.effect_of(obligation)) is None:
         return Offer()
     return _for_repeat(effect) if obligation.kind == Kind.REPEAT else _for_doubt(effect)

@@ -131,12 +131,12 @@ def mark_undone(t: Transition, original_id: UUID, actor: str) -> None:
 def drop(t: Transition, effect: Effect, cause: str, message: str, **reused: Any) -> None:
     """The call will never run. With a `result`, the run goes on as if it had."""
     if not reused and cause not in ("rejected", "returned", "expired"):
-        _tell_approvers(t, effect)
+        tell_approvers(t, effect, "call_failed")
     _finish(t, effect, EffectStatus.DROPPED, {"cause": cause, "message": message, **reused})
 
 
 def fail(t: Transition, effect: Effect, cause: str, message: str) -> None:
-    _tell_approvers(t, effect)
+    tell_approvers(t, effect, "call_failed")
     _finish(t, effect, EffectStatus.FAILED, {"cause": cause, "message": message})
 
 
@@ -249,7 +249,7 @@ def abandon(t: Transition, effect: Effect, message: str) -> None:
 
 
 def doubt(t: Transition, effect: Effect, message: str) -> None:
-    _tell_approvers(t, effect)
+    tell_approvers(t, effect, "call_failed")
     effect.status, effect.uncertain = EffectStatus.IN_DOUBT.value, True
     effect.in_flight = effect.reconciling = False
     note(t, effect, "in_doubt", message=message)
@@ -290,11 +290,11 @@ def take_late_success(t: Transition, effect: Effect) -> bool:
     return True
 
 
-def _tell_approvers(t: Transition, effect: Effect) -> None:
+def tell_approvers(t: Transition, effect: Effect, what: happenings.What) -> None:
     if effect.approval_id:
         t.need_lock()
         if approval := Obligation.objects.filter(id=effect.approval_id, status="approved").first():
-            happenings.announce(t, approval, "call_failed")
+            happenings.announce(t, approval, what)
 
 
 def _finish(t: Transition, effect: Effect, status: EffectStatus, outcome: dict[str, Any]) -> None:

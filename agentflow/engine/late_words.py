@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentflow.engine import controls, effects
+from agentflow.engine import controls, effects, referring
 from agentflow.engine.models import Effect, Stand
 from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import Transition
@@ -14,6 +14,8 @@ def keep(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -
     effects.note(t, effect, "late", attempt=attempt, **outcome)
     if "message" in outcome or effect.read_only or effect.status not in _WRITTEN_OFF:
         return
+    if effect.status != EffectStatus.INTENDED:
+        effects.tell_approvers(t, effect, "call_landed")
     effects.reserve_once(t, effect)
     effects.succeed(t, effect, outcome)
     run = t.run
@@ -26,6 +28,9 @@ def keep(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -
                 f"{effect.action} did happen after all: its worker reported late. A retry goes on from its result."
             )
             run.cause, run.ending_box = "landed_late", run.cipher.write({"message": message}, "ending")
-    elif run.move.get("effect") != str(effect.id):
+        elif run.is_finished:
+            referring.landing(t, effect)
+    elif run.is_finished or run.move.get("effect") != str(effect.id):
         effects.note(t, effect, "after_all")
         controls.hold_for_a_person(t)
+        referring.landing(t, effect)

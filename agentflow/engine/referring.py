@@ -10,6 +10,11 @@ from approvals import obligations
 from approvals.models import Kind, Obligation
 from audit import codec
 
+_LANDED = (
+    "The run went on as if this call had not happened. Its worker has since reported that it succeeded. "
+    "Check that nobody has made it again by hand, and put right what the run did instead."
+)
+
 
 def doubt(t: Transition, effect: Effect, message: str) -> Obligation:
     facts = {
@@ -21,6 +26,17 @@ def doubt(t: Transition, effect: Effect, message: str) -> Obligation:
     if effect.lands_by and effect.lands_by > t.now:
         facts["Could still arrive until"] = _to_the_second(effect.lands_by)
     return _refer(t, Kind.IN_DOUBT, f"Did {effect.action} happen in “{t.run.title}”?", effect, _facts(facts))
+
+
+def landing(t: Transition, effect: Effect) -> Obligation:
+    """A doubt with one answer. It is not the effect's `doubt`, which stays the one in which it was denied, if any."""
+    facts = _facts({"Key": effect.key, "First tried": _to_the_second(effect.started_at)})
+    title = f"{effect.action} did happen in “{t.run.title}”, after it was written off"
+    return _refer(t, Kind.IN_DOUBT, title, effect, facts, situation=_LANDED)
+
+
+def is_landing(obligation: Obligation) -> bool:
+    return obligation.kind == Kind.IN_DOUBT and "situation" in obligation.request["wording"]
 
 
 def repeat(t: Transition, effect: Effect, warning: str) -> Obligation:
@@ -35,7 +51,9 @@ def failed_undo(t: Transition, original: Effect, message: str) -> Obligation:
     return _refer(t, Kind.UNDO_FAILED, title, original, _facts(facts))
 
 
-def _refer(t: Transition, kind: Kind, title: str, effect: Effect, evidence: dict[str, Any]) -> Obligation:
+def _refer(
+    t: Transition, kind: Kind, title: str, effect: Effect, evidence: dict[str, Any], **wording: str
+) -> Obligation:
     t.need_lock()
     request = obligations.Request(
         kind=kind,
@@ -47,6 +65,7 @@ def _refer(t: Transition, kind: Kind, title: str, effect: Effect, evidence: dict
         action_version=effect.action_version,
         arguments=codec.decode(effect.encoded_arguments),
         evidence=[evidence],
+        wording=wording,
     )
     return obligations.open_for(t, request)
 

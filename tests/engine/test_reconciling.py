@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from agentflow import DefinitionError, NotDone, Retry, TryAgain, Workflow, action, done, perform, sleep
-from agentflow.engine import controls, holding, recovery, retrying, signals
+from agentflow.engine import choices, controls, holding, recovery, retrying, signals
 from approvals.errors import Malformed, Outdated
 from audit.verification import verify
 from tests.support.driving import Crash
@@ -219,6 +219,24 @@ def test_a_run_that_has_gone_on_without_a_call_that_then_lands_is_paused(engine,
         engine.work()
     run = engine.after(refund.run, days=1)
     assert (run.status, run.effects.get().status, "effect.after_all" in engine.kinds(run)) == ("paused", "done", True)
+
+
+@pytest.mark.parametrize("ending", ["completed", "cancelled"])
+def test_a_call_that_lands_after_its_run_has_ended_goes_to_operators(engine, cast, ending):
+    with frozen_in_its_call(engine) as refund:
+        [denied] = engine.pending(engine.after(refund.run, seconds=16))
+        if ending == "cancelled":
+            controls.cancel(refund.run.id, "owner")
+        engine.decide(denied, cast.operator, "answer", answer={"happened": False})
+        assert engine.work(refund.run).status == ending
+    [landing] = engine.pending(refund.run)
+    assert "did happen" in landing.title and [each.name for each in choices.offer(landing).choices] == ["happened"]
+    with pytest.raises(Outdated, match="did happen"):
+        engine.decide(landing, cast.operator, "answer", answer={"happened": False})
+    engine.decide(landing, cast.operator, "answer", answer={"happened": True})
+    run = engine.work(refund.run)
+    assert (run.status, run.effects.get().outcome, len(refund.calls)) == (ending, {"result": "late"}, 1)
+    assert (engine.pending(run), engine.kinds(run).count("effect.done")) == ([], 1) and verify()
 
 
 def test_a_call_that_lands_while_its_precondition_is_checked_again_is_not_taken_for_stale(engine, cast):
