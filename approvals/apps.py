@@ -19,6 +19,8 @@ class ApprovalsConfig(AppConfig):
                 "obligation.moved": Sentence("Request moved", "{actor} moved the request to {about}"),
                 "obligation.reminded": Sentence("Reminder", "Reminded {about}", "waiting"),
                 "obligation.escalated": Sentence("Escalation", "Escalated the request, now with {about}", "waiting"),
+                "obligation.undecidable": Sentence("Nobody can decide", "Nobody could decide it any longer", "bad"),
+                "obligation.decidable": Sentence("Can be decided", "Enough people became able to decide it"),
             }
         )
         register(

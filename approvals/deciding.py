@@ -115,9 +115,8 @@ def _editors_stage(revised: Obligation, stood_at: int, addressed: Sequence[str],
     """The editor counts where they stood. If the edit has done away with that stage, they count towards none."""
     same = (index for index, stage in enumerate(revised.stages) if stage["reviewers"] == addressed)
     index = stood_at if stood_at < len(revised.request["asked_stages"]) else next(same, -1)
-    # Someone who came in by an escalation or a move has no say in a stage that their edit has made a required one.
-    stage = revised.stages[index]
-    return -1 if stage.get("why") and set(stage["reviewers"]).isdisjoint(standing.groups) else index
+    # Someone who came in by an escalation or a move has no say in a stage that their edit has taken from them.
+    return -1 if set(revised.groups_at(index)).isdisjoint(standing.groups) else index
 
 
 def record(

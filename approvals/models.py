@@ -93,6 +93,8 @@ class Obligation(Subject):
     escalate_at = models.DateTimeField(null=True)
     is_escalated = models.BooleanField(default=False)
     is_undecidable = models.BooleanField(default=False, help_text="Too few people are able to decide it.")
+    seats = models.JSONField(default=list, help_text="For each decision still needed, the groups that can give it.")
+    moves = models.JSONField(default=dict, help_text="By a stage's index, the group to which an admin has moved it.")
     link_digest = models.BinaryField(null=True, help_text="Of the token by which an outsider may answer.")
     link_until = models.DateTimeField(null=True)
 
@@ -164,6 +166,17 @@ class Obligation(Subject):
     @property
     def stages(self) -> list[stages.Stage]:
         return stages.of(self.request)
+
+    def groups_at(self, index: int) -> list[str]:
+        """Who may decide at this stage. No move or escalation touches one that a rule or the action requires."""
+        stage, moved_to = self.stages[index], self.moves.get(str(index))
+        return self.widened(index, [moved_to] if moved_to and not stage.get("why") else list(stage["reviewers"]))
+
+    def widened(self, index: int, groups: list[str]) -> list[str]:
+        """With those to whom it has been escalated."""
+        if not self.is_escalated or self.stages[index].get("why"):
+            return groups
+        return list(dict.fromkeys([*groups, *self.request["escalate_to"]]))
 
     @cached_property
     def current_decisions(self) -> list["Decision"]:

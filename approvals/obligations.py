@@ -11,10 +11,10 @@ from typing import Any
 from django.db import transaction
 from django.db.models import F, QuerySet
 
-from approvals import happenings, owners, stages
+from approvals import happenings, owners, staffing, stages
 from approvals.models import OF_THE_POLICY, Kind, Obligation, Status, in_words
 from approvals.owners import Reading
-from approvals.rules import rulings, totals
+from approvals.rules import judging, rulings, totals, versions
 from audit import clock, codec, keys
 from audit.models import SYSTEM
 from audit.text import for_column
@@ -133,6 +133,7 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request, ruling: r
     if _is_under_rules(obligation):
         terms |= rulings.on_opening(obligation.id, terms, trail.now, ruling)
     shown = _seal(obligation, terms)
+    obligation.seats = staffing.open_seats(obligation)
     obligation.save(force_insert=True)
     about = obligation.action if obligation.is_for_operators else in_words(obligation.reviewers)
     data = {"digest": obligation.digest, "request": shown}
@@ -165,6 +166,7 @@ def revise(trail: Trail[Any], obligation: Obligation, edit: Reading, editor: str
     }
     if _is_under_rules(obligation):
         changes |= rulings.on_edit(obligation.id, {**old, **changes}, trail.now)
+        obligation.moves = _moves_within_limits(obligation.moves, {**old, **changes})
     obligation.revision += 1
     obligation.current_decisions, obligation.counted, obligation.stage = [], [], 0
     shown = _seal(obligation, {**old, **changes})
@@ -174,6 +176,12 @@ def revise(trail: Trail[Any], obligation: Obligation, edit: Reading, editor: str
     )
     if owner := owners.owner_of(obligation):
         owner.revised(trail, obligation, edit)
+
+
+def _moves_within_limits(moves: Mapping[str, str], edited: Mapping[str, Any]) -> dict[str, str]:
+    """A move outlasts an edit, unless no admin could have moved the edited call there."""
+    document, case = versions.current().document, judging.Case.of(edited)
+    return {stage: group for stage, group in moves.items() if not judging.exceeded_limit(document, case, group)}
 
 
 def pass_on(trail: Trail[Any], obligation: Obligation, stage: int, *, counted: list[str]) -> None:
@@ -213,11 +221,8 @@ def _seal(obligation: Obligation, terms: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _address(obligation: Obligation, index: int) -> None:
-    stage = obligation.stages[index]
-    obligation.stage, obligation.quorum, obligation.reviewers = index, stage["quorum"], list(stage["reviewers"])
-    # An author's escalation must not widen a stage that a rule or the action requires.
-    if obligation.is_escalated and not stage.get("why"):
-        obligation.reviewers = list(dict.fromkeys([*obligation.reviewers, *obligation.request["escalate_to"]]))
+    obligation.stage, obligation.quorum = index, obligation.stages[index]["quorum"]
+    obligation.reviewers = obligation.groups_at(index)
     obligation.audience = list(dict.fromkeys([*obligation.audience, *obligation.reviewers]))
 
 

@@ -40,7 +40,7 @@ def _stages(obligation: Obligation) -> list[dict[str, Any]]:
     listed = []
     for index, stage in enumerate(needed):
         given, is_current = [each for each in approvals if each.stage == index], index == obligation.stage
-        reviewers = obligation.reviewers if is_current else stage["reviewers"]
+        reviewers = obligation.reviewers if is_current else obligation.groups_at(index)
         state = "done" if len(given) >= stage["quorum"] else "now" if is_current else "later"
         listed.append({**stage, "reviewers": reviewers, "approvals": given, "state": state})
     return listed

@@ -4,7 +4,7 @@ import copy
 
 from django.db.models import Q
 
-from approvals import access, happenings, owners, reminders, staffing
+from approvals import access, happenings, owners, staffing
 from approvals.errors import Malformed, NotAllowed, Outdated
 from approvals.models import Delegation, Obligation
 from approvals.rules import judging, versions
@@ -38,14 +38,15 @@ def move(seen: Obligation, account: Account, group: str, *, stage: int) -> None:
             why := judging.exceeded_limit(versions.current().document, judging.Case.of(obligation.request), group)
         ):
             raise Malformed("group", why)
-        earlier, obligation.reviewers = obligation.reviewers, reminders.widened(obligation, stage, [group])
+        obligation.moves[str(stage)] = group
+        earlier, obligation.reviewers = obligation.reviewers, obligation.groups_at(stage)
         if earlier == obligation.reviewers:
             return
         obligation.audience = list(dict.fromkeys([*obligation.audience, group]))
         # Whoever chooses the judges is not one of them, in person or through a delegate.
         obligation.barred = list(dict.fromkeys([*obligation.barred, account.username]))
         obligation.assignee = ""
-        obligation.save(update_fields=["reviewers", "audience", "barred", "assignee"])
+        obligation.save(update_fields=["reviewers", "audience", "barred", "assignee", "moves"])
         data = {"stage": stage, "from": earlier}
         trail.append("obligation.moved", actor=account.username, about=group, ref=obligation.id, data=data)
         happenings.announce(trail, obligation, "addressed")

@@ -29,20 +29,13 @@ def escalate(seen: Obligation) -> None:
         if not obligation.is_pending or obligation.escalate_at is None or obligation.escalate_at > trail.now:
             return
         obligation.escalate_at, obligation.is_escalated, obligation.assignee = None, True, ""
-        obligation.reviewers = widened(obligation, obligation.stage, obligation.reviewers)
+        obligation.reviewers = obligation.widened(obligation.stage, obligation.reviewers)
         obligation.audience = list(dict.fromkeys([*obligation.audience, *obligation.reviewers]))
         # Everyone hears of the escalation, so a reminder that is due as well would only repeat it.
         _spend_reminder(obligation, trail.now)
         obligation.save(update_fields=["escalate_at", "is_escalated", "assignee", "reviewers", "audience", "remind_at"])
         trail.append("obligation.escalated", about=" or ".join(obligation.reviewers), ref=obligation.id)
         happenings.announce(trail, obligation, "escalated")
-
-
-def widened(obligation: Obligation, stage: int, groups: list[str]) -> list[str]:
-    """With those to whom it has been escalated, unless a rule or the action requires this stage."""
-    if not obligation.is_escalated or obligation.stages[stage].get("why"):
-        return groups
-    return list(dict.fromkeys([*groups, *obligation.request["escalate_to"]]))
 
 
 def _spend_reminder(obligation: Obligation, now: datetime) -> bool:

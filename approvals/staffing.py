@@ -4,18 +4,19 @@ Delegates add nobody: one decides only for a giver who could, and spends that gi
 """
 
 import threading
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.models import Group
-from django.db.models import Q, QuerySet
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Min, Q, QuerySet
 
-from approvals import access, happenings, owners, reminders
-from approvals.models import FOR_OPERATORS, Obligation, Status
+from approvals import access, happenings, owners
+from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Obligation, Status
 from audit.access import ROLE_PREFIX
 from audit.cipher import Unreadable
 from audit.trails import Trail
@@ -24,6 +25,7 @@ Roster = Mapping[str, set[tuple[str, str]]]
 """By group, the name and address of each member who can review."""
 
 _BETWEEN_ROUNDS = timedelta(minutes=5)
+_TRIES = 20
 
 
 def roster(groups: Iterable[str] | None = None) -> Roster:
@@ -39,13 +41,15 @@ def judge(trail: Trail[Any], obligation: Obligation) -> None:
     """Set or clear the flag of a locked obligation."""
     if not obligation.is_pending or not access.is_for_groups(obligation):
         return
-    seats = _open_seats(obligation)
-    is_short = not _can_fill(obligation, seats, roster({group for seat in seats for group in seat}))
-    if is_short != obligation.is_undecidable:
-        obligation.is_undecidable = is_short
-        obligation.save(update_fields=["is_undecidable"])
-        if is_short:
-            happenings.announce(trail, obligation, "undecidable")
+    seats = open_seats(obligation)
+    staff = roster({group for seat in seats for group in seat})
+    is_short = not _can_fill(seats, staff, [*obligation.counted, *_named(obligation.barred, _names_in(staff))])
+    was_short = obligation.is_undecidable
+    if (seats, is_short) != (obligation.seats, was_short):
+        obligation.seats, obligation.is_undecidable = seats, is_short
+        obligation.save(update_fields=["seats", "is_undecidable"])
+    if is_short and not was_short:
+        happenings.announce(trail, obligation, "undecidable")
 
 
 def on_happening(trail: Trail[Any], obligation: Obligation, what: happenings.What, **_: Any) -> None:
@@ -54,8 +58,16 @@ def on_happening(trail: Trail[Any], obligation: Obligation, what: happenings.Wha
 
 
 def judge_again(seen: Obligation) -> None:
-    with owners.locked(seen) as (trail, obligation):
+    # A damaged request is for the verifier to report.
+    with suppress(Unreadable), owners.locked(seen) as (trail, obligation):
+        was_short = obligation.is_undecidable
         judge(trail, obligation)
+        # Here alone: elsewhere the flag follows from an event on this trail, such as the opening or a vote.
+        if obligation.is_undecidable != was_short:
+            kind = "obligation.decidable" if was_short else "obligation.undecidable"
+            trail.append(kind, ref=obligation.id, data={"seats": obligation.seats})
+            if was_short:
+                happenings.announce(trail, obligation, "decidable")
 
 
 def flagged() -> QuerySet[Obligation]:
@@ -63,71 +75,75 @@ def flagged() -> QuerySet[Obligation]:
 
 
 class Watch(threading.local):
-    """One scheduler's rounds over what is pending, a batch a tick. Between rounds, a tick reads only the roster."""
+    """One scheduler's rounds over what is pending. Between rounds, a tick reads only the roster."""
 
     def __init__(self) -> None:
         self._roster: Roster | None = None
-        self._rounds: list[Q] = []
-        self._passed = Q()
-        self._rested_at: datetime | None = None
-        self._last: list[UUID] = []
+        self._round_at: datetime | None = None
+        self._waiting: deque[UUID] = deque()
+        self._tries = Counter[UUID]()
 
     def misjudged(self, now: datetime, limit: int) -> list[Obligation]:
-        """Those whose flag seems wrong."""
+        """The next of those whose flag seems wrong."""
         staff = roster()
-        self._plan(staff, now)
-        pending = Obligation.objects.filter(status=Status.PENDING).exclude(kind__in=FOR_OPERATORS)
-        pending = pending.select_related("keyring").order_by("deadline", "id")
-        # Those of the last tick again, since one may have been locked.
-        read = list(pending.filter(id__in=self._last))
-        while self._rounds and (room := limit - len(read)) > 0:
-            read += (batch := list(pending.filter(self._rounds[0], self._passed)[:room]))
-            if len(batch) < room:
-                self._rounds, self._passed, self._rested_at = self._rounds[1:], Q(), now
-            else:
-                last = batch[-1]
-                self._passed = Q(Q(deadline__gt=last.deadline) | Q(id__gt=last.id), deadline__gte=last.deadline)
-        wrong = {each.id: each for each in read if _seems_misjudged(each, staff)}
-        self._last = [each for each in wrong if each not in self._last or len(wrong) < limit]
-        return list(wrong.values())
-
-    def _plan(self, staff: Roster, now: datetime) -> None:
-        if (earlier := self._roster) != staff:
-            changed = [group for group in {*staff, *(earlier or ())} if staff.get(group) != (earlier or {}).get(group)]
-            # Later stages are known only to the encrypted request, so all are read. The likeliest come first.
-            self._rounds = [Q(is_undecidable=True), Q(reviewers__overlap=changed), Q()]
-            self._roster, self._passed = staff, Q()
-        elif not self._rounds and self._rested_at and abs(now - self._rested_at) > _BETWEEN_ROUNDS:
-            # A request that was judged just before a change can commit just after the round that followed it.
-            self._rounds = [Q()]
+        # Now and then too: a request that was judged just before a change can commit just after the round for it.
+        if staff != self._roster or self._round_at is None or abs(now - self._round_at) > _BETWEEN_ROUNDS:
+            self._waiting, self._roster, self._round_at = deque(_misjudged(Obligation.objects.all(), staff)), staff, now
+            self._tries.clear()
+        if not self._waiting:
+            return []
+        due = [self._waiting.popleft() for _ in range(min(limit, len(self._waiting)))]
+        wrong = _misjudged(Obligation.objects.filter(id__in=due), staff)
+        # They come up again after the rest, since one may be locked now. One that stays wrong awaits the next round.
+        self._waiting += [each for each in wrong if self._tries[each] < _TRIES]
+        self._tries.update(wrong)
+        return list(Obligation.objects.filter(id__in=wrong).only("owner_kind", "owner_id").order_by("deadline"))
 
 
-def _seems_misjudged(obligation: Obligation, staff: Roster) -> bool:
-    # A damaged request is for the verifier to report, and must not end the round.
-    with suppress(Unreadable):
-        if access.is_for_groups(obligation):
-            return _can_fill(obligation, _open_seats(obligation), staff) == obligation.is_undecidable
-    return False
+def _misjudged(among: QuerySet[Obligation], staff: Roster) -> list[UUID]:
+    """One query, which decrypts nothing, however many there are. Those that are alike are judged once."""
+    pending = among.filter(status=Status.PENDING).exclude(kind__in=FOR_OPERATORS).exclude(owner_kind=OF_THE_POLICY)
+    alike = pending.values_list("seats", "counted", "barred", "is_undecidable")
+    rows = alike.annotate(first=Min("deadline"), ids=ArrayAgg("id", order_by="deadline")).order_by("first")
+    names, can_fill, wrong = _names_in(staff), dict[str, bool](), list[UUID]()
+    for seats, counted, barred, is_flagged, _, ids in rows:
+        left_out = [*counted, *_named(barred, names)]
+        if (case := repr((seats, left_out))) not in can_fill:
+            can_fill[case] = _can_fill(seats, staff, left_out)
+        # Without seats, it was opened by a version that did not note them.
+        if can_fill[case] == is_flagged or not seats:
+            wrong += ids
+    return wrong
 
 
-def _open_seats(obligation: Obligation) -> list[list[str]]:
+def open_seats(obligation: Obligation) -> list[list[str]]:
     """For each decision that is still needed, the groups that can give it."""
     filled = [each.stage for each in obligation.current_decisions] if obligation.counted else []
     seats = []
     for index, stage in enumerate(obligation.stages):
-        groups = obligation.reviewers if index == obligation.stage else list(stage["reviewers"])
-        seats += [reminders.widened(obligation, index, groups)] * (stage["quorum"] - filled.count(index))
+        groups = obligation.reviewers if index == obligation.stage else obligation.groups_at(index)
+        seats += [list(groups)] * (stage["quorum"] - filled.count(index))
     return seats
 
 
-def _can_fill(obligation: Obligation, seats: Sequence[Sequence[str]], staff: Roster) -> bool:
+def _names_in(staff: Roster) -> dict[str, set[str]]:
+    """By each name or address that a request could bar, whose it is."""
+    found = defaultdict(set)
+    for members in staff.values():
+        for name, email in members:
+            for each in filter(None, (name, email)):
+                found[each.casefold()].add(name)
+    return dict(found)
+
+
+def _named(barred: Iterable[str], names: Mapping[str, set[str]]) -> list[str]:
+    return sorted(name for each in barred for name in names.get(each.casefold(), ()))
+
+
+def _can_fill(seats: Sequence[Sequence[str]], staff: Roster, left_out: Collection[str]) -> bool:
     """Whether each seat can have a person of its own: a bipartite matching, by augmenting paths."""
     free = {
-        group: {
-            name
-            for name, email in staff.get(group, ())
-            if name not in obligation.counted and not access.bars(obligation, name, email)
-        }
+        group: {name for name, _ in staff.get(group, ()) if name not in left_out}
         for group in {group for seat in seats for group in seat}
     }
     able = [{name for group in seat for name in free[group]} for seat in seats]

@@ -12,7 +12,7 @@ from agentflow.engine import choices, receipts, spending
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from approvals import models as approvals
-from approvals import reminders, votes
+from approvals import votes
 from audit import codec
 
 # Written out in schemas, where its name would clash with that of a run's status.
@@ -229,7 +229,5 @@ def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
 
 def _describe_stage(obligation: approvals.Obligation, index: int) -> dict[str, Any]:
     stage = obligation.stages[index]
-    groups = obligation.reviewers if index == obligation.stage else stage["reviewers"]
-    if index > obligation.stage:
-        groups = reminders.widened(obligation, index, groups)
+    groups = obligation.reviewers if index == obligation.stage else obligation.groups_at(index)
     return {"reviewers": groups, "quorum": stage["quorum"], "why": stage.get("why")}

@@ -4,6 +4,7 @@ from agentflow.accounts import people
 from approvals import reassigning
 from approvals.errors import Malformed, NotAllowed, Outdated
 from audit.verification import verify
+from tests.support.policy import enact
 from tests.support.refunds import define_refund
 from tests.support.requests import announcements, approve, delegate, fresh, open_one, reviewer, stage
 
@@ -53,7 +54,29 @@ def test_a_moved_request_is_the_other_groups_and_no_longer_the_movers(engine, ca
     ],
 )
 def test_a_move_that_is_not_allowed_changes_nothing(cast, who, terms, group, seen, refusal):
-    obligation = cast.outsider and open_one(**terms)
+    obligation = cast.reviewer and cast.outsider and open_one(**terms)
     with pytest.raises(refusal):
         reassigning.move(obligation, getattr(cast, who), group, stage=seen)
     assert (fresh(obligation).reviewers, fresh(obligation).seq) == (["finance"], 1)
+
+
+def test_a_move_outlasts_an_edit_at_whichever_stage(cast):
+    editor, second, first = reviewer("editor", "legal"), cast.outsider, reviewer("first", "managers")
+    obligation = open_one(asked_stages=[stage("managers"), stage("finance", 2)], editable=["amount"])
+    approve(obligation, first)
+    reassigning.move(obligation, cast.admin, "legal", stage=1)
+    assert approve(obligation, editor, arguments={"amount": 80}).reviewers == ["managers"]
+    assert not fresh(obligation).is_undecidable
+    assert approve(obligation, first).reviewers == ["legal"]
+    with pytest.raises(NotAllowed, match="of legal"):
+        approve(obligation, cast.reviewer)
+    assert approve(obligation, second).status == "approved"
+
+
+def test_an_edit_beyond_the_limit_of_the_group_moved_to_ends_the_move_and_the_editors_say(cast):
+    limit = {"name": "legal", "group": "legal", "actions": "pay", "amount": "args.amount", "up_to": 500}
+    enact(limits=[limit | {"above": "directors"}])
+    obligation = cast.outsider and open_one(editable=["amount"])
+    reassigning.move(obligation, cast.admin, "legal", stage=0)
+    edited = approve(obligation, cast.outsider, arguments={"amount": 501})
+    assert (edited.status, edited.reviewers) == ("pending", ["finance"])

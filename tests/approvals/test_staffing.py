@@ -1,5 +1,4 @@
 import itertools
-from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -9,8 +8,11 @@ from hypothesis import strategies as st
 
 from agentflow.accounts import people
 from approvals import staffing
+from approvals.models import Obligation
 from audit import clock
-from tests.support.requests import announcements, approve, change, delegate, fresh, open_one, reviewer, stage
+from audit.models import Event
+from audit.verification import verify
+from tests.support.requests import DAY, announcements, approve, change, delegate, fresh, open_one, reviewer, stage
 
 TWO_STAGES = {"asked_stages": [stage("finance"), stage("legal")]}
 
@@ -56,6 +58,29 @@ def test_the_flag_follows_the_people_of_a_later_stage_and_is_announced_once(engi
     reviewer("new", "legal")
     engine.work()
     assert not fresh(obligation).is_undecidable
+    kinds = Event.objects.filter(trail=obligation.id).order_by("seq").values_list("kind", flat=True)
+    assert list(kinds) == ["obligation.opened", "obligation.undecidable", "obligation.decidable"] and verify()
+
+
+def test_the_first_tick_after_a_change_finds_what_it_strands_however_much_else_waits(cast):
+    both, watch = reviewer("both", "finance", "legal"), staffing.Watch()
+    for _ in range(5):
+        open_one()
+    stranded = (
+        cast.reviewer and cast.outsider and open_one(**TWO_STAGES, barred=[both.username.upper()], timeout=20 * DAY)
+    )
+    assert watch.misjudged(clock.now(), 2) == []
+    change(cast.outsider, groups=[])
+    assert watch.misjudged(clock.now(), 2) == [stranded]
+
+
+def test_a_request_whose_seats_were_never_noted_is_judged_too(engine, cast):
+    obligation = cast.reviewer and open_one()
+    Obligation.objects.update(seats=[])
+    change(cast.reviewer, groups=[])
+    for each in staffing.Watch().misjudged(clock.now(), 2):
+        staffing.judge_again(each)
+    assert (fresh(obligation).seats, fresh(obligation).is_undecidable) == ([["finance"]], True)
 
 
 def test_a_round_goes_in_batches_and_between_rounds_no_request_is_read(cast):
@@ -86,5 +111,4 @@ def test_one_that_could_not_be_locked_comes_up_again_and_one_that_was_missed_in_
 def test_seats_can_be_filled_exactly_if_some_seating_fills_them(members):
     staff = {str(seat): {(name, "") for name in names} for seat, names in enumerate(members)}
     expected = any(len(set(each)) == len(each) for each in itertools.product(*members))
-    nobody_spent = SimpleNamespace(counted=[], barred=[])
-    assert staffing._can_fill(nobody_spent, [[group] for group in staff], staff) == expected
+    assert staffing._can_fill([[group] for group in staff], staff, []) == expected
