@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django import template
+from django.conf import settings
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -162,6 +163,7 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
         "roles": roles.roles_of(account),
         "sections": navigation.sections(account),
         "samples": demo.sample_people() if demo.is_sample(request) else None,
+        "is_demo": settings.AGENTFLOW_DEMO,
     }
 
 

@@ -40,13 +40,8 @@ def save(channel: Channel, options: Mapping[str, Any], actor: str, *, is_on: boo
         _give_keys(channel)
     else:
         channel = Channel.objects.select_for_update(no_key=True).get(id=channel.id)
-    public = {name: value for name, value in options.items() if name not in SECRETS}
-    changed = [name for name in options if options[name] != channel.options.get(name, "")]
-    channel.title = Medium(channel.medium).label
-    if channel.medium == Medium.WEBHOOK:
-        # Its path may be a secret too.
-        public["url"] = urlsplit(options["url"]).netloc
-        channel.title = f"Webhook to {public['url']}"
+    public, changed = public_part(channel.medium, options), changed_names(channel.options, options)
+    channel.title = title_of(channel.medium, options)
     channel.options, channel.is_on, channel.quiet_until = dict(options), is_on, None
     channel.options_box = channel.cipher.write(channel.options, f"channel {channel.id}")
     trail = Trail(channel, clock.now())
@@ -54,6 +49,20 @@ def save(channel: Channel, options: Mapping[str, Any], actor: str, *, is_on: boo
     trail.save()
     note_presence(True)
     return channel
+
+
+def public_part(medium: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    public = {name: value for name, value in options.items() if name not in SECRETS}
+    # A webhook's path may be a secret too.
+    return public | {"url": urlsplit(options["url"]).netloc} if medium == Medium.WEBHOOK and options else public
+
+
+def changed_names(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return [name for name in new if new[name] != old.get(name, "")]
+
+
+def title_of(medium: str, options: Mapping[str, Any]) -> str:
+    return f"Webhook to {public_part(medium, options)['url']}" if medium == Medium.WEBHOOK else Medium(medium).label
 
 
 @transaction.atomic

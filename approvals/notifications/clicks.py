@@ -19,7 +19,7 @@ from django.views.decorators.http import require_POST
 
 from approvals import access, deciding
 from approvals.errors import NotAllowed, Refused
-from approvals.notifications import channels, outbox, wording
+from approvals.notifications import channels, contacts, outbox, slack, wording
 from approvals.notifications.models import Channel, Contact, Delivery, Medium
 from audit import clock
 
@@ -38,6 +38,7 @@ class Click:
     choice: str
     obligation_id: UUID
     digest: str
+    seal: str
 
 
 @csrf_exempt
@@ -47,6 +48,9 @@ def receive(request: HttpRequest) -> HttpResponse:
     answer_by = time.monotonic() + PATIENCE_SECONDS
     if (channel := channels.switched_on().filter(medium=Medium.SLACK).first()) is None:
         raise Http404
+    # Slack's check of the certificate, which its own library answers before any signature.
+    if b"ssl_check=1" in request.body.split(b"&"):
+        return HttpResponse()
     if not _is_from_slack(request, channel.options["secret"]):
         return HttpResponse("The signature is wrong, or too old.", "text/plain", status=401)
     if (click := _read(request.body)) is None:
@@ -71,9 +75,9 @@ def _read(body: bytes) -> Click | None:
     try:
         payload = json.loads(parse_qs(body.decode())["payload"][0])
         [action], member = payload["actions"], payload["user"]["id"]
-        obligation_id, digest = action["value"].split()
+        obligation_id, digest, *seal = action["value"].split()
         if payload["type"] == "block_actions" and re.fullmatch(MEMBER_ID, member):
-            return Click(member, str(action["action_id"]), UUID(obligation_id), digest)
+            return Click(member, str(action["action_id"]), UUID(obligation_id), digest, "".join(seal))
     except (ValueError, LookupError, TypeError, AttributeError):
         pass
     return None
@@ -81,7 +85,7 @@ def _read(body: bytes) -> Click | None:
 
 def _take(channel: Channel, click: Click) -> None:
     try:
-        _decide(click)
+        _decide(channel, click)
     except Refused as refusal:
         _tell(channel, click, str(refusal))
     except Exception:
@@ -91,9 +95,14 @@ def _take(channel: Channel, click: Click) -> None:
         connection.close()
 
 
-def _decide(click: Click) -> None:
+def _decide(channel: Channel, click: Click) -> None:
     if (contact := Contact.objects.filter(slack_id=click.member).select_related("account").first()) is None:
         raise NotAllowed("Your Slack account is not linked to an account in agentflow. An admin can link it.")
+    if not contacts.has_buttons(contact, channel):
+        raise NotAllowed("You have not turned on deciding in Slack. Do so under Notifications in agentflow.")
+    expected = slack.seal(click.member, click.obligation_id, click.digest)
+    if not hmac.compare_digest(expected.encode(), click.seal.encode(errors="replace")):
+        raise NotAllowed("This button was not sent to you, so decide the request on its page.")
     seen = access.find(contact.account, click.obligation_id)
     if seen and seen.digest == click.digest and not wording.about(seen, "addressed").decides:
         raise NotAllowed("This request cannot be shown whole in Slack, so decide it on its page.")

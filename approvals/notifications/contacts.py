@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 from django.contrib.auth import get_user_model
 from django.db import transaction
 
-from approvals.notifications.models import Contact
-from audit import clock, keys
+from approvals.notifications.models import Channel, Contact
+from audit import clock, codec, keys
 from audit.access import Account
 from audit.trails import Trail
 
@@ -27,6 +27,21 @@ def set_addresses(account: Account, actor: str, *, address: str, slack_id: str) 
 def choose(account: Account, *, by_mail: bool, by_slack: bool, digest_hour: int | None, zone: str) -> None:
     choices = {"by_mail": by_mail, "by_slack": by_slack, "digest_hour": digest_hour, "zone": zone}
     _change(account, "contact.chose", account.username, choices)
+
+
+def allow_buttons(account: Account, channel: Channel, member: str) -> None:
+    """The person's own word that this member id is theirs. An empty one takes it back."""
+    consent = _consent(channel, member) if member else ""
+    _change(account, f"contact.buttons_{'on' if member else 'off'}", account.username, {"slack_consent": consent})
+
+
+def has_buttons(contact: Contact, channel: Channel) -> bool:
+    """So no admin can have another member, or another server, sent the buttons that decide as this person."""
+    return bool(contact.slack_id) and contact.slack_consent == _consent(channel, contact.slack_id)
+
+
+def _consent(channel: Channel, member: str) -> str:
+    return keys.fingerprint(codec.encode(["slack consent", member, *map(channel.options.get, ("url", "token"))])).hex()
 
 
 def next_digest(contact: Contact, now: datetime) -> datetime | None:

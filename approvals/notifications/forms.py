@@ -133,7 +133,7 @@ class AddressesForm(forms.Form):
         label="Slack member id",
         required=False,
         strip=True,
-        help_text="Whoever has this id in Slack can decide as this person.",
+        help_text="Messages go to it. It can decide for this person only once they have confirmed it themselves.",
         error_messages={"invalid": "It looks like U012AB3CD: in Slack, open the profile and choose Copy member ID."},
     )
 
@@ -150,7 +150,7 @@ class AddressesForm(forms.Form):
 
 @functools.cache
 def _zones() -> list[tuple[str, str]]:
-    return [(name, name.replace("_", " ")) for name in sorted(available_timezones() | {"UTC"})]
+    return [(name, name.replace("_", " ")) for name in sorted(available_timezones() - {"localtime", "Factory"} | {"UTC"})]
 
 
 class ChoicesForm(forms.Form):
@@ -167,4 +167,23 @@ class ChoicesForm(forms.Form):
         required=False,
         help_text="A request may expire before a digest lists it. If a call that you approved fails, you hear at once.",
     )
-    zone = forms.ChoiceField(label="Time zone of the digest", choices=_zones)
+    zone = forms.ChoiceField(
+        label="Your time zone", choices=_zones, help_text="For the digest, and for times in messages."
+    )
+
+
+class ButtonsForm(forms.Form):
+    """The id is typed, not shown: one that is merely agreed to could be anybody's."""
+
+    member = forms.CharField(
+        label="Your Slack member id", help_text="In Slack, open your profile and choose Copy member ID."
+    )
+
+    def __init__(self, data: Any, contact: Contact) -> None:
+        super().__init__(data)
+        self.contact = contact
+
+    def clean_member(self) -> str:
+        if self.cleaned_data["member"] != self.contact.slack_id:
+            raise forms.ValidationError("An admin has set another id for you. If this one is yours, tell them.")
+        return self.contact.slack_id

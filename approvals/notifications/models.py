@@ -53,6 +53,7 @@ class Contact(Subject):
     # Apart from the account's own, which bars its owner from requests made for them and so must stay as it is.
     address = models.TextField(blank=True)
     slack_id = models.TextField(blank=True)
+    slack_consent = models.TextField(blank=True, help_text="To which member id and Slack app the person has agreed.")
     by_mail = models.BooleanField(default=True)
     by_slack = models.BooleanField(default=True)
     digest_hour = models.SmallIntegerField(null=True)
@@ -72,11 +73,21 @@ class Contact(Subject):
 
     def address_on(self, medium: str) -> str:
         if medium == Medium.DEMO:
-            return f"{self.account_id}@demo.invalid" if getattr(self.account, "is_sample", False) else ""
+            return f"{self.account_id}@demo.invalid"
         return self.slack_id if medium == Medium.SLACK else self.address or self.account.email
 
     def is_reached_by(self, medium: str) -> bool:
         return bool(self.address_on(medium)) and (self.by_slack if medium == Medium.SLACK else self.by_mail)
+
+
+class Proposal(models.Model):
+    """A channel's options while they wait for a second admin. The request itself shows no secret."""
+
+    obligation = models.OneToOneField(Obligation, on_delete=models.CASCADE, primary_key=True, related_name="+")
+    options_box = models.BinaryField()
+
+    class Meta:
+        default_permissions = ()
 
 
 class Notice(models.Model):

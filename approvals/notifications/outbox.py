@@ -59,6 +59,11 @@ def _address(notice: Notice, through: list[Channel]) -> None:
     people = [contacts.of(account) for account in recipients.of(obligation, what)]
     people = [each for each in people if each.digest_hour is None or what not in recipients.ASKING]
     about = {"obligation": obligation, "revision": notice.revision, "stage": notice.stage}
+    if what == "decidable":
+        # It is news only to those who have joined.
+        asked = Delivery.objects.filter(what__in=recipients.ASKING, **about).exclude(state=State.SKIPPED)
+        told = set(asked.values_list("account", flat=True))
+        people = [each for each in people if each.account_id not in told]
     Delivery.objects.bulk_create(
         Delivery(channel=channel, account_id=account_id, what=what, created_at=notice.at, due_at=notice.at, **about)
         for channel in through

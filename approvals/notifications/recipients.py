@@ -1,5 +1,7 @@
 """Whom a happening concerns, and whether it is still news. Both are judged again before each attempt."""
 
+import copy
+
 from django.contrib.auth import get_user_model
 from django.db.models import Q
 
@@ -9,14 +11,15 @@ from approvals.notifications.models import Delivery
 from audit.access import ROLE_PREFIX, Account, as_it_is_now
 from audit.clock import Now
 
-ASKING = ("addressed", "reminded", "escalated")
+ASKING = ("addressed", "reminded", "escalated", "decidable")
 """The happenings that ask for a decision. A digest stands in for these, and for no others."""
+OF_THE_CALL = ("call_failed", "call_landed")
 
 
 def of(obligation: Obligation, what: str) -> list[Account]:
     if what == "settled":
         return []
-    if what == "call_failed":
+    if what in OF_THE_CALL:
         near = Q(username__in=_approvers(obligation))
     elif what == "undecidable" or obligation.is_for_operators or obligation.owner_kind == OF_THE_POLICY:
         near = Q(groups__name__in=[ROLE_PREFIX + "operator", ROLE_PREFIX + "admin"])
@@ -28,15 +31,29 @@ def of(obligation: Obligation, what: str) -> list[Account]:
 
 
 def concerns(account: Account, obligation: Obligation, what: str) -> bool:
-    if what == "call_failed":
+    if what in OF_THE_CALL:
         return account.username in _approvers(obligation)
     if what == "undecidable":
         return is_operator(account) or is_admin(account)
-    return account.username not in obligation.counted and access.why_not(account, obligation) is None
+    return (
+        account.username not in obligation.counted and access.why_not(account, _without_dead_claim(obligation)) is None
+    )
+
+
+def _without_dead_claim(obligation: Obligation) -> Obligation:
+    """A claim by someone who can no longer decide must not keep the reminders from everyone else."""
+    if not obligation.assignee:
+        return obligation
+    holder = get_user_model().objects.filter(username=obligation.assignee).first()
+    if holder and (current := as_it_is_now(holder)) and access.why_not(current, obligation) is None:
+        return obligation
+    unclaimed = copy.copy(obligation)
+    unclaimed.assignee = ""
+    return unclaimed
 
 
 def is_news(delivery: Delivery, obligation: Obligation) -> bool:
-    if delivery.what in ("settled", "call_failed"):
+    if delivery.what in ("settled", *OF_THE_CALL):
         return True
     if delivery.what == "undecidable":
         return obligation.is_pending and obligation.is_undecidable

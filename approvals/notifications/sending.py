@@ -1,6 +1,7 @@
 """One attempt at one delivery: whether it still should go, what it says now, and handing it to its channel."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from django.db import connection
@@ -13,6 +14,7 @@ from audit import clock
 from audit.access import Account, as_it_is_now
 
 Send = Callable[[], object]
+_NO_BUTTONS = "To approve or reject here, turn that on under Notifications in agentflow."
 
 
 def attempt(delivery: Delivery) -> bool:
@@ -60,7 +62,9 @@ def _prepare(delivery: Delivery) -> Send | None:
         return None
     if obligation and not recipients.concerns(account, obligation, delivery.what):
         return None
-    message = wording.about(obligation, delivery.what) if obligation else wording.digest(account)
+    message = wording.about(obligation, delivery.what, account, contact.zone) if obligation else wording.digest(account)
+    if message and message.decides and channel.medium == Medium.SLACK and not contacts.has_buttons(contact, channel):
+        message = replace(message, decides=None, notes=[*message.notes, _NO_BUTTONS])
     return partial(_send, delivery, message, contact.address_on(channel.medium)) if message else None
 
 

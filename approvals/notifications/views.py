@@ -13,13 +13,15 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from approvals.notifications import channels, contacts, deliveries, recipients, wording
-from approvals.notifications.forms import CHANNEL_FORMS, AddressesForm, ChoicesForm
+from approvals.models import Obligation
+from approvals.notifications import changes, channels, contacts, deliveries, recipients, wording
+from approvals.notifications.forms import CHANNEL_FORMS, AddressesForm, ButtonsForm, ChoicesForm
 from approvals.notifications.models import Channel, Contact, Delivery, Medium, State
 from approvals.notifications.wire import Undelivered
 from audit.access import ROLE_PREFIX, Account, account_of
 
 _SHOWN = 50
+_WAITS = "Nothing has changed yet: a second admin must agree."
 _with_form = require_http_methods(["GET", "HEAD", "POST"])
 
 
@@ -28,9 +30,16 @@ def choices(request: HttpRequest) -> HttpResponse:
     account = account_of(request)
     contact = contacts.of(account)
     initial = {name: getattr(contact, name) for name in ChoicesForm.base_fields}
-    if contact.digest_hour is None:
+    if contact.digest_hour is None and contact.zone == "UTC":
         initial["zone"] = timezone.get_current_timezone_name()
-    form = ChoicesForm(_posted(request), initial=initial)
+    slack = channels.switched_on().filter(medium=Medium.SLACK).first() if contact.slack_id else None
+    turning = request.POST.get("buttons") if slack else None
+    buttons = ButtonsForm(request.POST if turning == "on" else None, contact)
+    if slack and (turning == "off" or buttons.is_valid()):
+        contacts.allow_buttons(account, slack, "" if turning == "off" else contact.slack_id)
+        messages.success(request, f"Deciding in Slack is {turning}.")
+        return redirect("notifications")
+    form = ChoicesForm(None if "buttons" in request.POST else _posted(request), initial=initial)
     if form.is_valid():
         contacts.choose(account, **form.cleaned_data)
         messages.success(request, "Your choices are saved.")
@@ -38,15 +47,13 @@ def choices(request: HttpRequest) -> HttpResponse:
     media = set(channels.switched_on().values_list("medium", flat=True))
     for name, medium in (("by_mail", Medium.MAIL), ("by_slack", Medium.SLACK)):
         to = contact.address_on(medium)
-        where = f"To {to}." if to else "No admin has set your address yet."
+        where = f"To {to}." if medium == Medium.MAIL else "As a direct message."
+        where = where if to else "No admin has set your address yet."
         form.fields[name].help_text = where if medium in media else "No admin has set this up yet."
     if Medium.DEMO in media and Medium.MAIL not in media:
-        form.fields["by_mail"].help_text = (
-            "The demo shows its mail on a page, and sends none."
-            if getattr(account, "is_sample", False)
-            else "The demo keeps mail only for its sample accounts. You get none until an admin sets up a mail server."
-        )
-    return _page(request, "choices", form=form)
+        form.fields["by_mail"].help_text = "The demo shows its mail on a page, and sends none."
+    has_buttons = slack and contacts.has_buttons(contact, slack)
+    return _page(request, "choices", form=form, buttons=slack and buttons, has_buttons=has_buttons)
 
 
 @require_safe
@@ -76,8 +83,9 @@ def channel(request: HttpRequest, channel_id: UUID | None = None, medium: str = 
     form = CHANNEL_FORMS[found.medium](_posted(request), found)
     if form.is_valid():
         is_on = form.cleaned_data.pop("is_on")
-        messages.success(request, "The channel is saved.")
-        return redirect(channels.save(found, form.cleaned_data, admin.username, is_on=is_on))
+        outcome = changes.set_channel(found, form.cleaned_data, admin, is_on=is_on)
+        messages.success(request, _WAITS if isinstance(outcome, Obligation) else "The channel is saved.")
+        return redirect(outcome)
     return _page(request, "channel", form=form, channel=found, clicks=wording.link_to(reverse("slack-click")))
 
 
@@ -100,7 +108,9 @@ def contact(request: HttpRequest, account_id: int) -> HttpResponse:
     admin, person = _admin(request), get_object_or_404(get_user_model(), pk=account_id)
     form = AddressesForm(_posted(request), contacts.of(person))
     if form.is_valid():
-        contacts.set_addresses(person, admin.username, **form.cleaned_data)
+        if waiting := changes.set_addresses(person, admin, **form.cleaned_data):
+            messages.success(request, _WAITS)
+            return redirect(waiting)
         messages.success(request, f"The addresses of {person.username} are saved.")
         return redirect("channels")
     return _page(request, "contact", form=form, person=person)
@@ -128,10 +138,15 @@ def failures(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def demo_mail(request: HttpRequest) -> HttpResponse:
-    if not (settings.AGENTFLOW_DEMO and getattr(request.user, "is_sample", False)):
+    if not settings.AGENTFLOW_DEMO:
         raise Http404
-    sent = Delivery.objects.filter(channel__medium=Medium.DEMO, state=State.SENT).order_by("-created_at")
-    return _page(request, "demo_mail", mails=sent.select_related("account", "channel__keyring")[:_SHOWN])
+    # Whoever has one sample account can switch to all of them, and to no other.
+    is_sample = getattr(request.user, "is_sample", False)
+    whose = Q(account__is_sample=True) if is_sample else Q(account_id=request.user.pk)
+    sent = Delivery.objects.filter(whose, channel__medium=Medium.DEMO, state=State.SENT).order_by("-created_at")
+    return _page(
+        request, "demo_mail", is_sample=is_sample, mails=sent.select_related("account", "channel__keyring")[:_SHOWN]
+    )
 
 
 def _admin(request: HttpRequest) -> Account:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django.conf import settings
 from django.db.models import F
 from django.urls import reverse
 
-from approvals import access
+from approvals import access, changes
 from approvals.models import Kind, Obligation, Status
 from approvals.notifications import recipients
 from audit import attachments, codec
@@ -25,10 +25,12 @@ _HEADINGS = {
     "escalated": "Escalated",
     "undecidable": "Nobody can decide",
     "call_failed": "A call that you approved went wrong",
+    "call_landed": "A call that you approved did happen",
 }
 _NOTES = {
     "undecidable": "Too few people are able to decide this. Add someone to its group, or it will expire.",
     "call_failed": "It failed, was dropped, or may not have happened. The page says which.",
+    "call_landed": "It had been written off, and its worker has since reported success. Do not make it again by hand.",
 }
 
 
@@ -54,13 +56,15 @@ def link_to(path: str) -> str:
     return f"{settings.AGENTFLOW_URL}{path}"
 
 
-def about(obligation: Obligation, what: str) -> Message:
+def about(obligation: Obligation, what: str, reader: Account | None = None, zone: str = "UTC") -> Message:
     asking = {Kind.APPROVAL.value: "Approval needed", Kind.QUESTION.value: "Answer needed"}
     heading = _HEADINGS.get(what) or asking.get(obligation.kind, "An operator is needed")
-    title, link = _line(obligation.title), link_to(obligation.get_absolute_url())
+    if what == "addressed" and reader and obligation.assignee == reader.username:
+        heading = "Yours to decide"
+    title, link = _title(obligation), link_to(obligation.get_absolute_url())
     if what in _NOTES:
         return Message(heading, title, link, [_NOTES[what]])
-    notes = [f"Expires {obligation.deadline.astimezone(UTC):%a %d %b %Y, %H:%M} UTC."] if obligation.deadline else []
+    notes = list(_notes(obligation, ZoneInfo(zone)))
     if not obligation.request.get("disclose"):
         return Message(heading, title, link, notes)
     alerts, call = list(_alerts(obligation.request)), list(_call(obligation.request))
@@ -83,7 +87,7 @@ def outcome(obligation: Obligation, account: Account | None, revision: int) -> M
         heading = "Your approval counts, and it waits for others"
     else:
         heading = "Passed on to others" if revision == obligation.revision else "Edited since this message"
-    return Message(heading, _line(obligation.title), link_to(obligation.get_absolute_url()))
+    return Message(heading, _title(obligation), link_to(obligation.get_absolute_url()))
 
 
 def digest(account: Account) -> Message | None:
@@ -98,7 +102,7 @@ def digest(account: Account) -> Message | None:
         f"{count} {'request waits' if len(waiting) == 1 else 'requests wait'} for you",
         link_to(reverse("inbox")),
         [f"These are the {_LISTED} most urgent."] if len(waiting) > _LISTED else [],
-        listed=[(_line(each.title), link_to(each.get_absolute_url())) for each in waiting[:_LISTED]],
+        listed=[(_title(each), link_to(each.get_absolute_url())) for each in waiting[:_LISTED]],
     )
 
 
@@ -107,9 +111,25 @@ def escaped(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
+def _title(obligation: Obligation) -> str:
+    """The author wrote it of the first arguments. The mark comes first, since a reader may cut the end off."""
+    return f"{'[Edited] ' if obligation.revision > 1 else ''}{_line(obligation.title)}"
+
+
+def _notes(obligation: Obligation, zone: ZoneInfo) -> Iterator[str]:
+    if edit := obligation.request.get("edit"):
+        yield _line(f"{edit['by']} has edited this call, so its title may be out of date. Earlier approvals are void.")
+    if obligation.request.get("reversible") is False:
+        yield "It cannot be undone."
+    if obligation.deadline:
+        yield f"Expires {obligation.deadline.astimezone(zone):%a %d %b %Y, %H:%M} ({zone.key.replace('_', ' ')})."
+
+
 def _alerts(request: Mapping[str, Any]) -> Iterator[str]:
     if edit := request.get("edit"):
-        yield _line(f"{edit['by']} has edited this call.")
+        for name, was in edit["original"].items():
+            if changes.between(was, request["arguments"].get(name)):
+                yield from (f"Before the edit, {row}" for row in _rows(name, codec.plain(was)))
     for block in request["evidence"]:
         if block["block"] == "alert":
             change = [f"{name} {block[name]}" for name in ("was", "now") if block.get(name)]

@@ -1,6 +1,6 @@
 """Changing the policy or an account's groups: at once, or through the inbox when a second admin must agree."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -31,6 +31,9 @@ REACH = (
 _TIMEOUT = timedelta(days=7)
 _RULES, _ACCOUNT = "change-rules", "change-account"
 _TOO_FEW = "While changes need a second admin, there must be at least two admins."
+
+others: dict[str, Callable[[Obligation], bool]] = {}
+"""By action, what settles a change that another app has proposed. It gives whether the change was applied."""
 
 
 def save(new: Document, based_on: int | None, admin: Account | None) -> Obligation | None:
@@ -73,6 +76,12 @@ def set_groups(account: Account, names: Sequence[str], is_active: bool) -> Oblig
         rows += [["Active", old["active"], is_active]] if old["active"] != is_active else []
         change = {"account": account.username, "was": old, "now": new}
         return _propose(trail, None, _ACCOUNT, f"Change the roles and groups of {account.username}", change, rows)
+
+
+def propose(admin: Account, action: str, title: str, change: dict[str, Any], rows: list[list[Any]]) -> Obligation:
+    """For one of the `others`. Each row is what changes, what it was and what it becomes."""
+    with _locked() as trail:
+        return _propose(trail, admin, action, title, change, rows)
 
 
 @contextmanager
@@ -146,7 +155,9 @@ class PolicyOwner:
         return versions.lock()
 
     def settled(self, trail: Trail[Policy], obligation: Obligation) -> None:
-        if obligation.status == Status.APPROVED and not self._apply(trail, obligation):
+        is_approved, other = obligation.status == Status.APPROVED, others.get(obligation.action)
+        is_applied = other(obligation) if other else is_approved and self._apply(trail, obligation)
+        if is_approved and not is_applied:
             trail.append("policy.stale", ref=obligation.id)
 
     def _apply(self, trail: Trail[Policy], obligation: Obligation) -> bool:

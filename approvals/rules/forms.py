@@ -95,7 +95,7 @@ class LimitForm(DraftForm):
 
 class SettingsForm(DraftForm):
     second_admin = forms.BooleanField(
-        label="Changes to rules and groups need a second admin",
+        label="Changes to rules, groups, channels and addresses need a second admin",
         required=False,
         help_text="Each change then waits in the admins' inbox. So does turning this off.",
     )

@@ -116,13 +116,15 @@ def test_a_server_without_starttls_is_not_used_in_the_clear(smtp):
 def test_only_the_demo_shows_its_mail_and_it_needs_no_set_up(cast, visitor, settings):
     sample = visitor(people.add("sample-demo", ["reviewer"], ["finance"], is_sample=True))
     settings.AGENTFLOW_DEMO = True
+    added = visitor(cast.second_reviewer and cast.reviewer)
     ask()
     deliver()
-    assert "Approval needed: Pay INV-1 To sample-demo" in sample.read("/demo/mail")
-    assert visitor(cast.reviewer).get("/demo/mail").status_code == 404
-    assert "only for its sample accounts" in visitor(cast.reviewer).read("/notifications/")
+    for reader, name in ((sample, "sample-demo"), (added, "sample-reviewer")):
+        page = reader.read("/demo/mail")
+        assert f"Approval needed: Pay INV-1 To {name}" in page and page.count("Approval needed") == 1
+    assert b'href="/demo/mail"' in added.get("/notifications/").content
     assert "shows its mail on a page" in sample.read("/notifications/")
     settings.AGENTFLOW_DEMO = False
     ask()
     deliver()
-    assert (sample.get("/demo/mail").status_code, Delivery.objects.count()) == (404, 1)
+    assert (sample.get("/demo/mail").status_code, Delivery.objects.count()) == (404, 3)

@@ -1,3 +1,4 @@
+import json
 import uuid
 from datetime import UTC, datetime, timedelta
 
@@ -6,12 +7,14 @@ import pytest
 from agentflow import NotDone
 from agentflow.accounts import people
 from agentflow.engine import controls
-from approvals import happenings, owners
+from approvals import happenings, owners, reassigning
 from approvals.models import Delegation, Kind, Obligation
 from approvals.notifications import contacts, outbox
 from approvals.notifications.models import Contact
 from audit import clock, keys
-from tests.support.refunds import SMALL, answering, define_refund
+from tests.support.refunds import SMALL, answering, define_refund, frozen_in_its_call
+from tests.support.requests import change
+from tests.support.slack import buttons
 from tests.support.telling import ask, give_addresses
 
 NEEDED, WRONG = "Approval needed", "A call that you approved went wrong"
@@ -141,3 +144,62 @@ def test_a_person_chooses_their_channels_and_never_their_address(smtp, chat, cas
     ask()
     assert (smtp.take(), len(chat.to(cast.reviewer))) == ([], 1)
     assert contacts.of(cast.reviewer).address == "sample-reviewer@example.com"
+
+
+def test_the_scheduler_reminds_and_then_tells_the_wider_circle_of_an_escalation(engine, smtp, cast, everyone, hook):
+    obligation = ask(timeout=timedelta(days=4), quorum=2, escalate_to=["legal"])
+    smtp.take()
+    engine.decide(obligation, cast.reviewer)
+    engine.after(None, days=2)
+    assert smtp.take() == [("second-reviewer", "Still waiting")]
+    engine.after(None, days=1)
+    assert smtp.take() == [("outsider", "Escalated"), ("second-reviewer", "Escalated")]
+    engine.after(None, hours=12)
+    assert smtp.take() == []
+    types = [json.loads(each.body)["type"] for each in hook.requests]
+    assert types == ["obligation.addressed", "obligation.reminded", "obligation.escalated"]
+
+
+def test_only_those_to_whom_it_is_reassigned_are_told_and_the_others_lose_their_buttons(smtp, chat, cast, everyone):
+    obligation = ask(disclose=True)
+    smtp.take()
+    reassigning.hand(obligation, cast.reviewer, cast.second_reviewer)
+    assert smtp.take() == [("second-reviewer", "Yours to decide")]
+    assert [(each["text"], buttons(each)) for each in chat.messages] == [("Passed on to others: Pay INV-1", {})]
+    reassigning.move(obligation, cast.admin, "legal", stage=0)
+    assert smtp.take() == [("outsider", NEEDED)]
+
+
+def test_a_claim_by_someone_who_has_left_keeps_no_reminder_from_the_others(engine, smtp, cast, everyone):
+    reassigning.hand(ask(), cast.reviewer, cast.second_reviewer)
+    smtp.take()
+    change(cast.second_reviewer, is_active=False)
+    engine.after(None, days=2)
+    assert smtp.take() == [("reviewer", "Still waiting")]
+
+
+def test_whoever_joins_and_so_makes_a_request_decidable_is_asked_and_nobody_twice(engine, smtp, cast, everyone):
+    ask(quorum=3)
+    smtp.take()
+    change(cast.outsider, groups=["finance"])
+    engine.work()
+    assert smtp.take() == [("outsider", NEEDED)]
+
+
+def test_an_edit_is_marked_without_disclosing_it(engine, smtp, cast, everyone):
+    contacts.choose(cast.second_reviewer, by_mail=True, by_slack=True, digest_hour=None, zone="Asia/Tokyo")
+    obligation = ask(quorum=2, editable=["iban"])
+    engine.decide(obligation, cast.reviewer, arguments={"iban": "OTHER"})
+    smtp.take()
+    [mail] = smtp.offered
+    assert mail["Subject"] == "Approval needed: [Edited] Pay INV-1" and "sample-reviewer has edited" in mail.html
+    assert not any(word in mail.text + mail.html for word in ("PAYLOAD", "OTHER"))
+    assert f"{obligation.deadline.astimezone(UTC) + timedelta(hours=9):%H:%M} (Asia/Tokyo)" in mail.text
+
+
+def test_approvers_and_operators_hear_of_a_call_that_lands_after_it_was_written_off(engine, smtp, cast, everyone):
+    with frozen_in_its_call(engine, approver=cast.reviewer) as refund:
+        [doubt] = engine.pending(engine.after(refund.run, seconds=16))
+        engine.decide(doubt, cast.operator, "answer", answer={"happened": False})
+        assert engine.work(refund.run).status == "completed" and smtp.take()
+    assert smtp.take() == [("operator", "An operator is needed"), ("reviewer", "A call that you approved did happen")]

@@ -6,8 +6,8 @@ from agentflow import File
 from agentflow.accounts import people
 from approvals import owners
 from approvals.models import Decision, Kind
-from approvals.notifications import clicks, outbox
-from approvals.notifications.models import Delivery
+from approvals.notifications import channels, clicks, contacts, outbox
+from approvals.notifications.models import Channel, Delivery
 from tests.support import slack
 from tests.support.receiver import Receiver
 from tests.support.refunds import define_refund
@@ -95,9 +95,8 @@ def test_alerts_are_shown_and_users_words_stay_text(chat):
 )
 def test_a_click_that_slack_did_not_sign_just_now_decides_nothing(cast, chat, sign):
     obligation = ask(disclose=True)
-    body = slack.body_of(
-        slack.link(cast.reviewer), {"action_id": "approve", "value": f"{obligation.id} {obligation.digest}"}
-    )
+    member = slack.link(cast.reviewer)
+    body = slack.body_of(member, slack.button_for(member, obligation))
     assert slack.send(body, sign(body)).status_code == 401 and not Decision.objects.exists()
     assert slack.send(body).status_code == 200 and Decision.objects.exists()
 
@@ -132,6 +131,7 @@ def test_an_edit_takes_the_old_buttons_away_and_a_late_click_on_them_is_refused(
     first, second, refusal = chat.messages
     assert first["text"].startswith("Edited since") and not buttons(first)
     assert "iban: OTHER" in str(second) and "has edited this call" in str(second) and buttons(second)
+    assert "Before the edit, iban: PAYLOAD" in str(second)
     assert "has edited this request" in refusal["text"] and Decision.objects.count() == 1
 
 
@@ -183,7 +183,85 @@ def test_a_429_is_waited_out_and_a_failure_inside_a_200_is_a_failure(engine, cha
         patch.setattr(slack, "TOKEN", "xoxb-rotated")
         engine.move_clock(seconds=11)
         deliver()
-    assert Delivery.objects.get().error == "Slack answered invalid_auth."
+    assert Delivery.objects.get().error == "Slack answered invalid_auth. Enter the bot token again."
     engine.move_clock(seconds=31)
     deliver()
     assert len(chat.messages) == 1 and json.loads(chat.requests[-1].body)["unfurl_links"] is False
+
+
+def test_a_message_never_says_that_the_title_was_approved_if_an_edit_was(engine, cast, chat):
+    obligation = ask(editable=["iban"])
+    deliver()
+    engine.decide(obligation, cast.reviewer, arguments={"iban": "OTHER"})
+    deliver()
+    assert [each["text"] for each in chat.messages] == ["Approved by sample-reviewer: [Edited] Pay INV-1"]
+
+
+def test_an_admin_who_gives_a_person_their_own_slack_id_cannot_decide_as_them(cast, chat, visitor):
+    visitor(cast.admin).post(f"/notifications/channels/people/{cast.reviewer.pk}/", {"slack_id": "U0ADMIN"})
+    obligation = ask(disclose=True)
+    deliver()
+    [message] = chat.messages
+    assert message["channel"] == "D0ADMIN" and not buttons(message)
+    slack.send(slack.body_of("U0ADMIN", slack.button_for("U0ADMIN", obligation)))
+    assert "not turned on" in Delivery.objects.get(what="refusal").words["why"] and not Decision.objects.exists()
+
+
+def test_the_signing_secret_and_ones_own_button_make_no_click_of_anothers(cast, chat):
+    slack.link(cast.second_reviewer)
+    ask(disclose=True)
+    deliver()
+    own = buttons(chat.to(cast.second_reviewer)[0])["approve"]
+    for value in (own["value"], own["value"].rpartition(" ")[0]):
+        press(cast.reviewer, own | {"value": value})
+    assert ["not sent to you" in each.words["why"] for each in Delivery.objects.filter(what="refusal")] == [True] * 2
+    assert not Decision.objects.exists()
+
+
+@pytest.mark.parametrize(("name", "keeps"), [("url", False), ("token", False), ("secret", True)])
+def test_buttons_do_not_follow_to_another_server_or_app(cast, chat, name, keeps):
+    options = chat.channel.options
+    changed = channels.save(chat.channel, options | {name: options[name] + "x"}, "owner")
+    assert contacts.has_buttons(contacts.of(cast.reviewer), changed) == keeps
+
+
+def test_a_person_turns_their_buttons_on_with_their_own_id_and_off_again(cast, chat, visitor):
+    contacts.set_addresses(cast.second_reviewer, "owner", address="", slack_id="U0SECOND")
+    person, page = visitor(cast.second_reviewer), "/notifications/"
+    assert "U0SECOND" not in person.read(page)
+    assert "has set another id" in person.words(person.post(page, {"buttons": "on", "member": "U0OTHER"}))
+    for given in ({}, {"buttons": "on", "member": " U0SECOND "}, {"buttons": "off"}):
+        assert not given or person.post(page, given).status_code == 302
+        ask(disclose=True)
+        deliver()
+    theirs = [each for each in chat.messages if each["channel"] == "D0SECOND"]
+    assert [(bool(buttons(each)), "turn that on" in str(each)) for each in theirs] == [(0, 1), (1, 0), (0, 1)]
+
+
+@pytest.mark.parametrize("letter", ["&", "\U000e0101", "語"])
+def test_the_longest_titles_fit_a_message_and_a_digest(engine, cast, chat, letter):
+    ask(title=letter * 300)
+    deliver()
+    contacts.choose(cast.reviewer, by_mail=False, by_slack=True, digest_hour=0, zone="UTC")
+    for _ in range(20):
+        ask(title=letter * 300)
+    engine.move_clock(days=1)
+    deliver()
+    assert [each["text"][:12] for each in chat.messages] == ["Approval nee", "Daily digest"]
+
+
+@pytest.mark.parametrize(
+    ("error", "state", "is_quiet"),
+    [("edit_window_closed", "failed", False), ("update_failed", "pending", False), ("ratelimited", "pending", True)],
+)
+def test_an_error_ends_the_attempts_only_if_another_could_not_help(engine, cast, chat, error, state, is_quiet):
+    obligation = ask()
+    deliver()
+    engine.decide(obligation, cast.reviewer)
+    chat.errors = [error]
+    deliver()
+    assert (Delivery.objects.get(what="update").state, bool(Channel.objects.get().quiet_until)) == (state, is_quiet)
+
+
+def test_slacks_check_of_the_certificate_is_answered(chat):
+    assert slack.send(b"ssl_check=1&token=sample", {}).status_code == 200

@@ -83,7 +83,7 @@ def settle_doubt(engine, run, account, **answer):
 
 
 @contextmanager
-def frozen_in_its_call(engine, given=SMALL, **action_options):
+def frozen_in_its_call(engine, given=SMALL, approver=None, **action_options):
     """A refund whose first attempt hangs until the block ends or calls `wake`, and then succeeds with "late"."""
     calling, released = threading.Event(), threading.Event()
 
@@ -91,7 +91,11 @@ def frozen_in_its_call(engine, given=SMALL, **action_options):
         return "again" if len(calls) > 1 else (calling.set(), released.wait(30), "late")[-1]
 
     refund = define_refund(bank=bank, **action_options)
-    refund.run = engine.start(refund.workflow, given, work=False)
+    if approver:
+        refund.run = engine.start(refund.workflow)
+        engine.decide(engine.pending(refund.run)[0], approver)
+    else:
+        refund.run = engine.start(refund.workflow, given, work=False)
     worker = in_background(lambda: engine.advance(refund.run))
     refund.wake = lambda: (released.set(), worker.result(30))
     assert calling.wait(30)

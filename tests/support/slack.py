@@ -1,4 +1,4 @@
-"""Slack, as its documentation describes it: a Web API on loopback, and signed clicks.
+"""Slack, as its reference and its SDKs describe it: a Web API on loopback, and signed clicks.
 
 `click(account, obligation)` needs no server. The request must have `disclose=True`, as any with buttons has.
 """
@@ -8,6 +8,7 @@ import functools
 import hashlib
 import hmac
 import json
+import re
 import socket
 import time
 from urllib.parse import urlencode
@@ -16,6 +17,7 @@ from django.test import Client
 
 from approvals.notifications import channels, contacts
 from approvals.notifications.models import Channel, Delivery
+from approvals.notifications.slack import seal
 from tests.support.receiver import Receiver
 
 TOKEN, SECRET = "xoxb-sample-token", "sample-signing-secret"
@@ -39,6 +41,7 @@ def link(account):
     member, contact = f"U{account.pk:08}", contacts.of(account)
     if contact.slack_id != member:
         contacts.set_addresses(account, "owner", address=contact.address, slack_id=member)
+        contacts.allow_buttons(account, set_up(), member)
     return member
 
 
@@ -47,16 +50,33 @@ def click(account, obligation, choice="approve", *, digest=None):
     set_up()
     refusals = Delivery.objects.filter(what="refusal")
     earlier = list(refusals.values_list("id", flat=True))
-    button = {"action_id": choice, "value": f"{obligation.id} {digest or obligation.digest}"}
+    button = button_for(link(account), obligation, choice, digest)
     assert send(body_of(link(account), button)).status_code == 200
     refusal = refusals.exclude(id__in=earlier).first()
     return refusal and refusal.words["why"]
 
 
+def button_for(member, obligation, choice="approve", digest=None):
+    digest = digest or obligation.digest
+    return {"action_id": choice, "value": f"{obligation.id} {digest} {seal(member, obligation.id, digest)}"}
+
+
 def body_of(member, button, **more):
     action = {"type": "button", "block_id": "b1", "action_ts": f"{time.time():.6f}", **button}
-    payload = {"type": "block_actions", "team": {"id": "T0001"}, "user": {"id": member}, "actions": [action], **more}
-    return urlencode({"payload": json.dumps(payload)}).encode()
+    conversation = "D" + member[1:]
+    payload = {
+        "type": "block_actions",
+        "user": {"id": member, "username": "sample", "name": "sample", "team_id": "T0001"},
+        "api_app_id": "A0001",
+        "token": "a-verification-token",
+        "container": {"type": "message", "message_ts": "1700000000.000000", "channel_id": conversation},
+        "trigger_id": "1.2.sample",
+        "team": {"id": "T0001", "domain": "sample"},
+        "channel": {"id": conversation, "name": "directmessage"},
+        "response_url": f"http://127.0.0.1:{closed_port()}/actions/T0001/1/sample",
+        "actions": [action],
+    }
+    return urlencode({"payload": json.dumps(payload | more)}).encode()
 
 
 def signed(body, *, secret=SECRET, age=0):
@@ -72,33 +92,59 @@ def send(body, headers=None):
 
 
 class Slack(Receiver):
-    """`chat.postMessage` and `chat.update`, with the limits of Block Kit. `messages` are as they now stand."""
+    """`chat.postMessage` and `chat.update`. `messages` are as they now stand, and `errors` are answered first."""
 
     def __init__(self):
         super().__init__()
-        self.messages = []
+        self.messages, self.errors = [], []
 
     def to(self, account):
         return [each for each in self.messages if each["channel"] == f"D{account.pk:08}"]
 
     def answer(self, request):
         given = json.loads(request.body)
-        texts = [block["text"]["text"] for block in given["blocks"] if block["type"] == "section"]
-        if request.headers["Authorization"] != f"Bearer {TOKEN}":
-            return {"ok": False, "error": "invalid_auth"}
-        if len(given["blocks"]) > 50 or not all(0 < len(text) <= 3000 for text in texts):
-            return {"ok": False, "error": "invalid_blocks"}
+        if error := self.errors.pop(0) if self.errors else _error_in(request, given):
+            return {"ok": False, "error": error}
         if request.path == "/api/chat.postMessage":
             named = {"channel": "D" + given["channel"][1:], "ts": f"1700000000.{len(self.messages):06}"}
             self.messages.append(given | named)
-            return {"ok": True, **named}
-        if request.path != "/api/chat.update":
-            return {"ok": False, "error": "unknown_method"}
+            return {"ok": True, **named, "message": {"type": "message", "text": given["text"], "ts": named["ts"]}}
         for message in self.messages:
             if (message["channel"], message["ts"]) == (given["channel"], given["ts"]):
+                # Blocks that are not sent again are kept.
                 message.update(given)
-                return {"ok": True}
+                return {"ok": True, **{name: message[name] for name in ("channel", "ts", "text")}}
         return {"ok": False, "error": "message_not_found"}
+
+
+def _error_in(request, given):
+    is_update, blocks = request.path == "/api/chat.update", given.get("blocks", [])
+    faults = {
+        "unknown_method": not is_update and request.path != "/api/chat.postMessage",
+        "not_authed": "Authorization" not in request.headers,
+        "invalid_auth": request.headers["Authorization"] != f"Bearer {TOKEN}",
+        "invalid_post_type": not request.headers["Content-Type"].startswith("application/json"),
+        # An update takes only the conversation's id, and never the member's.
+        "channel_not_found": not re.fullmatch(f"[{'CDG' if is_update else 'CDGUW'}][A-Z0-9]+", given["channel"]),
+        "no_text": not (blocks or given.get("text")),
+        "msg_too_long": is_update and len(given.get("text", "")) > 4000,
+        "invalid_blocks": len(blocks) > 50 or not all(map(_is_valid, blocks)),
+        # The reference names the error and not the limit. This is the figure that Slack's staff give.
+        "msg_blocks_too_long": len(json.dumps(blocks, ensure_ascii=False)) > 12_000,
+    }
+    return next((error for error, is_there in faults.items() if is_there), None)
+
+
+def _is_valid(block):
+    if block["type"] == "section":
+        text = block["text"]
+        allowed = {"type", "text", {"plain_text": "emoji", "mrkdwn": "verbatim"}[text["type"]]}
+        return 0 < len(text["text"]) <= 3000 and text.keys() <= allowed
+    row = block["elements"]
+    return len({each["action_id"] for each in row}) == len(row) <= 25 and all(
+        each["text"]["type"] == "plain_text" and len(each["text"]["text"]) <= 75 and len(each["value"]) <= 2000
+        for each in row
+    )
 
 
 def buttons(message):
