@@ -150,7 +150,9 @@ class AddressesForm(forms.Form):
 
 @functools.cache
 def _zones() -> list[tuple[str, str]]:
-    return [(name, name.replace("_", " ")) for name in sorted(available_timezones() - {"localtime", "Factory"} | {"UTC"})]
+    return [
+        (name, name.replace("_", " ")) for name in sorted(available_timezones() - {"localtime", "Factory"} | {"UTC"})
+    ]
 
 
 class ChoicesForm(forms.Form):
