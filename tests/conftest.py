@@ -76,10 +76,14 @@ def _agentflow_database(_migrated):
 def database(_migrated):
     from django.db import connection
 
+    from agentflow.engine import scheduler
+    from approvals.staffing import Watch
     from tests.support import storage
 
     storage.empty()
-    yield
+    # It remembers the last test's roster, and would take an equal one for no change.
+    with mock.patch.object(scheduler, "_watch", Watch()):
+        yield
     connection.close()
 
 

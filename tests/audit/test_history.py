@@ -18,7 +18,7 @@ from tests.support.refunds import define_refund
 
 @pytest.fixture
 def run(engine, cast):
-    refund = define_refund()
+    refund = cast.reviewer and define_refund()
     engine.start(refund.workflow)
     return engine.approve(engine.start(refund.workflow), cast.reviewer)
 

@@ -160,7 +160,7 @@ def test_the_dashboard_counts_a_known_day(engine, cast, visitor):
 
 
 def test_history_is_filtered_and_shows_the_state_before_and_after(engine, cast, visitor):
-    refund, admin = define_refund(), visitor(cast.admin)
+    refund, admin = cast.reviewer and define_refund(), visitor(cast.admin)
     engine.start(refund.workflow)
     run = engine.approve(engine.start(refund.workflow), cast.reviewer)
     today = run.created_at.date()
