@@ -20,6 +20,7 @@ from agentflow.agents.tools import Tool, as_tool, require_tool_name
 from agentflow.workflow import scope
 from agentflow.workflow.actions import Action, Call, action, call_with
 from agentflow.workflow.context import Context
+from agentflow.workflow.costs import Budget
 from agentflow.workflow.credentials import why_not_granted
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError
@@ -51,6 +52,8 @@ class Agent(Workflow[AgentState]):
         tools: "Sequence[Action | Tool | Agent]" = (),
         output: type[BaseModel] | None = None,
         model: ModelChoice = None,
+        fallback: "ModelChoice | Sequence[ModelChoice]" = (),
+        budget: Budget | Sequence[Budget] | None = None,
         data: type[BaseModel] | None = None,
         steps: Mapping[str, AgentStep] | None = None,
         planning: bool = False,
@@ -82,6 +85,7 @@ class Agent(Workflow[AgentState]):
         if type(min_confidence) not in (int, float) or not 0 < min_confidence <= 1:
             raise DefinitionError(f"min_confidence= must be above 0 and at most 1, not {min_confidence!r}.")
         self.instructions, self.model, self.planning = instructions, model, bool(planning)
+        self.fallbacks = _as_fallbacks(fallback)
         self.output, self.data = _record_or_none(output, "output="), _record_or_none(data, "data=")
         self.conversation = None if conversation is None else require_duration(conversation, "conversation=")
         self.questions, self.unsure = _people_or_none(questions, "questions="), _people_or_none(unsure, "unsure=")
@@ -107,8 +111,10 @@ class Agent(Workflow[AgentState]):
             title=title,
             description=description,
             credentials=credentials,
+            budget=budget,
         )
-        self.model_call = action(name=f"{name}.model", version=version, read_only=True, retry=retry)(self._ask_model)
+        declare = action(name=f"{name}.model", version=version, read_only=True, metered=True, retry=retry)
+        self.model_call = declare(self._ask_model)
         self.step(name="begin", to=[desk.part("think") for desk in self.desks.values()])(self._begin)
         for desk in self.desks.values():
             self._declare(desk)
@@ -274,3 +280,9 @@ def _name_of(successor: Successor) -> str:
     if not isinstance(successor, Agent | People | str):
         raise DefinitionError(f"Work can be handed to an Agent, an agent's name or People, not to {successor!r}.")
     return successor if isinstance(successor, str) else successor.name
+
+
+def _as_fallbacks(given: "ModelChoice | Sequence[ModelChoice]") -> tuple[ModelChoice, ...]:
+    if isinstance(given, Sequence) and not isinstance(given, str):
+        return tuple(given)
+    return () if given is None else (given,)

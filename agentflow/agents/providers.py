@@ -4,11 +4,12 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import cache
+from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 from pydantic_ai import exceptions
@@ -30,7 +31,6 @@ TIMEOUT_SECONDS = 9 * 60
 _ADVICE = {
     exceptions.ModelNotFoundError: "Check the model's name and the provider's address",
     exceptions.ModelQuotaExceededError: "Add credit with the provider",
-    exceptions.ModelContextWindowExceededError: "Choose a model with a longer context",
     exceptions.ModelRequestRejectedError: "Change the agent or its model",
 }
 _UNUSABLE = {"length": "was cut off at its limit of tokens", "content_filter": "was stopped by the provider's filter"}
@@ -72,11 +72,11 @@ def reply(
     choices = list(choice) if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
     # All of them now, so that a fallback that cannot be made is found before the day on which it is needed.
     models, failures = [_choose(each) for each in choices], list[NotDone]()
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+    prices, deadline = pricing.own_prices(), time.monotonic() + TIMEOUT_SECONDS
     for index, model in enumerate(models):
         seconds = (deadline - time.monotonic()) / (len(models) - index)
         try:
-            return _ask(model, history, parameters, prompt_version, seconds)
+            return _ask(model, history, parameters, prompt_version, prices, seconds)
         except (CutOff, _Filtered):
             raise
         except NotDone as failure:
@@ -97,9 +97,14 @@ def _together(failures: list[NotDone]) -> NotDone:
 
 
 def _ask(
-    model: Model, history: list[ModelMessage], parameters: ModelRequestParameters, prompt_version: str, seconds: float
+    model: Model,
+    history: list[ModelMessage],
+    parameters: ModelRequestParameters,
+    prompt_version: str,
+    prices: Mapping[str, pricing.Price],
+    seconds: float,
 ) -> tuple[ModelResponse, str]:
-    prices, charge = pricing.own_prices(), Charge(model=model.model_name, outcome="failed")
+    charge = Charge(model=model.model_name, outcome="failed")
     with _making:
         loop = _loop()
     began = time.monotonic()
@@ -181,12 +186,13 @@ def _meaning_of(error: Exception, name: str) -> NotDone:
         return NotDone(
             f"The provider of {name} refused the credentials. Check the worker's API key, then retry the run."
         )
-    meaning: type[NotDone]
+    if _is_too_long(error):
+        advice = "Choose a model with a longer context"
+        return TooLong(f"The provider of {name} refused the request. {advice}, then retry the run. {error}")
     kind: type[Exception]
     for kind, advice in _ADVICE.items():
         if isinstance(error, kind):
-            meaning = TooLong if kind is exceptions.ModelContextWindowExceededError else NotDone
-            return meaning(f"The provider of {name} refused the request. {advice}, then retry the run. {error}")
+            return NotDone(f"The provider of {name} refused the request. {advice}, then retry the run. {error}")
     for kind, meaning in _LASTING.items():
         if isinstance(error, kind):
             return meaning(
@@ -198,3 +204,14 @@ def _meaning_of(error: Exception, name: str) -> NotDone:
     if not isinstance(error, exceptions.AgentRunError | TimeoutError):
         said = f"{type(error).__name__}: {error}"  # The clients raise what they like at an answer of the wrong shape.
     return TryAgain(f"{name} did not answer. {said}", after=after)
+
+
+def _is_too_long(error: Exception) -> bool:
+    """pydantic-ai knows neither a body over the provider's size, nor llama.cpp's word for it."""
+    return isinstance(error, exceptions.ModelContextWindowExceededError) or (
+        isinstance(error, exceptions.ModelHTTPError)
+        and (
+            error.status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+            or error.provider_error_type == "exceed_context_size_error"
+        )
+    )

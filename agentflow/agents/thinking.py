@@ -9,6 +9,7 @@ from agentflow.agents.desks import Desk
 from agentflow.agents.state import AgentState, Window
 from agentflow.agents.transcript import Message
 from agentflow.workflow.context import Context
+from agentflow.workflow.costs import report_cost
 from agentflow.workflow.moves import Move, fail, perform
 
 if TYPE_CHECKING:
@@ -55,10 +56,13 @@ def ask_model(agent: "Agent", view: Message | None) -> dict[str, Any]:
 
     prompt = views.render(view, transcript.read) if view and view["role"] == "view" else None
     if view is None or prompt is None:
+        report_cost(0)
         return {"problem": "dropped"}
     history, parameters = translating.history(prompt.messages, prompt.instructions), translating.parameters(prompt)
     try:
-        response, by = providers.reply(agent.model, history, parameters, prompt_version=view["version"])
+        response, by = providers.reply(
+            [agent.model, *agent.fallbacks], history, parameters, prompt_version=view["version"]
+        )
     except providers.TooLong:
         return {"problem": "too_long"}
     except providers.CutOff:
