@@ -10,6 +10,8 @@ from agentflow.accounts import people
 from agentflow.engine import signals
 from agentflow.workflow import loading
 from agentflow.workflow.definition import workflows
+from tests.agents.scripted import PROMPT, Script, calls, output
+from tests.agents.test_handoffs import plan
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -34,7 +36,7 @@ def load(tmp_path, monkeypatch):
 def test_each_python_block_is_a_workflow_file(load, code):
     known = set(workflows.entries)
     load(code)
-    assert len(set(workflows.entries) - known) == 1
+    assert set(workflows.entries) - known
 
 
 @pytest.mark.parametrize(
@@ -87,6 +89,33 @@ def test_the_migration_of_the_manual_carries_a_run_on(engine, load):
     load(*python_in(ROOT / "docs/deploying.md"))
     signals.send(run.id, "receipt", None, "sample-operator")
     assert engine.advance(run).ending == {"note": "Settled 10.10"}
+
+
+def test_the_first_agent_of_the_manual_is_short_and_runs(engine, cast, load):
+    code = python_in(ROOT / "docs/agents.md")[0]
+    load(code)
+    agent = workflows.get("helpdesk", 1)
+    agent.model = Script(calls("delivery", order="7"), calls("give_back", order="7", amount=120), "Refunded.").model
+    run = engine.approve(engine.start(agent, PROMPT), cast.reviewer)
+    assert (output(run), len(code.splitlines()) < 25) == ("Refunded.", True)
+
+
+def test_the_steps_of_the_manual_run(engine, load):
+    load(python_in(ROOT / "docs/agents.md")[1])
+    agent = workflows.get("hiring", 1)
+    agent.model = Script(calls("send_welcome", name="Sample"), calls("create_account", name="Sample"), "Ready.").model
+    run = engine.start(agent, PROMPT | {"data": {"name": "Sample"}})
+    signals.send(run.id, "signed", None, "sample-operator")
+    run = engine.approve(engine.work(run), people.add("sample-it", ["reviewer"], ["it"]))
+    assert (output(run), run.read_state().value["data"]["account"]) == ("Ready.", "sample")
+
+
+def test_the_handoff_of_the_manual_runs(engine, cast, load):
+    load(*python_in(ROOT / "docs/handoffs.md"))
+    clerk, specialist = workflows.get("clerk", 1), workflows.get("specialist", 1)
+    clerk.model = Script(calls("pay", invoice="INV-42"), *["Done."] * 3).model
+    specialist.model = Script(plan("send_receipt"), calls("send_receipt", invoice="INV-42"), "Sent.").model
+    assert output(engine.approve(engine.start(clerk, PROMPT), cast.reviewer)) == "Sent."
 
 
 def test_each_promise_names_a_test_that_exists():

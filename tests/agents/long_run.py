@@ -24,7 +24,7 @@ def tokens_sent(messages, info):
 def stored_bytes():
     tables = ("audit_event", "engine_message", "engine_effect", "engine_run")
     with connection.cursor() as cursor:
-        sums = (f"(SELECT coalesce(sum(length(t::text)), 0) FROM {table} t)" for table in tables)
+        sums = (f"(SELECT coalesce(sum(pg_column_size(t.*)), 0) FROM {table} t)" for table in tables)
         cursor.execute("SELECT " + " + ".join(sums))
         return cursor.fetchone()[0]
 

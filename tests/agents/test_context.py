@@ -11,10 +11,12 @@ from pydantic_ai.usage import RequestUsage
 from agentflow import action
 from agentflow.agents import compaction, views
 from agentflow.engine import contexts, controls, forks, signals
-from agentflow.engine.transition import IllegalTransition
+from agentflow.engine.transition import IllegalTransition, changing
+from audit import codec
+from audit.states import State
 from audit.verification import verify
 from tests.agents.long_run import define_long_run, stored_bytes, tokens_sent
-from tests.agents.scripted import NAME, PROMPT, calls, define_shop, outcomes, output, stored
+from tests.agents.scripted import NAME, PROMPT, calls, define_shop, outcomes, output, stored, transcript
 
 LOOK = calls("look_up", order="A-1")
 
@@ -36,6 +38,7 @@ def test_the_prompt_stays_within_budget_and_storage_grows_linearly(engine, polic
     assert (output(run), len(long.noted), bool(long.summaries)) == ("Done.", turns, policy == "summary")
     assert 1000 < max(long.sent) <= 2000
     quarter = turns // 4
+    print(f"Largest prompt: {max(long.sent)} tokens. Summaries: {len(long.summaries)}. Bytes stored, by turn: {sizes}")
     assert sizes[4 * quarter] - sizes[3 * quarter] < 1.15 * (sizes[2 * quarter] - sizes[quarter])
 
 
@@ -177,3 +180,16 @@ def test_a_fork_of_a_run_with_a_dropped_context_goes_on(engine, cast):
     seq = max(at for at, kind in enumerate(engine.kinds(run), 1) if kind == "effect.intended")
     assert output(engine.work(forks.fork(run.id, seq, "sample-operator"))) == "Done again."
     assert '"receipt-1"' in shop.script.situation
+
+
+def test_a_run_that_waits_with_messages_of_format_1_goes_on(engine, cast):
+    shop = define_shop(calls("refund", amount=60), "Done.")
+    run = engine.start(shop.agent, PROMPT)
+    older = [codec.encode({**message, "format": 1}) for message in transcript(run)]
+    with changing(run.id) as t:
+        run.messages.all().delete()
+        contexts.append(t, dict(enumerate(older, 1)))
+        t.state = t.run.read_state()
+        t.stage_state(State.of({"prompt": PROMPT["prompt"], "output": None, "by": None, "turns": 1, "queued": 0}))
+        t.append("state.corrected", data={"fields": []})
+    assert (output(engine.approve(run, cast.reviewer)), shop.script.told) == ("Done.", ["receipt-1"])
