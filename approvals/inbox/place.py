@@ -35,7 +35,8 @@ def in_inbox(request: HttpRequest, obligation: Obligation) -> dict[str, Any]:
         "snooze_lengths": list(snoozes.LENGTHS),
         "discussion": comments.on(obligation),
         "may_comment": comments.may_comment(account, obligation),
-        "precedents": similar.to(obligation, account),
+        # The dearest part of the page, and none that a live update swaps.
+        "precedents": [] if "HX-Request" in request.headers else similar.to(obligation, account),
     }
     if waiting.filter(id=obligation.id).exists():
         place |= {"position": waiting.filter(_ahead_of(obligation)).count() + 1, "total": waiting.count()}
