@@ -34,7 +34,12 @@ def set_channel(channel: Channel, options: Mapping[str, Any], admin: Account, *,
         return channels.save(channel, options, admin.username, is_on=is_on)
     old, new = (channels.public_part(channel.medium, each) for each in (stored, options))
     rows: list[list[Any]] = [
-        [_LABELS.get(name, name.capitalize()), old.get(name, ""), _shown(name, old, new)] for name in changed
+        [
+            _LABELS.get(name, name.capitalize()),
+            old.get(name, "Not shown" if stored.get(name) else ""),
+            _shown(name, old, new),
+        ]
+        for name in changed
     ]
     rows += [["On", was_on, is_on]] if was_on != is_on else []
     change = {"channel": channel.id, "medium": channel.medium, **new, "on": is_on}

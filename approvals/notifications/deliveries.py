@@ -88,6 +88,7 @@ def retry(channel_id: UUID, actor: str) -> int:
     channel, now = Channel.objects.select_for_update(no_key=True).get(id=channel_id), clock.now()
     failed = in_trouble().filter(channel=channel, lease=None)
     if count := failed.update(state=State.PENDING, due_at=now, attempts=0, error=""):
+        channel.quiet_until = None
         trail = Trail(channel, now)
         trail.append("channel.retried", actor=actor, about=channel.medium, data={"messages": count})
         trail.save()

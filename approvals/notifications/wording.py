@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.models import F
 from django.urls import reverse
 
-from approvals import access, changes
+from approvals import access, changes, owners
 from approvals.models import Kind, Obligation, Status
 from approvals.notifications import recipients
 from audit import attachments, codec
@@ -28,7 +28,7 @@ _HEADINGS = {
     "call_landed": "A call that you approved did happen",
 }
 _NOTES = {
-    "undecidable": "Too few people are able to decide this. Add someone to its group, or it will expire.",
+    "undecidable": "Too few people are able to decide this. Add someone to a group, or it will expire.",
     "call_failed": "It failed, was dropped, or may not have happened. The page says which.",
     "call_landed": "It had been written off, and its worker has since reported success. Do not make it again by hand.",
 }
@@ -63,7 +63,10 @@ def about(obligation: Obligation, what: str, reader: Account | None = None, zone
         heading = "Yours to decide"
     title, link = _title(obligation), link_to(obligation.get_absolute_url())
     if what in _NOTES:
-        return Message(heading, title, link, [_NOTES[what]])
+        notes = [_NOTES[what]]
+        if what == "undecidable":
+            notes.append(_line(f"It still needs: {'; '.join(' or '.join(seat) for seat in obligation.seats)}."))
+        return Message(heading, title, _link_for(reader, obligation) if reader else link, notes)
     notes = list(_notes(obligation, ZoneInfo(zone)))
     if not obligation.request.get("disclose"):
         return Message(heading, title, link, notes)
@@ -109,6 +112,14 @@ def digest(account: Account) -> Message | None:
 def escaped(text: str) -> str:
     """The three characters by which Slack's mentions and links are written."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _link_for(reader: Account, obligation: Obligation) -> str:
+    """An operator is told of requests that they may not open, so they get the run's page, or their own first page."""
+    if access.find(reader, obligation.id):
+        return link_to(obligation.get_absolute_url())
+    owner = owners.owner_of(obligation)
+    return link_to((owner and owner.address(obligation, reader)) or "/")
 
 
 def _title(obligation: Obligation) -> str:

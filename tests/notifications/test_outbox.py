@@ -178,3 +178,12 @@ def test_old_messages_are_forgotten_unless_their_request_is_pending(engine, cast
     engine.move_clock(days=31)
     outbox.forget_the_old()
     assert Delivery.objects.get().obligation == waiting
+
+
+def test_retrying_by_hand_does_not_wait_for_the_pause_that_the_server_asked_for(cast, hook, visitor):
+    hook.script = [(429, {"Retry-After": "600"})]
+    ask()
+    deliver()
+    visitor(cast.operator).post("/notifications/failures/", {"channel": hook.channel.id})
+    deliver()
+    assert (len(hook.requests), Delivery.objects.get().state) == (2, "sent")

@@ -1,6 +1,8 @@
 import json
+import re
 import uuid
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -203,3 +205,13 @@ def test_approvers_and_operators_hear_of_a_call_that_lands_after_it_was_written_
         engine.decide(doubt, cast.operator, "answer", answer={"happened": False})
         assert engine.work(refund.run).status == "completed" and smtp.take()
     assert smtp.take() == [("operator", "An operator is needed"), ("reviewer", "A call that you approved did happen")]
+
+
+def test_word_that_nobody_can_decide_names_the_group_and_links_to_what_its_reader_may_open(engine, smtp, cast, visitor):
+    give_addresses(cast.operator, cast.admin)
+    engine.start(define_refund(asking={"reviewers": "nobody"}).workflow)
+    assert len(smtp.take()) == 2
+    for mail in smtp.offered:
+        reader = visitor(people.find(mail["To"].partition("@")[0]))
+        page = reader.read(urlsplit(re.search(r"Open it: (\S+)", mail.text)[1]).path)
+        assert "It still needs: nobody." in mail.text and "Too few people" in page

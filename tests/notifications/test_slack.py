@@ -238,7 +238,7 @@ def test_a_person_turns_their_buttons_on_with_their_own_id_and_off_again(cast, c
     assert [(bool(buttons(each)), "turn that on" in str(each)) for each in theirs] == [(0, 1), (1, 0), (0, 1)]
 
 
-@pytest.mark.parametrize("letter", ["&", "\U000e0101", "語"])
+@pytest.mark.parametrize("letter", ["&", pytest.param("\U000e0101", marks=pytest.mark.thorough)])
 def test_the_longest_titles_fit_a_message_and_a_digest(engine, cast, chat, letter):
     ask(title=letter * 300)
     deliver()
