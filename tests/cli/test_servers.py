@@ -233,11 +233,32 @@ def test_two_downloads_at_once_replace_what_an_interrupted_one_left(offline, tmp
     assert [file.read_text() for file in folder.iterdir()] == ["whole"]
 
 
+def test_pgvector_is_added_to_a_server_that_was_fetched_without_it(offline, tmp_path):
+    def download():
+        command = python_module("agentflow.cli.servers.download", "postgresql=1")
+        return subprocess.run(command, check=True, capture_output=True, text=True).stderr
+
+    publish_package(tmp_path, "postgresql", {"bin/postgres": "whole"})
+    assert "pgvector could not be fetched" in download()
+    assert cache.is_complete("postgresql=1") and cache.extension_due("postgresql=1") is None
+    prefix = cache.prefix("postgresql=1")
+    server = (prefix / "bin/postgres").stat()
+
+    os.utime(prefix / ".pgvector-failed", (0, 0))
+    publish_package(tmp_path, "pgvector", {"lib/vector.so": "added"})
+    download()
+
+    assert (prefix / "lib/vector.so").read_text() == "added" and cache.extension_due("postgresql=1") is None
+    assert (prefix / "bin/postgres").stat().st_ino == server.st_ino
+
+
 def publish_package(root, name, files):
-    """Make `root/channel` a conda channel with one package."""
+    """Add a package to the conda channel `root/channel`."""
     index = {"name": name, "version": "1.0", "build": "0", "build_number": 0, "subdir": "noarch", "depends": []}
     for path, text in (files | {"info/index.json": json.dumps(index), "info/files": "\n".join(files)}).items():
-        (root / "package" / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / "package" / path).write_text(text)
-    archive = Path(shutil.make_archive(str(root / f"channel/noarch/{name}-1.0-0"), "bztar", root / "package"))
-    archive.with_name("repodata.json").write_text(json.dumps({"packages": {archive.name: index}}))
+        (root / name / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / name / path).write_text(text)
+    archive = Path(shutil.make_archive(str(root / f"channel/noarch/{name}-1.0-0"), "bztar", root / name))
+    listing = archive.with_name("repodata.json")
+    listed = json.loads(listing.read_text())["packages"] if listing.exists() else {}
+    listing.write_text(json.dumps({"packages": listed | {archive.name: index}}))

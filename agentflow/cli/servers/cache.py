@@ -1,9 +1,12 @@
 """Where downloaded servers are kept: one cache for all the homes of a user."""
 
 import os
+import time
 from pathlib import Path
 
 _MARKER = ".complete"
+_EXTENSIONS = {"postgresql": "pgvector"}
+_SECONDS_BETWEEN_TRIES = 24 * 3600
 
 
 def cache_folder() -> Path:
@@ -30,3 +33,16 @@ def is_complete(release: str) -> bool:
 
 def mark_complete(release: str) -> None:
     (prefix(release) / _MARKER).write_bytes(bytes(prefix(release).resolve()))
+
+
+def extension_due(release: str) -> str | None:
+    """The package to add to a complete release. The server works without it, so a failure is not repeated soon."""
+    extension = _EXTENSIONS.get(release.partition("=")[0])
+    if not extension or (prefix(release) / f".{extension}").exists() or not os.access(prefix(release), os.W_OK):
+        return None
+    failed = prefix(release) / f".{extension}-failed"
+    return None if failed.exists() and time.time() - failed.stat().st_mtime < _SECONDS_BETWEEN_TRIES else extension
+
+
+def mark_extension(release: str, extension: str, *, failed: bool) -> None:
+    (prefix(release) / f".{extension}{'-failed' if failed else ''}").touch()

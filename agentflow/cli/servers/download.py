@@ -11,10 +11,10 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
 
-from rattler import Gateway, InstallerReporter, RepoDataRecord, VirtualPackage, install, solve
+from rattler import Gateway, InstallerReporter, PrefixRecord, RepoDataRecord, VirtualPackage, install, solve
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
@@ -61,18 +61,30 @@ class _Reporter(InstallerReporter):
         self._progress.update(self._bar, total=sum(self._sizes.values()), completed=sum(list(self._received.values())))
 
 
-async def _install(release: str, scratch: Path, reporter: _Reporter) -> None:
+async def _solve(specs: list[str], scratch: Path, pinned: Sequence[RepoDataRecord] = ()) -> list[RepoDataRecord]:
     channel = os.environ.get("AGENTFLOW_CONDA_CHANNEL") or "conda-forge"
-    records = await solve(
-        [channel], [release], gateway=Gateway(scratch / "index"), virtual_packages=VirtualPackage.detect()
-    )
+    gateway, machine = Gateway(scratch / "index"), VirtualPackage.detect()
+    return await solve([channel], specs, gateway=gateway, pinned_packages=pinned, virtual_packages=machine)
+
+
+async def _install(release: str, scratch: Path, reporter: _Reporter) -> None:
+    records = await _solve([release], scratch)
     reporter.expect(records)
     await install(records, cache.prefix(release), scratch / "packages", reporter=reporter)
 
 
-async def _install_unless_silent(release: str, scratch: Path, reporter: _Reporter) -> None:
+async def _extend(release: str, extension: str, scratch: Path, reporter: _Reporter) -> None:
+    """It only adds files, since another home's server may be running from this very folder."""
+    present = [PrefixRecord.from_path(path) for path in (cache.prefix(release) / "conda-meta").glob("*.json")]
+    names = {record.name.normalized for record in present}
+    added = [each for each in await _solve([release, extension], scratch, present) if each.name.normalized not in names]
+    reporter.expect(added)
+    await install([*present, *added], cache.prefix(release), scratch / "packages", reporter=reporter)
+
+
+async def _unless_silent(work: Coroutine[None, None, None], reporter: _Reporter) -> None:
     """A slow network may take as long as it needs, but one that swallows requests may not."""
-    installing = asyncio.create_task(_install(release, scratch, reporter))
+    installing = asyncio.create_task(work)
     while not installing.done():
         if time.monotonic() - reporter.heard_at > _SILENCE_SECONDS:
             raise TimeoutError(f"no answer for {_SILENCE_SECONDS} seconds")
@@ -91,9 +103,27 @@ def fetch(releases: Sequence[str], progress: Progress) -> None:
             if not cache.is_complete(release):
                 shutil.rmtree(cache.prefix(release), ignore_errors=True)
                 reporter = _Reporter(progress, release)  # type: ignore[abstract]  # The other hooks are optional.
-                asyncio.run(_install_unless_silent(release, scratch, reporter))
+                asyncio.run(_unless_silent(_install(release, scratch, reporter), reporter))
                 cache.mark_complete(release)
+            if extension := cache.extension_due(release):
+                _fetch_extension(release, extension, scratch, progress)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _fetch_extension(release: str, extension: str, scratch: Path, progress: Progress) -> None:
+    reporter = _Reporter(progress, extension)  # type: ignore[abstract]
+    try:
+        asyncio.run(_unless_silent(_extend(release, extension, scratch, reporter), reporter))
+    except Exception as error:
+        cache.mark_extension(release, extension, failed=True)
+        warning = f"{extension} could not be fetched ({_cause(error)}). A start after a day tries again."
+        progress.console.print(warning, markup=False, highlight=False, soft_wrap=True)
+    else:
+        cache.mark_extension(release, extension, failed=False)
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".:") or type(error).__name__
 
 
 def main(releases: Sequence[str]) -> int:
@@ -113,7 +143,7 @@ def main(releases: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 1
     except Exception as error:  # rattler's errors share no narrower base.
-        print(str(error).strip().partition("\n")[0].rstrip(".:") or type(error).__name__, flush=True)
+        print(_cause(error), flush=True)
         return 1
     return 0
 

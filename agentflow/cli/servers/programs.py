@@ -51,7 +51,8 @@ def locate(supervisor: Supervisor, needs: Sequence[Need]) -> dict[str, Path]:
         if program := need.find_cached() or (need.find_installed() if need.has_run_before else None):
             found[need.package] = program
     missing = [need for need in needs if need.package not in found]
-    cause = _download(supervisor, missing) if missing else None
+    wanted = [need for need in needs if need in missing or (need.find_cached() and cache.extension_due(need.release))]
+    cause = _download(supervisor, wanted) if wanted else None
     for need in missing:
         if program := need.find_cached() or need.find_installed():
             found[need.package] = program
