@@ -22,7 +22,9 @@ __all__ = [
     "InvalidInput",
     "Link",
     "Markdown",
+    "Memory",
     "Move",
+    "Namespace",
     "NotDone",
     "People",
     "Reasoning",
@@ -58,6 +60,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from agentflow.agents.agent import Agent
+    from agentflow.agents.memory import Memory
+    from agentflow.agents.namespaces import Namespace
     from agentflow.agents.people import People
     from agentflow.agents.steps import AgentStep
     from agentflow.agents.tools import gated, ungated
@@ -90,6 +94,8 @@ else:
         ".workflow.retry",
         ".workflow.undoing",
         ".workflow.webhooks",
+        ".agents.namespaces",
+        ".agents.memory",
         ".agents.agent",
         ".agents.tools",
     ]

@@ -1,6 +1,7 @@
 """The rows of history: keys, events, files, and what every subject of a trail carries."""
 
 import uuid
+from collections.abc import Iterable
 from functools import cached_property
 from typing import ClassVar
 
@@ -59,6 +60,10 @@ class Subject(models.Model):
     def stored_state(self) -> tuple[int, bytes] | None:
         """The encoded state that the row holds and the event as of which it holds it, for the verifier to compare."""
         return None
+
+    def disagreements(self) -> Iterable[tuple[int, str]]:
+        """Where its other rows differ from its events: each event's `seq`, and the rest of a sentence about it."""
+        return ()
 
     @staticmethod
     def kinds() -> dict[str, type["Subject"]]:

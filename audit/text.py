@@ -15,9 +15,13 @@ def fits_column(text: str) -> bool:
     return not _NOT_FOR_POSTGRESQL.search(text)
 
 
+def storable(text: str) -> str:
+    return _NOT_FOR_POSTGRESQL.sub("\ufffd", text)
+
+
 def for_column(text: str, limit: int = 300) -> str:
     """A one-line copy for searching and listing. The exact text stays in the encrypted record."""
-    line = " ".join(_NOT_FOR_POSTGRESQL.sub("\ufffd", text[: limit * 4]).split())
+    line = " ".join(storable(text[: limit * 4]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

@@ -99,6 +99,8 @@ def _verify_trail(subject: Subject, events: Iterable[Event]) -> None:
         raise fault(subject.seq + 1, "was added: it lies beyond the trail's head.")
     if head != bytes(subject.head):
         raise fault(seq, "is not the trail's head: the chain was written again.")
+    for seq, problem in subject.disagreements():
+        raise fault(seq, problem)
 
 
 def _find_strays(kinds: dict[str, type[Subject]]) -> None:

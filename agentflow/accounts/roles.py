@@ -12,6 +12,7 @@ ROLES = {
         "accounts.manage_accounts",
         "engine.correct_runs",
         "engine.manage_credentials",
+        "memory.manage_memory",
         "rules.change_rules",
     },
     "agent": {"engine.start_runs", "approvals.act_as_agent"},

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model
 from agentflow.agents import contracts, conversing, own_tools, recording, thinking, transcript, turns
 from agentflow.agents import steps as agent_steps
 from agentflow.agents.desks import Desk
+from agentflow.agents.memory import Memory
 from agentflow.agents.own_tools import Assessment
 from agentflow.agents.people import People
 from agentflow.agents.situation import Section
@@ -57,6 +58,7 @@ class Agent(Workflow[AgentState]):
         data: type[BaseModel] | None = None,
         steps: Mapping[str, AgentStep] | None = None,
         planning: bool = False,
+        memory: Memory | None = None,
         conversation: timedelta | None = None,
         questions: People | None = None,
         unsure: People | None = None,
@@ -97,9 +99,17 @@ class Agent(Workflow[AgentState]):
         self.context_tokens, self.compaction = context_tokens, compaction
         self.max_turns = require_count(max_turns, "max_turns=")
         self.max_repeats = require_count(max_repeats, "max_repeats=")
+        if memory is not None and not isinstance(memory, Memory):
+            raise DefinitionError(f"memory= takes Memory(…), not {memory!r}.")
+        self.memory = memory
 
         agent_steps.check(steps or {}, [each.then for each in tools if isinstance(each, Tool) and each.then])
         declared: Mapping[Any, AgentStep] = steps or {None: AgentStep()}
+        if memory:
+            tools = [
+                *tools,
+                *memory.tools(name, [*tools, *(tool for step in declared.values() for tool in step.tools)]),
+            ]
         self.desks = {each: self._desk(each, step, tools) for each, step in declared.items()}
         self._check_commitments()
         state = state_type(data, output, prompt_description)
@@ -135,7 +145,7 @@ class Agent(Workflow[AgentState]):
         return contracts.standing(state, [self._owed(each) for each in owes], scope.require("An agent").writes())
 
     def also_told(self, state: AgentState, ctx: Context) -> list[Section]:
-        return []
+        return self.memory.sections() if self.memory else []
 
     def room_in(self, state: AgentState) -> int:
         return min(state.window.room or self.context_tokens, self.context_tokens)

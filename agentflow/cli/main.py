@@ -128,6 +128,9 @@ def _parser() -> argparse.ArgumentParser:
     add(token, "revoke", "accounts.revoke_tokens", "revoke all of an account's tokens").add_argument("name")
     add(family("audit", "check the history"), "verify", "auditing.verify", "check that the history is whole")
 
+    memory = family("memory", "look after long-term memory")
+    add(memory, "embed", "memory.embed", "fetch the embedding model, and give a vector to each entry that lacks one")
+
     preflight = add(commands, "preflight", "preflight.preflight", "tell which live runs new code could not carry on")
     preflight.add_argument(
         "--workflows", action="extend", nargs="+", default=[], metavar="FILE_OR_MODULE", help="all of the new code"

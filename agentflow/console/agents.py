@@ -38,7 +38,7 @@ def tell(run: Run, state: Mapping[str, Any], account: Account, before: int | Non
     last = min(before - 1, run.message_count) if before else run.message_count
     first = max(last - _SHOWN + 1, 1)
     stored = _read(run, first, last)
-    conversation = [{**each, "ordinal": at} for at, each in stored.items() if each["role"] != "setup"]
+    conversation = [{**each, "ordinal": at} for at, each in stored.items() if each["role"] not in ("setup", "note")]
     told = {
         "conversation": conversation,
         "earlier_messages": first if first > 1 and first in stored else None,

@@ -1,4 +1,4 @@
-"""What a running step or action may reach of its run: its files, its context and its ledger."""
+"""What a running step or action may reach of its run: its files, its context, its ledger and its memory."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -11,9 +11,11 @@ from agentflow.engine import contexts, lineage, redacting, writes
 from agentflow.engine.holding import Hold
 from agentflow.engine.models import Run
 from agentflow.engine.transition import Transition
+from agentflow.memory.lent import LentMemory
 from agentflow.workflow.context import Write
 from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import DefinitionError
+from agentflow.workflow.recollection import Origin
 from audit import attachments, codec
 
 T = TypeVar("T")
@@ -76,6 +78,21 @@ class RunScope:
         if self._writes is None:
             self._writes = self._query(lambda: writes.read(self._run, self._known.writes))
         return self._writes
+
+    @property
+    def workflow(self) -> str:
+        return self._run.workflow
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return dict(self._run.labels)
+
+    @property
+    def long_term(self) -> LentMemory:
+        return LentMemory(self._query, Origin(self._run.id, self._run.workflow))
+
+    def calls_made(self, action: str) -> Sequence[Mapping[str, Any]]:
+        return self._query(lambda: [codec.decode(each) for each in lineage.calls_made(self._run, action)])
 
     def store_messages(self, t: Transition) -> None:
         contexts.append(t, self._added)

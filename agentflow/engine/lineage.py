@@ -1,6 +1,6 @@
 """A run's relatives: its descendants, and the runs whose calls a fork could repeat."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
@@ -64,12 +64,26 @@ def warning(run: Run, action: str, encoded_arguments: bytes) -> str | None:
 def inherited(run: Run) -> QuerySet[Effect]:
     """The writing calls that still stand, and that a fork's originals had made before the point at which it began."""
     made = Q(pk__in=[])
+    for original, point in _originals(run):
+        made |= Q(run_id__in=with_descendants([original.id]), finished_at__lte=point.at)
+    return Effect.objects.filter(made, status=EffectStatus.DONE, read_only=False, undoes=None)
+
+
+def calls_made(run: Run, action: str) -> list[bytes]:
+    """The encoded arguments of a run's finished calls, after those that its originals had made when it began."""
+    done = {"action": action, "status": EffectStatus.DONE}
+    made = list(run.effects.filter(**done).order_by("ordinal"))
+    for original, point in _originals(run):
+        made[:0] = original.effects.filter(**done, finished_at__lte=point.at).order_by("ordinal")
+    return [effect.encoded_arguments for effect in made]
+
+
+def _originals(run: Run) -> Iterator[tuple[Run, Event]]:
+    """Nearest first, each with the event at which it was forked."""
     while run.forked_from is not None:
         began = Event.objects.get(trail=run.id, kind="fork.began")
-        point = Event.objects.get(trail=run.forked_from.id, seq=int(began.about))
         run = run.forked_from
-        made |= Q(run_id__in=with_descendants([run.id]), finished_at__lte=point.at)
-    return Effect.objects.filter(made, status=EffectStatus.DONE, read_only=False, undoes=None)
+        yield run, Event.objects.get(trail=run.id, seq=int(began.about))
 
 
 def same_call(run: Run, action: str, encoded_arguments: bytes) -> Effect | None:

@@ -22,6 +22,8 @@ from agentflow.engine import budgets, controls, doorbell, presence, recovery, si
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
+from agentflow.memory import writing
+from agentflow.memory.models import Entry
 from approvals import obligations, reminders, staffing
 from approvals.filling import uploads
 from approvals.models import Obligation
@@ -55,6 +57,7 @@ class _Due:
     to_ring = Run.objects.filter(ring_at__lte=Now()).order_by("ring_at")
     to_escalate = reminders.due("escalate_at")
     to_remind = reminders.due("remind_at")
+    to_purge = Entry.objects.all().expired().order_by("expires_at")
 
 
 @functools.cache
@@ -84,6 +87,7 @@ def do_what_is_due(now: datetime, *, reaping: bool) -> None:
     _ring_again(now)
     _each(_obligations(_Due.to_escalate), reminders.escalate)
     _each(_obligations(_Due.to_remind), reminders.remind)
+    _each(writing.batches(_Due.to_purge), writing.purge)
 
 
 def _watch_staff(now: datetime) -> bool:

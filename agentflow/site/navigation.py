@@ -32,6 +32,8 @@ def sections(account: Account) -> list[Section]:
         offered.append(Section("Rules", "rules"))
     if runs.may_manage_credentials(account):
         offered.append(Section("Credentials", "credentials"))
+    if account.has_perm("memory.manage_memory"):
+        offered.append(Section("Memory", "memory"))
     return offered
 
 

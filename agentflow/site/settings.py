@@ -49,6 +49,7 @@ INSTALLED_APPS = [
     "approvals",
     "approvals.rules",
     "agentflow.accounts",
+    "agentflow.memory",
     "agentflow.engine",
     "agentflow.live",
     "agentflow.interfaces.rest",

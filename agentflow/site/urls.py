@@ -16,6 +16,7 @@ urlpatterns = [
     path("demo/", include("agentflow.site.demo")),
     path("", include("agentflow.accounts.urls")),
     path("", include("agentflow.console.urls")),
+    path("", include("agentflow.memory.urls")),
     path("", include("approvals.urls")),
     path("", include("approvals.rules.urls")),
     path("", include("audit.urls")),

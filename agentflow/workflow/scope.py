@@ -7,6 +7,7 @@ from uuid import UUID
 
 from agentflow.workflow.context import Write
 from agentflow.workflow.errors import DefinitionError
+from agentflow.workflow.recollection import LongTerm
 
 if TYPE_CHECKING:
     from agentflow.workflow.costs import Charge
@@ -36,6 +37,18 @@ class Scope(Protocol):
 
     def writes(self) -> Sequence[Write]:
         """The ledger's writing calls of this run and its descendants, oldest first."""
+
+    @property
+    def workflow(self) -> str: ...
+
+    @property
+    def labels(self) -> Mapping[str, str]: ...
+
+    @property
+    def long_term(self) -> LongTerm: ...
+
+    def calls_made(self, action: str) -> Sequence[Mapping[str, Any]]:
+        """The arguments of this run's finished calls to an action, oldest first. A fork has its original's too."""
 
 
 current: ContextVar[Scope | None] = ContextVar("agentflow_scope", default=None)

@@ -5,6 +5,7 @@ from agentflow import File, Image
 from agentflow.accounts import people
 from agentflow.site import demo
 from approvals.models import Decision
+from tests.memory.errands import write_entry
 from tests.support import slack
 from tests.support.cast import PASSWORD
 from tests.support.refunds import define_refund
@@ -49,6 +50,11 @@ RULES = {
     "rules": ("GET /rules/", AUDIT),
     "export-rules": ("GET /rules/export", AUDIT),
     "draft-rules": ("POST /rules/rule/", {"admin"}),
+    "memory": ("GET /memory/", {"admin"}),
+    "namespace": ("GET /memory/{namespace}/", {"admin"}),
+    "empty-namespace": ("POST /memory/{namespace}/empty", {"admin"}),
+    "entry": ("GET /memory/entries/{entry}/", {"admin"}),
+    "delete-entry": ("POST /memory/entries/{entry}/delete", {"admin"}),
     "history": ("GET /history/", AUDIT),
     "event": ("GET /history/{run}/1/", AUDIT),
     "live": ("GET /live/everything:unsigned", set()),
@@ -85,6 +91,9 @@ def test_each_page_is_open_to_exactly_those_of_its_rule(engine, cast, visitor, r
     run = engine.start(define_refund(asking={"evidence": [Image("A picture", file)], "editable": ["amount"]}).workflow)
     request, allowed = RULES[route]
     request = request.replace("{channel}", str(slack.set_up().id)).replace("{account}", str(cast.reviewer.pk))
+    if "/memory/" in request:
+        entry = write_entry()
+        request = request.format(entry=entry.id, namespace=entry.namespace_id)
     method, address = request.format(run=run.id, obligation=engine.pending(run)[0].id, file=file.id).split()
 
     statuses = {who: visitor(getattr(cast, who)).generic(method, address).status_code for who in EVERYONE}

@@ -1,0 +1,1 @@
+"""Long-term memory: entries that outlast runs, their indexes and their pages."""
