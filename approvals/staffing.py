@@ -13,7 +13,9 @@ from uuid import UUID
 
 from django.contrib.auth.models import Group
 from django.contrib.postgres.aggregates import ArrayAgg
-from django.db.models import Min, Q, QuerySet
+from django.contrib.postgres.fields import ArrayField
+from django.db.models import Min, Q, QuerySet, TextField
+from django.db.models.expressions import RawSQL
 
 from approvals import access, happenings, owners
 from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Obligation, Status
@@ -26,6 +28,10 @@ Roster = Mapping[str, set[tuple[str, str]]]
 
 _BETWEEN_ROUNDS = timedelta(minutes=5)
 _TRIES = 20
+# Most who are barred are customers, who make no difference. Beyond ASCII, only Python can fold a name.
+_BARRED_STAFF = """
+    ARRAY(SELECT name FROM unnest(barred) name WHERE lower(name COLLATE "C") = ANY(%s::text[]) OR name ~ '[^ -~]')
+"""
 
 
 def roster(groups: Iterable[str] | None = None) -> Roster:
@@ -101,19 +107,20 @@ class Watch(threading.local):
 
 
 def _misjudged(among: QuerySet[Obligation], staff: Roster) -> list[UUID]:
-    """One query, which decrypts nothing, however many there are. Those that are alike are judged once."""
+    """It decrypts nothing, and judges those that are alike once, so that it is quick however many there are."""
     pending = among.filter(status=Status.PENDING).exclude(kind__in=FOR_OPERATORS).exclude(owner_kind=OF_THE_POLICY)
-    alike = pending.values_list("seats", "counted", "barred", "is_undecidable")
-    rows = alike.annotate(first=Min("deadline"), ids=ArrayAgg("id", order_by="deadline")).order_by("first")
-    names, can_fill, wrong = _names_in(staff), dict[str, bool](), list[UUID]()
-    for seats, counted, barred, is_flagged, _, ids in rows:
-        left_out = [*counted, *_named(barred, names)]
-        if (case := repr((seats, left_out))) not in can_fill:
-            can_fill[case] = _can_fill(seats, staff, left_out)
+    names = _names_in(staff)
+    pending = pending.annotate(barred_staff=RawSQL(_BARRED_STAFF, [list(names)], ArrayField(TextField())))
+    alike = pending.values_list("seats", "counted", "barred_staff", "is_undecidable")
+
+    def is_wrong(seats: list[list[str]], counted: list[str], barred: list[str], is_flagged: bool) -> bool:
         # Without seats, it was opened by a version that did not note them.
-        if can_fill[case] == is_flagged or not seats:
-            wrong += ids
-    return wrong
+        return not seats or _can_fill(seats, staff, [*counted, *_named(barred, names)]) == is_flagged
+
+    if not any(is_wrong(*each) for each in alike.distinct()):
+        return []
+    rows = alike.annotate(first=Min("deadline"), ids=ArrayAgg("id", order_by="deadline")).order_by("first")
+    return [each for *case, _, ids in rows if is_wrong(*case) for each in ids]
 
 
 def open_seats(obligation: Obligation) -> list[list[str]]:
