@@ -108,7 +108,7 @@ def _of_question(state: AgentState, ctx: Context) -> Told:
         outcome, text = "done", f"A person answered: {as_json(ctx.result.answer)}"
     if outcome == "done":
         conversing.note_a_person(state)
-    conversing.learn(state, f"You asked {question} {text}")
+    conversing.learn(state, f"The question was {question} {text}")
     return outcome, text
 
 

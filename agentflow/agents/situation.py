@@ -52,7 +52,7 @@ def _sections(state: AgentState, standing: Standing) -> Iterator[Section]:
         f"{contracts.describe(each)}{', approved' if decisions.get(each.receipt) else ''}: {each.result}"
         for each in standing.realized
     ]
-    yield "Done, and not to be done again", done or ["nothing that changes the world"]
+    yield "Done", done or ["nothing that changes the world"]
     if len(done) > 1:
         counts = Counter(each.action for each in standing.realized)
         yield "Done in all", [", ".join(f"{action} × {count}" for action, count in counts.items())]

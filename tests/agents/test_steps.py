@@ -189,7 +189,7 @@ def test_an_agent_asks_a_person_and_keeps_the_answer_without_its_context(engine,
     engine.decide(asked, cast.reviewer, "answer", answer={"answer": "A-1"})
     contexts.drop(engine.work(run).id, "sample-admin")
     assert output(engine.after(run, days=1)) == "Done."
-    assert '- You asked "Which order?" A person answered: "A-1"' in shop.script.situation
+    assert '- The question was "Which order?" A person answered: "A-1"' in shop.script.situation
     assert shop.script.told[-1] == "What came of your call to ask_person: Nobody answered in time."
 
 

@@ -19,7 +19,10 @@ def site(tmp_path_factory):
         yield site.launch(
             "demo",
             "--workflows",
-            *(str(Path(__file__).with_name(f)) for f in ("doubtful.py", "travel.py", "letting.py", "remembering.py")),
+            *(
+                str(Path(__file__).with_name(f))
+                for f in ("doubtful.py", "travel.py", "letting.py", "handing.py", "remembering.py")
+            ),
         )
 
 

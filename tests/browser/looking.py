@@ -39,4 +39,4 @@ def check(page, name):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=scheme)
         keep_picture(page, name)
-        assert problems(page) == [], (name, width, scheme)
+        assert (found := problems(page)) == [], (name, width, scheme, found)
