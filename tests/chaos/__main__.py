@@ -1,4 +1,4 @@
-"""The command: python -m tests.chaos [--seed N] [--runs N] [--faults N] [--workers N] [--without SAFEGUARD]."""
+"""The command: python -m tests.chaos [--seed N] [--runs N] [--faults N] [--agents N] [--workers N] [--without …]."""
 
 import argparse
 import shutil
@@ -31,6 +31,7 @@ def _read_options():
     parser.add_argument("--seed", type=int, default=1, help="decides the runs, the votes and the order of faults")
     parser.add_argument("--runs", type=_at_least(1), default=1000, help="about five for each fault keep work in flight")
     parser.add_argument("--faults", type=_at_least(len(plan.OPENING)), default=200, help="11 include every kind")
+    parser.add_argument("--agents", type=_at_least(0), default=0, help="agent runs beside those, to judge model calls")
     parser.add_argument("--workers", type=_at_least(2), default=3, help="worker processes")
     parser.add_argument("--without", choices=SABOTAGES, help="take a safeguard out of the workers, to see it fail")
     return parser.parse_args()
@@ -46,7 +47,7 @@ def main():
     print(f"Seed {options.seed}: {options.runs} runs, {options.faults} faults, {options.workers} workers{sabotaged}.")
     print(f"The logs, the database and the ledger are in {folder}, which is kept if this fails.", flush=True)
     with system.running(folder, options.workers, options.without) as running:
-        report = Trial(running, options.seed, options.runs, options.faults).run()
+        report = Trial(running, options.seed, options.runs, options.faults, options.agents).run()
     print(f"{report}\nIt took {time.monotonic() - began:.0f} s.")
     if not report.exit_code:
         shutil.rmtree(folder)

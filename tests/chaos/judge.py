@@ -8,6 +8,9 @@ from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
+from tests.chaos.bills import USD_A_CALL
+from tests.chaos.plan import MODEL_CALLS
+
 
 class Vote(NamedTuple):
     """Written down just before it is sent, with the amount that the request showed."""
@@ -16,6 +19,13 @@ class Vote(NamedTuple):
     amount: str
     decision: str
     at: datetime
+
+
+class Counted(NamedTuple):
+    """What an agent run's history says of it."""
+
+    replies: int
+    leases_lost: int
 
 
 def judge(orders, votes, written_off, payments, runs):
@@ -39,6 +49,31 @@ def judge(orders, votes, written_off, payments, runs):
         ),
         "runs stuck": _stuck(orders, runs),
         "wrong receipts": _misreported(payments, runs),
+    }
+
+
+def judge_agents(errands, bills, runs, counted):
+    """The same for agent runs, from the model's own bills. Each names the replies that its request was shown."""
+    by_key = {run["key"]: run for run in runs if run["workflow"] == "errand"}
+    finished = [key for key in errands if key in by_key and by_key[key]["status"] == "completed"]
+    made_again, overspent, unrecorded = [], [], []
+    for key in finished:
+        own, cost = [bill for bill in bills if bill.key == key], by_key[key]["cost"]
+        kept = tuple(by_key[key]["state"]["output"].split())
+        # A reply that any request was shown had been committed, so it must be among those that the run ended with.
+        is_one_line = all(bill.shown == kept[: bill.turn] for bill in own) and set(kept) <= {bill.id for bill in own}
+        if not (is_one_line and len(kept) == counted[key].replies == MODEL_CALLS):
+            made_again.append(key)
+        if len(own) - MODEL_CALLS > counted[key].leases_lost:
+            overspent.append(key)
+        known = Decimal(cost["usd"]) / USD_A_CALL
+        if not MODEL_CALLS <= known <= len(own) <= known + cost["unknown_calls"]:
+            unrecorded.append(key)
+    return {
+        "agent runs stuck": [key for key in errands if key not in finished],
+        "committed model calls made again": made_again,
+        "more repeats than lost leases": overspent,
+        "costs that differ from the bills": unrecorded,
     }
 
 

@@ -67,9 +67,10 @@ class Person:
 class Clerk(Person):
     """Starts the runs as they are released, and sends their signals: some before they are awaited, and some after."""
 
-    def __init__(self, client, orders, stopping):
+    def __init__(self, client, orders, errands, stopping):
         super().__init__(orders, stopping)
         self._client, self._keys = client, list(self._orders)
+        self._errands, self._errands_started = errands, 0
         self._released, self._signals = 0, []
         self.started = 0
 
@@ -83,7 +84,12 @@ class Clerk(Person):
         for key in self._keys[self.started : self._released]:
             order = self._orders[key]
             self._send(self._client, "POST", "/runs", json={"workflow": "purchase", "key": key, "input": order.input})
-            self.started += 1
+            # Agent runs are spread evenly among the orders.
+            due = math.ceil(len(self._errands) * (self.started + 1) / len(self._keys))
+            for errand in self._errands[self._errands_started : due]:
+                body = {"workflow": "errand", "key": errand, "input": {"prompt": errand}}
+                self._send(self._client, "POST", "/runs", json=body)
+            self.started, self._errands_started = self.started + 1, due
             if order.detour == "signal":
                 self._signals.append((time.monotonic() + self.started % 5, key))
         for due, key in sorted(self._signals):

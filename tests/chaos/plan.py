@@ -76,6 +76,15 @@ OPENING = (
     Fault("kill worker", "reconciled paid", is_opening=True),
 )
 
+KILL_MID_THOUGHT = Fault("kill worker", "model", is_opening=True)
+MODEL_CALLS = 4
+"""Of each agent run, if nothing goes wrong."""
+
+
+def errands(count):
+    """The keys of the agent runs."""
+    return [f"errand-{number + 1:04}" for number in range(count)]
+
 
 def orders(seed, count):
     dice = random.Random(f"orders {seed}")
@@ -93,7 +102,7 @@ def orders(seed, count):
     ]
 
 
-def faults(seed, count):
+def faults(seed, count, *, with_agents=False):
     """The opening, then each other fault once, then all of them in their shares."""
     dice = random.Random(f"faults {seed}")
     names = [name for name in FAULTS if name not in {fault.name for fault in OPENING}]
@@ -101,13 +110,14 @@ def faults(seed, count):
     deck = [name for name, share in FAULTS.items() for _ in range(share)]
     while len(names) < count:
         names += dice.sample(deck, len(deck))
+    aims = (*AIMS, "model", "model") if with_agents else AIMS
     later = [
         Fault(
             name,
-            aim=dice.choice(AIMS) if name.endswith("worker") else None,
+            aim=dice.choice(aims) if name.endswith("worker") else None,
             seconds=dice.uniform(1.5, 2.5) * LEASE_SECONDS,
             pause=dice.uniform(0.2, 2),
         )
         for name in names
     ]
-    return [*OPENING, *later][:count]
+    return [*OPENING, *[KILL_MID_THOUGHT] * with_agents, *later][:count]

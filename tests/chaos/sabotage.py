@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from unittest import mock
 
 VARIABLE = "CHAOS_SABOTAGE"
@@ -43,7 +44,26 @@ def _without_intent():
     mock.patch.object(Caller, "go_on", call_and_then_record).start()
 
 
-SABOTAGES = {"fencing": _without_fencing, "intent": _without_intent}
+def _without_checkpoints():
+    """An agent that has lost a worker pays for its earlier turns again, as one that started afresh would."""
+    from agentflow.agents import providers
+    from agentflow.engine.calling import Caller
+
+    attempt, reply, resumed = Caller._attempt, providers.reply, threading.local()
+
+    def note_and_attempt(caller, arguments):
+        resumed.is_true = caller._effect.attempts > 1
+        attempt(caller, arguments)
+
+    def reply_from_the_start(choice, history, parameters, **named):
+        for _ in range(2 * resumed.is_true):
+            reply(choice, history[:1], parameters, **named)
+        return reply(choice, history, parameters, **named)
+
+    Caller._attempt, providers.reply = note_and_attempt, reply_from_the_start
+
+
+SABOTAGES = {"fencing": _without_fencing, "intent": _without_intent, "checkpoints": _without_checkpoints}
 
 
 def apply_if_asked():

@@ -17,7 +17,8 @@ import redis
 
 from agentflow.cli.processes import Process, children, read_processes
 from agentflow.examples.sandbox import client as bank
-from tests.chaos import marks, sabotage
+from tests.chaos import bills, marks, sabotage
+from tests.chaos.judge import Counted
 from tests.chaos.plan import BANK_DELAY_SECONDS, LEASE_SECONDS
 from tests.support.installation import AGENTFLOW, Installation
 from tests.support.waiting import until
@@ -44,6 +45,8 @@ def running(folder, workers, sabotaged):
         "AGENTFLOW_LEASE_SECONDS": str(LEASE_SECONDS),
         "AGENTFLOW_SANDBOX_KEY": secrets.token_urlsafe(),
         marks.VARIABLE: str(folder / "marks"),
+        bills.VARIABLE: str(folder / "bills.txt"),
+        "AGENTFLOW_PRICES": bills.PRICES,
         sabotage.VARIABLE: sabotaged or "",
     }
     with ExitStack() as stack:
@@ -129,6 +132,15 @@ class System:
     def count_events(self):
         """By kind. They show how hard the engine was pressed, and the judge does not use them."""
         return Counter(dict(self._query("SELECT kind, count(*) FROM audit_event GROUP BY kind")))
+
+    def count_in_errands(self):
+        """For each agent run, the replies that it committed and the leases that it lost."""
+        counted = self._query("""
+            SELECT key, count(*) FILTER (WHERE kind = 'effect.done' AND about = 'errand.model'),
+                count(*) FILTER (WHERE kind = 'run.orphaned')
+            FROM engine_run JOIN audit_event ON trail = engine_run.id WHERE workflow = 'errand' GROUP BY key
+        """)
+        return {key: Counted(*counts) for key, *counts in counted}
 
     def verify_history(self):
         """What is wrong with it, if anything."""

@@ -46,3 +46,17 @@ def test_without_a_safeguard_the_bank_pays_twice(chaos, safeguard):
     code, counts = chaos("--runs", "20", "--faults", "3", "--without", safeguard)
     assert code == 1
     assert counts["effects twice"] > 0
+
+
+@pytest.mark.thorough
+def test_agents_make_no_committed_call_again_and_repeat_one_at_most_for_each_lost_worker(chaos):
+    code, counts = chaos("--runs", "60", "--faults", "12", "--agents", "40")
+    assert (code, counts["in all"]) == (0, 12)
+    assert 0 < counts["model calls repeated"] <= counts["leases lost by agent runs"]
+
+
+@pytest.mark.thorough
+def test_an_agent_that_starts_afresh_is_found_out(chaos):
+    code, counts = chaos("--runs", "25", "--faults", "4", "--agents", "15", "--without", "checkpoints")
+    assert code == 1
+    assert counts["more repeats than lost leases"] > 0

@@ -6,9 +6,9 @@ from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 from agentflow.examples.sandbox import client as bank
-from tests.chaos import plan
+from tests.chaos import bills, plan
 from tests.chaos.faults import Injector
-from tests.chaos.judge import judge
+from tests.chaos.judge import judge, judge_agents
 from tests.chaos.people import Clerk, Operator, Reviewers
 from tests.chaos.report import Report
 
@@ -19,10 +19,11 @@ _UNFINISHED = ("ready", "running", "waiting", "failed")
 
 
 class Trial:
-    def __init__(self, system, seed, runs, faults):
+    def __init__(self, system, seed, runs, faults, agents):
         self._system, self._stopping = system, threading.Event()
-        self._orders, self._faults = plan.orders(seed, runs), plan.faults(seed, faults)
-        self._clerk = Clerk(system.operator, self._orders, self._stopping)
+        self._orders, self._faults = plan.orders(seed, runs), plan.faults(seed, faults, with_agents=bool(agents))
+        self._errands = plan.errands(agents)
+        self._clerk = Clerk(system.operator, self._orders, self._errands, self._stopping)
         self._reviewers = Reviewers(system.reviewers, self._orders, self._stopping)
         self._operator = Operator(system.operator, self._orders, self._stopping)
         self._injector = Injector(system, self._clerk, self._stopping)
@@ -68,7 +69,18 @@ class Trial:
 
     def _report(self, runs):
         payments, events, operator = bank.payments(), self._system.count_events(), self._operator
-        broken = judge(self._orders, self._reviewers.votes, operator.written_off, payments, runs)
+        others = [run for run in runs if run["workflow"] != "errand"]
+        broken = judge(self._orders, self._reviewers.votes, operator.written_off, payments, others)
+        of_agents, repeated = {}, {}
+        if self._errands:
+            billed, counted = bills.read(), self._system.count_in_errands()
+            broken |= judge_agents(self._errands, billed, runs, counted)
+            repeated = {"model calls repeated": len(billed) - len({(each.key, each.turn) for each in billed})}
+            of_agents = {
+                "agent runs": len(self._errands),
+                "model calls billed": len(billed),
+                "leases lost by agent runs": sum(each.leases_lost for each in counted.values()),
+            }
         votes, kinds = Counter(vote.decision for vote in self._reviewers.votes), Counter(each.name for each in payments)
         answers = Counter(operator.answers.values())
         return Report(
@@ -79,6 +91,7 @@ class Trial:
                 "calls reconciled": events["effect.found"] + events["effect.not_found"],
                 "calls in doubt": events["effect.in_doubt"],
                 "late answers": events["effect.late"],
+                **repeated,
             },
             work={
                 "runs": len(self._orders),
@@ -95,6 +108,7 @@ class Trial:
                 "reconciled: did not happen": events["effect.not_found"],
                 **{f"doubts answered: {each}": answers[each] for each in ("happened", "try again", "failure path")},
                 "orphaned runs retried": operator.retries,
+                **of_agents,
                 "events": events.total(),
             },
             broken=broken | {"faults in the history": self._system.verify_history()},

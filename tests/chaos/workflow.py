@@ -25,11 +25,12 @@ from agentflow import (
 )
 from agentflow.examples.sandbox import client as bank
 from agentflow.examples.sandbox.outcomes import saying_if_nothing_happened
-from tests.chaos import sabotage
+from tests.chaos import agent, sabotage
 from tests.chaos.marks import marked
 from tests.chaos.plan import CALL_TIMEOUT_SECONDS
 
 sabotage.apply_if_asked()
+agent.define()
 
 _SLOW_SECONDS = 0.4
 _PATIENCE = {
