@@ -51,6 +51,7 @@ def pages(site):
             "doubt": request(*site.start_runs("doubtful")),
             "undo-failed": request(undoing),
             "repeat": request(fork),
+            "costs": "/costs/",
             "runs": "/runs/",
             "runs-failed": "/runs/?status=failed",
             "run-parent": tour["url"],
