@@ -14,7 +14,7 @@ from agentflow.site.errors import SetupError
 
 _DJANGO_COMMANDS = ("check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
 # Django must be set up before these modules can be imported.
-_USING_MODELS = ("accounts", "auditing", "credentials", "rules", "seeding", "starting")
+_USING_MODELS = ("accounts", "auditing", "credentials", "memory", "rules", "seeding", "starting")
 # With Python's default, a tenth of a start goes on searching what was just imported for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")

@@ -2,12 +2,10 @@
 
 import logging
 
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, OperationalError, connection, transaction
 from psycopg import errors
 
 logger = logging.getLogger(__name__)
-
-_ABSENT = (errors.UndefinedObject, errors.UndefinedFunction, errors.UndefinedFile)
 
 
 def switch_on(**signal: object) -> None:
@@ -20,11 +18,15 @@ def switch_on(**signal: object) -> None:
 
 
 def obstacle() -> str | None:
-    try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT '[1]'::vector, B'1' <~> B'1'")
-    except DatabaseError as error:
-        if not isinstance(error.__cause__, _ABSENT):
-            raise
-        return "the database lacks pgvector 0.7 or newer. Install it, and run `CREATE EXTENSION vector` as a superuser."
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT to_regprocedure('hamming_distance(bit, bit)') IS NULL")
+        if cursor.fetchone()[0]:
+            return "the database lacks pgvector 0.7 or newer. Install it, and run `CREATE EXTENSION vector`."
+        try:
+            cursor.execute("SELECT hamming_distance(B'1', B'1')")
+        except OperationalError as error:
+            # Django takes this for a lost database, which a worker would wait out for ever.
+            if not isinstance(error.__cause__, errors.UndefinedFile):
+                raise
+            return "the database has pgvector switched on, but its server lacks the library. Install it again."
     return None

@@ -8,7 +8,7 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
-from agentflow import DefinitionError, InvalidInput, Namespace
+from agentflow import DefinitionError, InvalidInput, Memory, Namespace
 from agentflow.engine import rollback
 from agentflow.memory import by_meaning, by_text, recalling, writing
 from agentflow.memory.models import Entry, Mention, Sketch, Word
@@ -126,6 +126,19 @@ def test_a_write_repeated_after_a_crash_is_made_once(engine, clerk, is_deleted_m
     assert run.read_state().value["results"][0]["entry"] == entry.id
     assert kinds() == ["memory.written"] + ["memory.deleted"] * is_deleted_meanwhile
     assert Entry.objects.live().count() == (not is_deleted_meanwhile)
+
+
+@pytest.mark.thorough
+def test_remembering_and_noting_survive_a_crash_at_each_boundary(agentflow):
+    clerk, memory = Clerk(None), Memory()
+    notes = memory.write_note.call("run", "a", "1"), memory.read_notes.call("run")
+    clerk.calls = [define_facts().remember.call("A fact"), *notes]
+
+    def scenario():
+        agentflow.start(clerk.workflow)
+        return [entry.text for entry in Entry.objects.all()], kinds()
+
+    assert len(agentflow.crash_everywhere(scenario)) > 10
 
 
 def test_writers_who_meet_in_a_new_namespace_leave_one_whole_trail(database):

@@ -113,6 +113,17 @@ def test_without_pgvector_it_migrates_writes_and_says_so(clerk, facts, model, ca
     assert "now have one: 3." in capsys.readouterr().out and Sketch.objects.count() == 3
 
 
+def test_a_server_that_has_lost_the_library_is_not_taken_for_an_outage(database):
+    renaming = "UPDATE pg_proc SET probin = %s WHERE proname = 'hamming_distance'"
+    with connection.cursor() as cursor:
+        cursor.execute(renaming, ["$libdir/absent"])
+        try:
+            assert "lacks the library" in pgvector.obstacle()
+        finally:
+            cursor.execute(renaming, ["$libdir/vector"])
+    assert pgvector.obstacle() is None
+
+
 def test_a_namespace_without_vectors_says_so(clerk):
     assert "unavailable: it is off for 'facts'" in clerk.do(define_facts().recall.call("x", by="meaning"))
 
