@@ -13,7 +13,7 @@ from tests.memory.errands import define_facts
 from tests.test_docs import ROOT, load, python_in  # noqa: F401
 
 WRITES = [
-    calls("memory_write_note", tier="working", name="sum", text="120"),
+    calls("memory_write_note", tier="working", name="subtotal", text="120"),
     calls("memory_write_note", tier="run", name="order", text="A-1\nPending: nothing"),
 ]
 READS = [calls("memory_read_notes", tier="working"), calls("memory_read_notes", tier="run")]
@@ -24,7 +24,7 @@ def told(script):
     return [json.loads(each) for each in script.told]
 
 
-@pytest.mark.parametrize(("is_dropped", "working"), [(False, {"sum": "120"}), (True, {})])
+@pytest.mark.parametrize(("is_dropped", "working"), [(False, {"subtotal": "120"}), (True, {})])
 def test_a_dropped_context_takes_the_working_notes_and_leaves_the_run_notes(engine, cast, visitor, is_dropped, working):
     shop = define_shop(WRITES, calls("refund", amount=60), READS, "Done.", memory=Memory())
     run = engine.start(shop.agent, PROMPT)
@@ -32,7 +32,7 @@ def test_a_dropped_context_takes_the_working_notes_and_leaves_the_run_notes(engi
         contexts.drop(run.id, "sample-admin")
     assert output(engine.approve(run, cast.reviewer)) == "Done."
     assert told(shop.script) == [{"tier": "working", "notes": working}, RUN_NOTES]
-    assert '- order: "A-1\\nPending: nothing"' in shop.script.situation and "sum" not in shop.script.situation
+    assert '- order: "A-1\\nPending: nothing"' in shop.script.situation and "subtotal" not in shop.script.situation
     assert "there is no long-term memory" in shop.script.situation
     assert "memory_read_notes" in visitor(cast.admin).read(run.get_absolute_url()) and verify()
 
