@@ -3,14 +3,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agentflow import Budget, DefinitionError, Retry, report_cost
+from agentflow import Budget, DefinitionError, Retry, Workflow, action, done, perform, report_cost, roll_back
 from agentflow.engine import budgets, controls, forks, retrying
 from agentflow.engine.models import Run
 from agentflow.testing import storage
 from approvals.errors import NotAllowed
 from approvals.models import Obligation
 from tests.support.driving import Crash
-from tests.support.paying import costing, define_batch, define_search, raising
+from tests.support.paying import Work, costing, define_batch, define_search, raising
 from tests.support.waiting import together
 
 
@@ -168,6 +168,17 @@ def test_a_write_of_unknown_outcome_is_settled_whatever_the_budget(engine):
 
     search = define_search(dear_and_broken, budget=budget(usd=1), read_only=False, idempotent=True)
     assert engine.after(engine.start(search.flow), minutes=1).status == "completed"
+
+
+def test_no_budget_stands_in_the_way_of_an_undo(engine):
+    undo = action(name="unbook")(lambda: None)
+    book = action(name="book", undo=undo)(lambda: report_cost(5))
+    flow = Workflow("booking", state=Work, start="book", budget=budget(usd=1))
+    flow.step(name="book", to="regret")(lambda state, ctx: perform(book.call(), then="regret"))
+    flow.step(name="regret", to="end")(lambda state, ctx: roll_back(then="end"))
+    flow.step(name="end")(lambda state, ctx: done())
+    run = engine.start(flow)
+    assert (run.status, run.effects.get().status) == ("completed", "undone")
 
 
 def test_a_paused_run_stays_paused_when_more_is_granted(engine, cast):

@@ -12,10 +12,10 @@ def test_costs_add_up_by_label_workflow_and_model(engine, cast, visitor):
 
     page = auditor.read("/costs/", label="customer")
     assert "In all $2.40 + 1 call of unknown cost" in page
-    assert "<i>A</i> 3 140 60 $1.20 + 1 call of unknown cost B 1 70 30 $0.60 Without this label 1 70 30 $0.60" in page
-    assert "searching 5 280 120 $2.40 + 1 call of unknown cost" in page
-    assert "search 4 280 120 $2.40 <b>odd</b> 1 0 0 1 call of unknown cost" in page
-    assert "zero 3 140 60" in auditor.read("/costs/")
+    assert "<i>A</i> $1.20 + 1 call of unknown cost 3 140 60 B $0.60 1 70 30 Without this label $0.60 1 70 30" in page
+    assert "searching $2.40 + 1 call of unknown cost 5 280 120" in page
+    assert "search $2.40 4 280 120 <b>odd</b> 1 call of unknown cost 1 0 0" in page
+    assert "zero $1.20" in auditor.read("/costs/")
 
     engine.move_clock(days=31)
     assert "No costs in this period" in auditor.read("/costs/")
@@ -37,7 +37,7 @@ def test_a_runs_page_shows_its_cost_what_retries_lost_and_what_resuming_saved(en
     assert "Lost to retries $0.25 + 1 call of unknown cost" in page
     assert "Saved by resuming $2.00 against starting afresh after 1 interruption" in page
     assert "The run's budget $5.25 of $50.00" in page
-    calls = "search done $2.00 search failed $0.25 search lost attempt 2 unknown search done attempt 3 70 30 $1.00"
+    calls = "search $2.00 done search $0.25 failed search unknown lost attempt 2 search $1.00 done attempt 3 70 30"
     assert calls in operator.read(run.children.get().get_absolute_url())
 
 
