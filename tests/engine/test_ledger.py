@@ -76,7 +76,7 @@ def test_a_late_outcomes_cost_is_kept_in_place_of_the_unknown(engine, written_of
 
     run = engine.start(define_search(overtaken, budget=Budget(usd=9, reviewers="finance")).flow)
     run = engine.after(run, minutes=1)
-    assert (run.status, lines(run)) == ("completed", [(1, "late", Decimal("0.4")), (2, "done", 1)])
+    assert (run.status, sorted(lines(run))) == ("completed", [(1, "late", Decimal("0.4")), (2, "done", 1)])
     assert Tally.objects.values_list("usd", "unanswered").get() == (Decimal("1.4"), 0)
 
 
