@@ -18,7 +18,7 @@ from agentflow.workflow.actions import action
 from agentflow.workflow.errors import DefinitionError, NotDone
 
 MAX_NOTES, MAX_NOTE = 50, 4000
-_WRITE = "memory_write_note"
+WRITE_NOTE = "memory_write_note"
 
 Tier = Literal["working", "run"]
 NoteName = Annotated[str, Field(pattern=r"^[\w.-]{1,40}$")]
@@ -47,7 +47,7 @@ class Memory:
                 raise DefinitionError(f"Memory takes Namespace(…) objects, not {each!r}.")
         self.namespaces = namespaces
         # They change nothing outside the run, so there is nothing to approve, to doubt or to undo.
-        self.write_note = action(name=_WRITE, read_only=True)(_write_note)
+        self.write_note = action(name=WRITE_NOTE, read_only=True)(_write_note)
         self.read_notes = action(name="memory_read_notes", read_only=True)(_read_notes)
 
     def tools(self, agent: str, listed: Sequence[object]) -> list[Tool]:
@@ -91,7 +91,7 @@ def _read_notes(tier: Tier, name: NoteName | None = None) -> Notes:
 def _notes(tier: Tier) -> dict[str, str]:
     """The last written comes last."""
     notes: dict[str, str] = {}
-    for write in scope.require("Memory").calls_made(_WRITE) if tier == "run" else _writes_in_context():
+    for write in scope.require("Memory").calls_made(WRITE_NOTE) if tier == "run" else _writes_in_context():
         if write["tier"] == tier:
             notes.pop(write["name"], None)
             if write["text"]:

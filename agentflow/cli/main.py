@@ -14,7 +14,7 @@ from agentflow.site.errors import SetupError
 
 _DJANGO_COMMANDS = ("check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
 # Django must be set up before these modules can be imported.
-_USING_MODELS = ("accounts", "auditing", "credentials", "memory", "rules", "seeding", "starting")
+_USING_MODELS = ("accounts", "auditing", "credentials", "memory", "rules", "saving", "seeding", "starting")
 # With Python's default, a tenth of a start goes on searching what was just imported for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
@@ -58,6 +58,12 @@ def _run_django(words: list[str]) -> NoReturn:
 def _port(written: str) -> int:
     if not written.isdecimal() or not 0 < int(written) < 65536:
         raise argparse.ArgumentTypeError(f"{written!r} is not a port from 1 to 65535")
+    return int(written)
+
+
+def _count(written: str) -> int:
+    if not written.isdecimal() or not 0 < int(written) < 2**31:
+        raise argparse.ArgumentTypeError(f"{written!r} is not a whole number from 1")
     return int(written)
 
 
@@ -136,6 +142,20 @@ def _parser() -> argparse.ArgumentParser:
         "--workflows", action="extend", nargs="+", default=[], metavar="FILE_OR_MODULE", help="all of the new code"
     )
     preflight.add_argument("--json", action="store_true", help="print the report as one JSON object")
+
+    trials = add(
+        commands, "eval", "evaluating.evaluate", "run cases, with every action stubbed, and print the pass rate"
+    )
+    trials.add_argument("cases", nargs="+", metavar="FILE_OR_FOLDER")
+    trials.add_argument(
+        "--workflows", action="extend", nargs="+", default=[], metavar="FILE_OR_MODULE", help="the code to try"
+    )
+    trials.add_argument("--model", metavar="PROVIDER:MODEL", help="for every agent, in place of its own")
+    trials.add_argument("--repeat", type=_count, default=1, metavar="N", help="run each case N times")
+    trials.add_argument("--json", action="store_true", help="print the report as one JSON object")
+    saved = add(commands, "save-case", "saving.save_case", "print a run as a case for `eval`, with its data decrypted")
+    saved.add_argument("run", type=UUID, metavar="RUN", help="its id")
+    saved.add_argument("--at", type=_count, default=1, metavar="SEQ", help="the event; default: the first")
 
     web = add(commands, "web", "serving.web", "run only the pages and the API")
     add(commands, "worker", "serving.worker", "run only a worker")

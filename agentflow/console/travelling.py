@@ -3,8 +3,11 @@
 from uuid import UUID
 
 from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods, require_safe
 
 from agentflow.console import story
@@ -12,10 +15,13 @@ from agentflow.console.finding import find_run
 from agentflow.engine import access, forks
 from agentflow.engine.starting import MAX_NAME
 from agentflow.engine.transition import IllegalTransition
+from agentflow.evals import saving
 from agentflow.workflow.errors import InvalidInput
 from audit import views as history
 from audit.access import account_of
+from audit.cipher import Unreadable
 from audit.models import Event
+from audit.states import Diverged
 
 
 class ForkForm(forms.Form):
@@ -37,6 +43,24 @@ def event(request: HttpRequest, run_id: UUID, seq: int) -> HttpResponse:
     if "data" in context and not account.has_perm("audit.read_history"):
         context["data"] = story.detail_of(context["data"])
     return render(request, "audit/event.html", {**context, "route": "run-event"})
+
+
+@require_safe
+def save_case(request: HttpRequest, run_id: UUID, seq: int) -> HttpResponse:
+    """A case holds more than the state: what reviewers said, and all that the run's children did."""
+    account = account_of(request)
+    run = find_run(account, run_id)
+    if not account.has_perm("engine.read_runs"):
+        raise PermissionDenied
+    get_object_or_404(Event, trail=run.id, seq=seq)
+    try:
+        case = saving.save(run, seq)
+    except (saving.Unsaved, Unreadable, Diverged) as refusal:
+        messages.error(request, f"No case was saved. {refusal}")
+        return redirect("run-event", run.id, seq)
+    named = content_disposition_header(True, f"{run.workflow}-{str(run.id)[:8]}-{seq}.toml")
+    headers = {"Content-Disposition": named, "Cache-Control": "no-store"}
+    return HttpResponse(case, content_type="application/toml; charset=utf-8", headers=headers)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

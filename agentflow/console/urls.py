@@ -26,6 +26,7 @@ urlpatterns = [
     path("runs/<uuid:run_id>/", runs.run, name="run"),
     path("runs/<uuid:run_id>/events/<int:seq>/", travelling.event, name="run-event"),
     path("runs/<uuid:run_id>/events/<int:seq>/fork/", travelling.fork, name="fork-run"),
+    path("runs/<uuid:run_id>/events/<int:seq>/case", travelling.save_case, name="save-case"),
     path("runs/<uuid:run_id>/rollback/", rolling_back.roll_back, name="roll-back-run"),
     path("runs/<uuid:run_id>/correct/", correcting.correct, name="correct-run"),
     path("runs/<uuid:run_id>/shown/<int:ordinal>/", agents.shown, name="run-shown"),

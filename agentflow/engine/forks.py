@@ -39,12 +39,12 @@ def fork(run_id: UUID, seq: int, actor: str, *, key: str | None = None, paused: 
         run.key, run.forked_from, run.origin_id = key, original, original.origin_id or lineage.root(original).id
         if sign_offs := _sign_offs(original, point):
             run.status, run.stand = "waiting", Stand.APPROVAL.value
-        starting.create(run, _beginning(original, point), actor=actor)
+        starting.create(run, beginning_at(original, point), actor=actor)
         o.append("run.forked", actor=actor, about=str(point.seq), ref=run.id)
     with transition.changing(run.id) as t:
         again = [_ask_again(t, each) for each in sign_offs]
         t.run.move = {"sign_offs": again} if again else {}
-        count = _messages_at(original, point.seq)
+        count = messages_at(original, point.seq)
         contexts.append(t, contexts.read(original, last=count))
         t.run.message_count = count
         t.append("fork.began", actor=actor, about=str(point.seq), ref=original.id, data={"sign_offs": again})
@@ -76,7 +76,7 @@ def _last(run: Run, seq: int, *kinds: str) -> Event:
     return found
 
 
-def _beginning(original: Run, point: Event) -> starting.Beginning:
+def beginning_at(original: Run, point: Event) -> starting.Beginning:
     state = original.state_as_found(_last(original, point.seq, *_ENTERING, "run.migrated").seq, point.seq)
     entry = entries.recall(original, _last(original, point.seq, *_ENTERING))
     version = _last(original, point.seq, "run.started", "run.migrated").read(original.cipher).data["version"]
@@ -84,7 +84,7 @@ def _beginning(original: Run, point: Event) -> starting.Beginning:
     return starting.Beginning(original.workflow, version, point.step, state, original.title, files, entry)
 
 
-def _messages_at(run: Run, seq: int) -> int:
+def messages_at(run: Run, seq: int) -> int:
     if not run.message_count:
         return 0
     # A fork's context arrives with the event after its first.

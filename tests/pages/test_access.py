@@ -43,6 +43,7 @@ RULES = {
     "roll-back-run": ("POST /runs/{run}/rollback/", {"operator"}),
     "run-event": ("GET /runs/{run}/events/1/", {"operator", *AUDIT}),
     "fork-run": ("POST /runs/{run}/events/1/fork/", {"operator"}),
+    "save-case": ("GET /runs/{run}/events/1/case", AUDIT),
     "correct-run": ("GET /runs/{run}/correct/", {"admin"}),
     "credentials": ("POST /credentials/", {"admin"}),
     "run-shown": ("GET /runs/{run}/shown/1/", set()),

@@ -1,0 +1,1 @@
+"""Cases: a run seeded at some step, and what it should do next. docs/evals.md has their format."""

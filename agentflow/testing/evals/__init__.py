@@ -1,0 +1,1 @@
+"""Playing cases on the real engine, with nothing real but the model."""
