@@ -29,7 +29,7 @@ test test-all: install
 
 # About ten minutes, on a quiet machine. For another seed or size: make chaos CHAOS_OPTIONS="--seed 2 --runs 100 --faults 20"
 chaos: install
-	@exec .venv/bin/python -m tests.chaos $(CHAOS_OPTIONS)
+	@exec .venv/bin/python -m tests.chaos --agents 100 $(CHAOS_OPTIONS)
 
 # Keeps the current pins where it can. To move them: make lock LOCK_OPTIONS=--upgrade
 lock: venv

@@ -27,6 +27,13 @@ def test_a_large_refund_waits_for_finance_and_is_paid_once(engine, cast, sandbox
     assert {message["by"] for message in transcript(run) if message["role"] == "assistant"} == {LABEL}
 
 
+def test_a_reviewer_lowers_a_refund_and_the_customer_is_told_what_was_paid(engine, cast, sandbox):
+    run = engine.start(support, LARGE)
+    engine.decide(engine.pending(run)[0], cast.reviewer, arguments={"order": "1001", "amount": "80.50"})
+    assert output(engine.work(run))["refunded"] == Decimal("80.50")
+    assert [payment.amount for payment in sandbox.payments()] == ["80.50"]
+
+
 def test_a_small_refund_needs_nobody_and_is_not_made_twice(engine, sandbox):
     assert output(engine.start(support, SMALL))["refunded"] == Decimal("18.50")
     assert output(engine.start(support, SMALL)) == {"reply": "Order 1002 has already been refunded.", "refunded": 0}

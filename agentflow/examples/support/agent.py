@@ -27,6 +27,7 @@ support = Agent(
             reviewers="finance",
             timeout=timedelta(days=2),
             when=lambda amount: amount >= 50,
+            editable=["amount"],
             title=lambda order, amount: f"Refund EUR {amount:,.2f} on order {order}",
             wording=lambda amount: Wording(button=f"Approve and refund EUR {amount:,.2f}"),
         ),

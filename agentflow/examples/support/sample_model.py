@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from .orders import number_in
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
 NAME = "Scripted sample model, not a real one"
+_EDITED = re.compile(r'A reviewer changed amount from "[^"]*" to "([^"]*)".* Its result: (pay-\d+)')
 
 Turn = tuple[str, str, dict[str, Any]]
 """What it says, the tool that it calls, and the arguments."""
@@ -45,6 +47,8 @@ def _next_turn(complaint: str, results: dict[str, str]) -> Turn:
     if refund is None:
         why = f"The complaint fits order {number} ({order['item']}), which cost EUR {total}. I would refund it in full."
         return why, "refund_order", {"order": number, "amount": total}
+    if edited := _EDITED.match(refund):
+        total, refund = edited.groups()
     if refund.startswith("pay-"):
         return _finish(f"I am sorry about order {number}. We have refunded EUR {total}, as payment {refund}.", total)
     if "already made this call" in refund:
