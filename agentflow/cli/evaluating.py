@@ -40,8 +40,8 @@ def evaluate(options: Namespace) -> int:
     if isinstance(report := sys.stdout, io.TextIOWrapper):
         # A model writes any character, and a report that has been paid for must not be lost to a terminal's encoding.
         report.reconfigure(errors="backslashreplace")
-    # As an exception, so that the servers are stopped and their data is deleted.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    # As Ctrl-C, which no step can catch, so that the servers are stopped and their data is deleted.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Whatever the author's code prints must not get into the report.
         with redirect_stdout(sys.stderr):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from django.contrib.auth import get_user_model
 
@@ -14,7 +15,7 @@ from agentflow.agents.state import INPUT
 from agentflow.engine import asking, contexts, entries, forks, lineage, writes
 from agentflow.engine.models import Effect, Run, Stand
 from agentflow.engine.statuses import EffectStatus, Status
-from agentflow.evals import cases, moves, values
+from agentflow.evals import cases, checking, moves, values
 from agentflow.evals.moves import History, Move
 from agentflow.workflow.context import Write
 from agentflow.workflow.definition import Workflow, workflows
@@ -24,6 +25,7 @@ from audit import attachments, codec
 from audit.models import Event
 
 WARNING = "It holds the run's data, decrypted. Take out what is private before you share or commit it."
+MAX_EVENTS = 20_000
 
 Table = dict[str, Any]
 
@@ -46,6 +48,8 @@ def save(run: Run, seq: int) -> str:
         raise Unsaved(f"This run's events go from 1 to {run.seq}.")
     if (workflow := workflows.newest().get(run.workflow)) is None:
         raise Unsaved(f"The workflow {run.workflow!r} is not loaded.")
+    if Event.objects.filter(trail__in=lineage.with_descendants([run.id]))[MAX_EVENTS:].exists():
+        raise Unsaved(f"With its descendants, this run has over {MAX_EVENTS:,} events, which is the limit.")
     point, history = _point(run, seq)
     made = [move for _, move in moves.moves_in(history)]
     family = list(dict.fromkeys([run, *(each for each, _ in history)]))
@@ -66,7 +70,12 @@ def save(run: Run, seq: int) -> str:
     notes += [f"It expects only the next move, because {why_not}."] if why_not else []
     if any(_is_under_rules(by, event) for by, event in history):
         notes.append("Rules were in force, and a case runs without them: it may be asked for less, or for more.")
-    return "".join(f"# {note}\n" for note in notes) + values.write(case)
+    written = values.write(case)
+    try:
+        checking.check(cases.read(written))
+    except values.Mistake as mistake:
+        notes.append(f"Mend this first, since it does not fit the code as it is now. {str(mistake)!a}")
+    return "".join(f"# {note}\n" for note in notes) + written
 
 
 def _point(run: Run, seq: int) -> tuple[Event, History]:
@@ -95,10 +104,18 @@ def _possible_points(run: Run) -> Iterator[Event]:
         elif event.kind in _ENDINGS:
             open_calls.discard(event.ref)
         elif event.kind in ("run.started", "step.entered"):
-            is_given = not event.read(run.cipher).data.get("entry", {}).get("many")
+            is_given = _can_be_given(event.read(run.cipher).data.get("entry", {}))
         is_entry = event.kind in ("run.started", "step.entered", *_CHANGED_BY_HAND)
         if is_entry and is_given and not open_calls and (agent is None or _is_thinking(agent, event.step)):
             yield event
+
+
+def _can_be_given(entry: Table) -> bool:
+    """The ends of many children, or of a rollback, are had by beginning at the step that started them."""
+    if "children" not in entry:
+        return True
+    parent, ordinal, _ = entry["children"]
+    return not entry["many"] and Run.objects.filter(parent_id=parent, ordinal=ordinal, rolls_back=None).exists()
 
 
 def _is_thinking(agent: Agent, step: str) -> bool:
@@ -189,8 +206,6 @@ def _given(run: Run, entry: Mapping[str, Any]) -> Table:
         parent, ordinal, _ = entry["children"]
         child = Run.objects.select_related("keyring").get(parent_id=parent, ordinal=ordinal)
         result, source = child.read_state().value, [child.workflow]
-        if child.workflow not in workflows.newest():
-            raise Unsaved("This step is given the outcome of a rollback. Save the run as of an earlier event.")
     given = _some(result_of=source[0], signal=entry.get("signal")) | ({} if result is None else {"result": result})
     if error := entry.get("error"):
         given |= {"error": error["message"], "cause": error["cause"]}
@@ -326,7 +341,7 @@ def _steady(value: Any, run_ids: list[str], first: datetime, last: datetime) -> 
         return _UNSTEADY if any(item is _UNSTEADY for item in listed) else type(value)(listed)
     if isinstance(value, datetime):
         return _UNSTEADY if value.tzinfo and first <= value <= last else value
-    return _UNSTEADY if any(each in str(value) for each in run_ids) else value
+    return _UNSTEADY if isinstance(value, str | UUID) and any(each in str(value) for each in run_ids) else value
 
 
 def _some(**given: Any) -> Table:

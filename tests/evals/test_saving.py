@@ -1,3 +1,4 @@
+import re
 from datetime import datetime, timedelta
 from decimal import Decimal
 
@@ -19,6 +20,7 @@ from agentflow import (
     goto,
     perform,
     question,
+    roll_back,
     sleep,
     spawn,
     ungated,
@@ -27,7 +29,7 @@ from agentflow import (
 from agentflow.engine import controls, corrections, forks, signals
 from agentflow.evals import cases, saving
 from agentflow.memory.models import Entry
-from tests.agents.scripted import PROMPT, calls, define_shop
+from tests.agents.scripted import PROMPT, Script, calls, define_shop
 from tests.evals.trying import by_turn, failures
 from tests.support.refunds import define_refund
 
@@ -66,6 +68,7 @@ def test_an_agent_with_an_approval_passes_from_every_event(engine, cast):
     assert [place for place, _, _ in failures(saved[1])] == ["next", "calls[1]"]
 
 
+@pytest.mark.thorough
 def test_a_case_shows_the_model_what_the_real_run_showed_it(engine, cast):
     turns = [calls("look_up", order="A-1"), calls("refund", amount=120), calls("refund", amount=60), "Half."]
     shop = define_shop(*turns, gate={"editable": ["amount"]})
@@ -160,6 +163,45 @@ def test_memory_is_stubbed_and_a_case_keeps_the_notes_written_before_it(engine):
     assert ('size: "Small"' in told[0], 'size: "Large"' in told[1]) == (True, True)
 
 
+@pytest.mark.thorough
+def test_a_conversation_with_a_handoff_to_people_passes_from_every_event(engine, cast):
+    model = by_turn("Which order?", calls("send_receipt"), calls("hand_off", to="finance", reason="Odd."), "Done.")
+    run = engine.start(define_shop(model=model, conversation=DAY, handoffs=[FINANCE]).agent, PROMPT)
+    signals.send(run.id, "message", {"text": "A-1."}, "sample-operator")
+    engine.decide(engine.pending(engine.work(run))[0], cast.reviewer, "answer", answer={"instructions": "Go on."})
+    engine.work()
+    assert engine.after(run, days=2).status == "completed"
+
+    assert next_moves(at_every_event(engine, run)) == [
+        "wait message",
+        "call send_receipt",
+        "handoff finance",
+        "wait message",
+    ]
+
+
+@pytest.mark.thorough
+def test_a_case_has_the_summary_in_place_of_what_it_stands_for(engine):
+    @action(read_only=True)
+    def page(number: int) -> str:
+        return f"Page {number}. " + "word " * 150
+
+    def reply(messages, info):
+        if not info.function_tools:
+            return "SUMMARY"
+        last = re.match(r"Page (\d+)", str(messages[-1].parts[-1].content))
+        number = int(last[1]) + 1 if last else 1
+        return calls("page", number=number) if number < 9 else "Read."
+
+    model = Script(*[reply] * 500).model
+    agent = Agent("reader", instructions="", tools=[page], model=model, context_tokens=2000, compaction="summary")
+    saved = at_every_event(engine, engine.start(agent, PROMPT))
+
+    assert set(next_moves(saved)) == {"call page", "finish"}
+    summary, *rest = cases.read(saved[-1]).messages
+    assert (summary.role, summary.text, 0 < len(rest) < 16) == ("summary", "SUMMARY", True)
+
+
 class Size(BaseModel):
     litres: Decimal
 
@@ -250,6 +292,7 @@ def test_a_plain_workflow_passes_from_every_event(engine, cast):
     assert (state["refunds"], len(refund.calls)) == (["receipt-1", "receipt-2", "receipt-3"], 3)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("ending", ["rejected", "expired", "waiting", "cancelled", "forked"])
 def test_a_run_passes_however_it_ended_or_did_not(engine, cast, ending):
     run = engine.start(define_refund().workflow)
@@ -265,6 +308,26 @@ def test_a_run_passes_however_it_ended_or_did_not(engine, cast, ending):
     expected = {"waiting": ["ask pay_back"], "cancelled": ["ask pay_back"], "forked": ["finish"]}
     assert next_moves(saved) == expected.get(ending, ["ask pay_back", "finish"])
     assert ("only the next move" in saved[0], "\x1b" in saved[0]) == (ending == "cancelled", False)
+
+
+def test_a_run_that_rolled_itself_back_passes_and_one_too_long_is_refused(engine, monkeypatch):
+    refund = define_refund(undo=action(name="take_back")(lambda order: None))
+    flow = Workflow("regret", state=Size, start="pay")
+    flow.step(name="pay", to="undo")(lambda state, ctx: perform(refund.action.call("A-1", 5), then="undo"))
+    flow.step(name="undo", to="end")(lambda state, ctx: roll_back(then="end"))
+    flow.step(name="end")(lambda state, ctx: done())
+    run = engine.start(flow, {"litres": 1})
+    saved = at_every_event(engine, run)
+
+    monkeypatch.setattr(saving, "MAX_EVENTS", run.seq)
+    with pytest.raises(saving.Unsaved, match="which is the limit"):
+        saving.save(run, 1)
+    assert next_moves(saved) == ["call pay_back", "spawn regret/rollback"]
+
+
+def test_a_result_that_breaks_its_annotation_is_saved_with_a_warning(engine):
+    run = engine.start(define_refund(bank=lambda calls: 7).workflow, {"amount": 1})
+    assert "# Mend this first, since it does not fit the code as it is now. 'stubs[1].result:" in saving.save(run, 1)
 
 
 def test_a_case_begins_from_the_state_as_it_was_corrected(engine, cast):
