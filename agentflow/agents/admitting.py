@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from agentflow.agents import contracts, transcript
 from agentflow.agents.contracts import Standing
 from agentflow.agents.desks import Desk
-from agentflow.agents.own_tools import FINISH, SET_PLAN, Assessment
+from agentflow.agents.own_tools import ASK_PERSON, FINISH, SET_PLAN, Assessment
 from agentflow.agents.state import AgentState
 from agentflow.agents.tools import Gate
 from agentflow.agents.transcript import Message, Outcome, ToolCall
@@ -78,16 +78,29 @@ def require_plan(state: AgentState, standing: Standing) -> None:
 
 def require_clean_turn(desk: Desk, messages: Sequence[Message]) -> None:
     """The model wrote this before it knew: a receipt must not go out for a refund that was not made."""
-    for result in transcript.last_turn(messages)[1]:
-        earlier, outcome = desk.tools.get(result["name"]), result["outcome"]
+    for call, result in transcript.answered(messages):
+        name, outcome = call["name"], result["outcome"]
+        if outcome == "edited":
+            how = "was changed"
         # A rule can put an ungated call before people too.
-        if outcome in ("rejected", "expired", "repeated", "refused") or (
-            outcome != "done" and earlier and earlier.gate
-        ):
-            how = "changed" if outcome == "edited" else "not"
-            raise Refused(
-                "skipped", f"Not run, because {result['name']} before it was {how}. Call it again if it still fits."
-            )
+        elif outcome in ("rejected", "expired", "repeated", "refused") or (outcome != "done" and _may_wait(desk, name)):
+            how = "was not"
+        elif outcome == "done" and name == ASK_PERSON and desk.agent.questions and not call["arguments"].get("confirm"):
+            how = "has an answer that you had not read"
+        else:
+            continue
+        raise Refused("skipped", f"Not run, because {name} before it {how}. Call it again if it still fits.")
+
+
+def _may_wait(desk: Desk, name: str) -> bool:
+    """Whether people or a sub-agent have a say in such a call. The reply may have begun in another step."""
+    agent = desk.agent
+    tools = [each.tools[name] for each in agent.desks.values() if name in each.tools]
+    return (
+        any(tool.gate or (agent.unsure and not tool.action.read_only) for tool in tools)
+        or any(name in each.sub_agents for each in agent.desks.values())
+        or (name == ASK_PERSON and agent.questions is not None)
+    )
 
 
 def require_alone(written: ToolCall, messages: Sequence[Message]) -> None:
@@ -121,8 +134,7 @@ def validate(model: type[M], arguments: dict[str, Any]) -> M:
 
 def arguments_of(written: ToolCall) -> dict[str, Any]:
     try:
-        arguments = codec.parse_json(written["json"])
-        codec.encode([[[[[[[[arguments]]]]]]]])  # As deep as the state may keep them.
+        arguments = transcript.parse(written["json"])
     except ValueError as error:
         raise Refused("invalid", f"Error: the arguments are not valid JSON. {error}") from None
     if not isinstance(arguments, dict):

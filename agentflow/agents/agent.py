@@ -142,13 +142,18 @@ class Agent(Workflow[AgentState]):
         owes = self._owes
         if not isinstance(owes, Sequence):
             owes = call_with(owes, {"data": state.data, "accepted": dict(state.accepted)})
-        return contracts.standing(state, [self._owed(each) for each in owes], scope.require("An agent").writes())
+        writes = scope.require("An agent").writes()
+        return contracts.standing(state, self.choices, [self._owed(each) for each in owes], writes)
+
+    def accept_choices_made(self, state: AgentState) -> None:
+        if self.choices or (state.contract and state.contract.choices):
+            state.accepted = self.standing(state).choices_made()
 
     def also_told(self, state: AgentState, ctx: Context) -> list[Section]:
         return self.memory.sections() if self.memory else []
 
     def room_in(self, state: AgentState) -> int:
-        return min(state.window.room or self.context_tokens, self.context_tokens)
+        return min(each for each in (self.context_tokens, state.window.room, state.window.scaled) if each)
 
     def is_unsure(self, assessment: Assessment | None) -> bool:
         return self.unsure is not None and (assessment is None or assessment.agent_confidence < self.min_confidence)
@@ -205,6 +210,8 @@ class Agent(Workflow[AgentState]):
         for name, value in self.state.model_construct(**given):
             setattr(state, name, value)
         state.listening = self.conversation is not None
+        if state.contract:
+            self.accept_choices_made(state)
         state.window.prompt = transcript.add("user", state.prompt)
         same_step = self.desks.get(state.contract.step) if state.contract else None
         return goto((same_step or next(iter(self.desks.values()))).part("think"))
@@ -221,7 +228,7 @@ class Agent(Workflow[AgentState]):
         tools, sub_agents = {}, {}
         for each in (*everywhere, *step.tools):
             if isinstance(each, Agent):
-                taken.append(require_tool_name(each.name, taken))
+                taken.append(require_tool_name(each.name, [*taken, *own_tools.ARGUMENTS]))
                 sub_agents[each.name] = each
                 continue
             tool = as_tool(each)

@@ -82,7 +82,9 @@ class Desk:
         model, agent = own_tools.ARGUMENTS[name], self.agent
         definition = _definition(name, inspect.getdoc(model), model, False)
         properties = dict(definition["schema"]["properties"])
-        if name == MOVE_TO:
+        if name == READ_RESULT:
+            definition["is_for_handles"] = True
+        elif name == MOVE_TO:
             properties["step"] = _one_of(self.step.moves)
         elif name == HAND_OFF:
             targets = {each: agent.successor(each) for each in agent.handoffs}

@@ -40,8 +40,7 @@ def why_not(desk: Desk, state: AgentState, successor: "Agent | People") -> str |
 
 
 def delegate(desk: Desk, state: AgentState, sub_agent: "Agent", task: dict[str, Any]) -> Move:
-    """A sub-agent owes nothing, but is bound like its parent, so that delegating gets round nothing."""
-    contract = desk.agent.standing(state).freeze(desk.agent.name, sub_agent.name, "", None)
-    given = {"accepted": state.accepted, "contract": contract.model_copy(update={"open": [], "is_delegation": True})}
+    contract = desk.agent.standing(state).delegate(desk.agent.name, sub_agent.name)
+    given = {"accepted": state.accepted, "contract": contract}
     back = desk.part("record")
     return spawn(sub_agent, task | given, then=back, failed=back)

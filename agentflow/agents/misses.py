@@ -18,9 +18,8 @@ _KEPT_DOING = {
 
 
 def note_call(state: AgentState, written: ToolCall, outcome: Outcome) -> None:
-    name = transcript.cut(written["name"], 64)
-    arguments = written["arguments"]
-    same = views.digest_of([name, sorted(arguments.items()) if isinstance(arguments, dict) else arguments])[:12]
+    """Before its result is added. The calls of one reply are one try, since the model wrote them all untold."""
+    same = _identity(written)
     if outcome in ("done", "edited"):
         # Whatever was in the way is no longer. A rejection stands, though.
         state.misses = {
@@ -29,14 +28,14 @@ def note_call(state: AgentState, written: ToolCall, outcome: Outcome) -> None:
             if not mark.startswith("cut_off") and mark.split(" ", 2)[1] != same
         }
     elif outcome != "skipped":
-        # Rewording a call does not make a new try of it.
-        note(state, outcome, name, "any" if outcome in ("repeated", "refused") else same)
+        mark = _mark(written, outcome)
+        earlier = transcript.answered(transcript.spoken(state.window.first))
+        if not any(_mark(call, result["outcome"]) == mark for call, result in earlier):
+            _count(state, mark)
 
 
-def note(state: AgentState, kind: str, tool: str = "", which: str = "any") -> None:
-    mark = f"{kind} {which} {tool}"
-    count = state.misses.pop(mark, 0) + 1
-    state.misses = dict([*state.misses.items(), (mark, count)][-_KEPT:])
+def note(state: AgentState, kind: str) -> None:
+    _count(state, f"{kind} any ")
 
 
 def why_stop(state: AgentState, most: int) -> str | None:
@@ -45,3 +44,20 @@ def why_stop(state: AgentState, most: int) -> str | None:
             kind, _, tool = mark.split(" ", 2)
             return f"it kept {_KEPT_DOING[kind].format(tool)}"
     return None
+
+
+def _identity(written: ToolCall) -> str:
+    arguments = written["arguments"]
+    ordered = sorted(arguments.items()) if isinstance(arguments, dict) else arguments
+    return views.digest_of([written["name"], ordered])[:12]
+
+
+def _mark(written: ToolCall, outcome: Outcome) -> str:
+    # Rewording a call does not make a new try of it.
+    which = "any" if outcome in ("repeated", "refused") else _identity(written)
+    return f"{outcome} {which} {transcript.cut(written['name'], 64)}"
+
+
+def _count(state: AgentState, mark: str) -> None:
+    count = state.misses.pop(mark, 0) + 1
+    state.misses = dict([*state.misses.items(), (mark, count)][-_KEPT:])

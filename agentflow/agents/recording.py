@@ -1,31 +1,32 @@
 """The last part of a turn: what came of a call commits together with all that it changes in the state."""
 
-from agentflow.agents import contracts, conversing, handoffs, misses, steps, transcript
+from agentflow.agents import briefing, contracts, conversing, handoffs, misses, steps, transcript
 from agentflow.agents.desks import Desk
 from agentflow.agents.own_tools import ASK_PERSON, FINISH
 from agentflow.agents.state import AgentState
 from agentflow.agents.transcript import Outcome, ToolCall, as_json
 from agentflow.workflow import scope
 from agentflow.workflow.context import Context
-from agentflow.workflow.moves import Move, done, goto
+from agentflow.workflow.moves import Move, done, fail, goto
 from agentflow.workflow.requests import Proceed
 
 Told = tuple[Outcome, str]
 
 
 def record(desk: Desk, state: AgentState, ctx: Context) -> Move:
+    if ctx.error is not None and (why := _why_wait_for_a_doubt(desk, state)):
+        return fail(why)
     unanswered = transcript.unanswered(transcript.spoken(state.window.first))
     written = unanswered[0] if unanswered else None
     name = state.calling.pop(0) if state.calling else written["name"] if written else ""
     if name == handoffs.TO_AGENT:
-        return _take_successors_end(desk, state, ctx.result, written)
+        return _take_successors_end(desk, state, ctx, written)
 
     outcome, text = _what_came(desk, state, ctx, name)
     _tell(state, written, name, outcome, text, ctx)
     if name == FINISH and outcome == "done":
         return done()
-    if desk.agent.choices:
-        state.accepted = contracts.choices_made(desk.agent.choices, scope.require("An agent").writes()) | state.accepted
+    desk.agent.accept_choices_made(state)
     step, tool = desk.name, desk.tools.get(name)
     if tool and outcome in ("done", "edited"):
         if tool.update:
@@ -37,13 +38,25 @@ def record(desk: Desk, state: AgentState, ctx: Context) -> Move:
     return goto(steps.part(step, "call" if unanswered[1:] else "think"))
 
 
+def _why_wait_for_a_doubt(desk: Desk, state: AgentState) -> str | None:
+    """A sub-agent that is cancelled leaves its doubts open, and its parent would take such a call for not made."""
+    if not (state.calling and state.calling[0] in desk.sub_agents):
+        return None
+    for write in scope.require("An agent").writes():
+        if write.status in ("started", "in_doubt"):
+            call = contracts.describe(write)
+            return f"{state.calling[0]} ended without knowing whether {call} happened. Settle that, then retry the run."
+    return None
+
+
 def _tell(state: AgentState, written: ToolCall | None, name: str, outcome: Outcome, text: str, ctx: Context) -> None:
     if written is None:
-        transcript.add_reminder(text if name == handoffs.TO_PEOPLE else f"What came of your call to {name}: {text}")
+        is_a_handoff = name in (handoffs.TO_PEOPLE, handoffs.TO_AGENT)
+        transcript.add_reminder(text if is_a_handoff else f"What came of your call to {name}: {text}")
         return
     edited = {"edited": as_json(ctx.decision.arguments)} if ctx.decision and contracts.edit(ctx.decision) else {}
-    transcript.add_result(written, outcome, text, **edited)
     misses.note_call(state, written, outcome)
+    transcript.add_result(written, outcome, text, **edited)
 
 
 def _what_came(desk: Desk, state: AgentState, ctx: Context, name: str) -> Told:
@@ -102,6 +115,8 @@ def _of_question(state: AgentState, ctx: Context) -> Told:
     if confirming:
         outcome, text = _of_sign_off(ctx, as_json(confirming))
         state.accepted = (confirming if outcome == "done" else {}) | state.accepted
+        if outcome == "rejected" and confirming not in state.declined:
+            state.declined = [*state.declined, confirming]
     elif ctx.result is None:
         outcome, text = "expired", "Nobody answered in time."
     else:
@@ -129,18 +144,32 @@ def _of_hand_back(desk: Desk, state: AgentState, ctx: Context) -> Told:
 def _of_sub_agent(state: AgentState, ctx: Context, name: str) -> Told:
     if ctx.error is not None:
         return "failed", f"Error: {name} did not finish. The situation shows any call that it made. {ctx.error}"
-    state.accepted = ctx.result.accepted | state.accepted
+    _take_choices(state, ctx.result)
     conversing.learn(state, f"{name} reported: {as_json(ctx.result.output)}")
     return "done", transcript.as_text(ctx.result.output)
 
 
-def _take_successors_end(desk: Desk, state: AgentState, final: AgentState, written: ToolCall | None) -> Move:
+def _take_choices(state: AgentState, final: AgentState) -> None:
+    state.accepted = final.accepted | state.accepted
+    state.declined = [*state.declined, *(each for each in final.declined if each not in state.declined)]
+
+
+def _take_successors_end(desk: Desk, state: AgentState, ctx: Context, written: ToolCall | None) -> Move:
     assert state.handed is not None
-    state.output, state.by, state.accepted = final.output, final.by, final.accepted
-    state.reasoning, state.confidence = final.reasoning, final.confidence
+    agent, successor, final = desk.agent, state.handed.to, ctx.result
+    _take_choices(state, final)
+    state.by, state.reasoning, state.confidence = final.by, final.reasoning, final.confidence
     if type(final.data) is type(state.data):
         state.data = final.data
-    note = f"{state.handed.to} took the work over, and finished it."
+    # What is owed can depend on the data and the choices, which the successor may have added to.
+    if still_open := ", ".join(map(contracts.describe, agent.standing(state).open)):
+        text = f"{successor} has ended, but {still_open} is now owed, so the work is yours again."
+        _tell(state, written, handoffs.TO_AGENT, "failed", text, ctx)
+        return goto(desk.part("think"))
+    if agent.unsure and state.is_doubted:
+        state.proposed, state.calling = final.output, [FINISH]
+        return briefing.for_output(desk, state, agent.unsure, final.output, None)
+    state.output, note = final.output, f"{successor} took the work over, and finished it."
     if written:
         transcript.add_result(written, "done", note)
     return done(note)

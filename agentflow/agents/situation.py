@@ -47,6 +47,8 @@ def _sections(state: AgentState, standing: Standing) -> Iterator[Section]:
     if (contract := state.contract) and not contract.is_delegation:
         yield "You took this work over", [f"from {contract.by}, who said: {as_json(contract.reason)}"]
     yield "Accepted, and not to be changed", [f"{name} = {as_json(value)}" for name, value in state.accepted.items()]
+    declined = [each for each in standing.declined if each.keys() - state.accepted.keys()]
+    yield "Choices that a person refused", [as_json(each) for each in declined]
     decisions = {write.key: write.decision for write in standing.writes}
     done = [
         f"{contracts.describe(each)}{', approved' if decisions.get(each.receipt) else ''}: {each.result}"

@@ -37,11 +37,17 @@ class Contract(BaseModel):
     step: str | None = None
     is_delegation: bool = False
     """Whether it binds a sub-agent, which has a task of its own."""
+    choices: list[str] = []
     accepted: dict[str, Any] = {}
+    declined: list[dict[str, Any]] = []
     realized: list[Realized] = []
     open: list[Owed] = []
     closed: list[Owed] = []
     turned_down: list[TurnedDown] = []
+    limits: list[Owed] = []
+    """What the agents that delegated owe, made or not. A sub-agent need not make these calls, and can make no more."""
+    apart: list[str] = []
+    """The receipts of other tasks, which do not stand for a call that a sub-agent owes itself."""
 
 
 class PlanItem(BaseModel):
@@ -64,7 +70,9 @@ class Window(BaseModel):
     tokens: int = 0
     """The estimate for the latest turn's prompt."""
     room: int | None = None
-    """A budget below the author's, once a provider has shown that the estimate of tokens was low."""
+    """A budget below the author's, once a provider has found a prompt too long."""
+    scaled: int | None = None
+    """The budget in estimated tokens, if the provider's latest count was above the estimate."""
 
 
 class AgentState(BaseModel):
@@ -72,6 +80,8 @@ class AgentState(BaseModel):
     data: Any = None
     """The author's own state."""
     accepted: dict[str, Any] = {}
+    declined: list[dict[str, Any]] = []
+    """Choices that a person was asked to accept together, and refused."""
     output: Any = None
     by: str | None = None
     """The model that wrote the output."""

@@ -86,9 +86,9 @@ def learn_from_call(desk: Desk, state: AgentState, ctx: Context) -> None:
     elif result.get("problem") == "cut_off":
         misses.note(state, "cut_off")
         transcript.add_reminder("Your reply was cut off at the limit of tokens, and is lost. Say less at a time.")
-    elif result.get("input_tokens", 0) > state.window.tokens > 0:
-        room = budget * state.window.tokens * 9 // (result["input_tokens"] * 10)
-        state.window.room = min(room, desk.agent.room_in(state))
+    elif (counted := result.get("input_tokens")) and (estimate := state.window.tokens):
+        # Afresh each time: on a short prompt, most of the difference is what the provider adds to any.
+        state.window.scaled = budget * estimate * 9 // (counted * 10) if counted > estimate else None
 
 
 def _stop(desk: Desk, state: AgentState, why: str) -> Move:
@@ -100,7 +100,7 @@ def _stop(desk: Desk, state: AgentState, why: str) -> Move:
 
 
 def _too_long(window: Window, budget: int, fixed: int) -> Move:
-    was_lowered, window.room = window.room is not None, None
+    was_lowered, window.room, window.scaled = window.room is not None, None, None
     advice = "Choose a model with a longer context" if was_lowered else "Raise context_tokens="
     return fail(
         f"The instructions, tools and situation take about {fixed:,} tokens, which leaves no room in {budget:,}. "
@@ -112,7 +112,13 @@ def _gather(state: AgentState) -> dict[int, Message]:
     """The window and what is pinned before it, once it has caught up with a new summary or a dropped context."""
     window = state.window
     if transcript.get(window.prompt) is None:
-        window.prompt = transcript.add("user", state.prompt)
+        # A retry takes the state back, but not the messages, so the prompt may have been put back already.
+        there = (
+            ordinal
+            for ordinal, each in transcript.read(window.first).items()
+            if (each["role"], each["text"]) == ("user", state.prompt)
+        )
+        window.prompt = next(there, None) or transcript.add("user", state.prompt)
         window.heard = window.summary = None
     for ordinal, message in transcript.read(window.first).items():
         if message["role"] == "summary" and ordinal > (window.summary or 0):

@@ -15,6 +15,9 @@ FORMAT = 2
 SPOKEN = ("user", "assistant", "tool")
 """The roles of the conversation itself. The others record what a model was shown."""
 
+_WRAPPING = 12
+"""The levels that a message, the state or a request may put round a call's arguments."""
+
 Message = dict[str, Any]
 ToolCall = dict[str, Any]
 Outcome = Literal["done", "edited", "invalid", "refused", "rejected", "repeated", "expired", "failed", "skipped"]
@@ -66,10 +69,17 @@ def cut(text: str, longest: int) -> str:
 def tool_call(call_id: str, name: str, written: str) -> ToolCall:
     """`arguments` is for people to read. What runs is read from `json`, which keeps every digit of a number."""
     try:
-        arguments = codec.parse_json(written)
+        arguments = parse(written)
     except ValueError:
         arguments = written
     return {"id": call_id, "name": name, "arguments": arguments, "json": written}
+
+
+def parse(written: str) -> Any:
+    """Raises ValueError."""
+    arguments = codec.parse_json(written)
+    codec.pack(arguments, _WRAPPING)
+    return arguments
 
 
 def last_turn(messages: Sequence[Message]) -> tuple[Message | None, Sequence[Message]]:
@@ -78,6 +88,12 @@ def last_turn(messages: Sequence[Message]) -> tuple[Message | None, Sequence[Mes
         if messages[at]["role"] == "assistant":
             return messages[at], [message for message in messages[at + 1 :] if message["role"] == "tool"]
     return None, []
+
+
+def answered(messages: Sequence[Message]) -> list[tuple[ToolCall, Message]]:
+    """Those of the latest reply's calls that have a result, each with it."""
+    reply, results = last_turn(messages)
+    return list(zip(reply["calls"], results, strict=False)) if reply else []
 
 
 def unanswered(messages: Sequence[Message]) -> list[ToolCall]:

@@ -1,6 +1,7 @@
 """Between our stored messages and pydantic-ai's."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +13,7 @@ from pydantic_ai.messages import (
     ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
+    ModelResponsePart,
     TextPart,
     ToolCallPart,
     ToolReturnPart,
@@ -32,7 +34,7 @@ def store(response: ModelResponse, by: str) -> None:
         for part in response.parts
         if isinstance(part, ToolCallPart)
     ]
-    [native] = ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
+    [native] = ModelMessagesTypeAdapter.dump_python([_fit_to_send(response)], mode="json", exclude_none=True)
     transcript.add("assistant", text_of(response), by=by, calls=calls, native=native)
 
 
@@ -47,19 +49,17 @@ def _written(part: ToolCallPart) -> str:
 def history(messages: Sequence[Message], instructions: str) -> list[ModelMessage]:
     sent: list[ModelMessage] = []
     used: set[str] = set()
-    open_ids: Iterator[str] = iter(())
+    open_calls: Iterator[ToolCallPart] = iter(())
     for message in messages:
         if message["role"] == "assistant":
-            response = _restore(message)
+            response = _fit_to_send(_restore(message))
             response.parts = [_unique(p, used) if isinstance(p, ToolCallPart) else p for p in response.parts]
-            open_ids = iter([part.tool_call_id for part in response.parts if isinstance(part, ToolCallPart)])
+            open_calls = iter([part for part in response.parts if isinstance(part, ToolCallPart)])
             if message["calls"] or message["text"].strip():  # Providers refuse an empty one.
                 sent.append(response)
             continue
         text = _sendable(message["text"])
-        part = (
-            UserPromptPart(text) if message["role"] == "user" else ToolReturnPart(message["name"], text, next(open_ids))
-        )
+        part = UserPromptPart(text) if message["role"] == "user" else _result(next(open_calls), text)
         if sent and isinstance(sent[-1], ModelRequest):
             sent[-1].parts = [*sent[-1].parts, part]
         else:
@@ -67,9 +67,42 @@ def history(messages: Sequence[Message], instructions: str) -> list[ModelMessage
     return sent
 
 
+def _fit_to_send(response: ModelResponse) -> ModelResponse:
+    """A provider would refuse every later request for a blank text, or for a name or arguments that it cannot read."""
+    parts: list[ModelResponsePart] = []
+    for part in response.parts:
+        if isinstance(part, ToolCallPart):
+            parts.append(_readable(part))
+        elif not isinstance(part, TextPart):
+            parts.append(part)
+        elif part.content.strip() or part.id or part.provider_details:
+            parts.append(replace(part, content=_sendable(part.content)))
+    return replace(response, parts=parts)
+
+
+def _readable(part: ToolCallPart) -> ToolCallPart:
+    name, written = re.sub(r"[^A-Za-z0-9_-]", "_", part.tool_name)[:64] or "_", _written(part)
+    return replace(
+        part, tool_name=name, args=part.args if _is_an_object(written) else {"INVALID_JSON": _sendable(written)}
+    )
+
+
+def _is_an_object(written: str) -> bool:
+    try:
+        arguments = transcript.parse(written)
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:
+        return False
+    return isinstance(arguments, dict)
+
+
 def _sendable(text: str) -> str:
     """A lone surrogate can be stored, but not sent."""
     return text.encode(errors="replace").decode()
+
+
+def _result(call: ToolCallPart, text: str) -> ToolReturnPart:
+    return ToolReturnPart(call.tool_name, text, call.tool_call_id)
 
 
 def _restore(message: Message) -> ModelResponse:

@@ -55,8 +55,8 @@ def _messages(state: AgentState) -> Sequence[Message]:
 
 
 def _answer(state: AgentState, written: ToolCall, outcome: Outcome, text: str) -> None:
-    transcript.add_result(written, outcome, text)
     misses.note_call(state, written, outcome)
+    transcript.add_result(written, outcome, text)
 
 
 def _take_text(desk: Desk, state: AgentState, reply: Message) -> Move:
@@ -105,7 +105,7 @@ def _consecutive_requests(desk: Desk, state: AgentState, first: Admitted) -> lis
     messages, standing = _messages(state), desk.agent.standing(state)
     batch = [first]
     # Where one call's outcome decides whether the next is allowed, they are asked for one at a time.
-    if not (desk.agent.choices or standing.open):
+    if not (standing.choices or standing.open or standing.open_above):
         for written in transcript.unanswered(messages)[1:]:
             earlier = desk.tools[batch[-1].call.action.name]
             try:
@@ -118,8 +118,9 @@ def _consecutive_requests(desk: Desk, state: AgentState, first: Admitted) -> lis
     asks: list[Ask] = []
     for admitted in batch:
         call, name = admitted.call, admitted.call.action.name
-        is_repeat = any(each.call == call for each in asks) or standing.was_made(name, codec.decode(call.encoded))
-        fixed = [*state.accepted, *(each for owed in standing.open if owed.action == name for each in owed.arguments)]
+        arguments = codec.decode(call.encoded)
+        is_repeat = any(each.call == call for each in asks) or standing.was_made(name, arguments)
+        fixed = standing.fixed_in(name, arguments)
         asks.append(briefing.for_call(desk, state, admitted, fixed=fixed, is_repeat=is_repeat))
     return asks
 

@@ -57,11 +57,15 @@ def render(view: Message, read: Reader) -> Prompt | None:
     setup = read(view["setup"], view["setup"]).get(view["setup"])
     if setup is None:
         return None
-    has_handles = any("handle" in message for message in messages.values())
+    tools = [tool for tool in setup["tools"] if not tool.get("is_for_handles")]
+    has_handles, has_calls = (any(each.get(key) for each in messages.values()) for key in ("handle", "calls"))
+    # Some providers refuse tool calls in a request that offers no tools.
+    if has_handles or (has_calls and not tools and not setup["output"]):
+        tools = setup["tools"]
     return Prompt(
         instructions="\n\n".join(filter(None, [setup["text"], view["text"]])),
         messages=list(messages.values()),
-        tools=[tool for tool in setup["tools"] if has_handles or tool["name"] != READ_RESULT],
+        tools=tools,
         output=setup["output"],
         allows_text=setup["allows_text"],
     )

@@ -54,7 +54,7 @@ def tell(run: Run, state: Mapping[str, Any], account: Account, before: int | Non
     ledger = writes.read(run, {}) if frozen else []
     handoffs = []
     for contract in frozen:
-        still_open = contracts.standing(agent.model_copy(update={"contract": contract}), [], ledger).open
+        still_open = contracts.standing(agent.model_copy(update={"contract": contract}), [], [], ledger).open
         handoffs.append(Handoff(contract, [(owed, owed not in still_open) for owed in contract.open]))
     return {**told, "agent": agent, "handoffs": handoffs}
 

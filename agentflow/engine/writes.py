@@ -17,7 +17,9 @@ def read(run: Run, known: dict[tuple[UUID, str], Write]) -> list[Write]:
     wanted = Q(run_id__in=lineage.with_descendants([run.id])) if run.child_count else Q(run_id=run.id)
     if run.forked_from_id:
         wanted |= Q(id__in=lineage.inherited(run))
-    effects = Effect.objects.filter(wanted, read_only=False, undoes=None).order_by("created_at", "ordinal")
+    # A read that people turned down is not to be asked for again either.
+    matters = Q(read_only=False) | Q(approval__isnull=False, status=EffectStatus.DROPPED)
+    effects = Effect.objects.filter(wanted, matters, undoes=None).order_by("created_at", "ordinal")
     rows = list(effects.values_list("id", "status"))
     read = {}
     if unread := [effect_id for effect_id, status in rows if (effect_id, status) not in known]:
