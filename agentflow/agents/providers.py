@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -36,6 +37,8 @@ _ADVICE = {
 _UNUSABLE = {"length": "was cut off at its limit of tokens", "content_filter": "was stopped by the provider's filter"}
 # A proxy sends these when it has given up on a provider, which may have done the work all the same.
 _MAY_BE_BILLED = (408, 502, 504, 524)
+_KEY_VARIABLE = re.compile(r"(API|ACCESS)_KEY$|_TOKEN")
+_SHORTEST_KEY = 8
 _making = threading.Lock()
 
 
@@ -114,8 +117,10 @@ def _ask(
         if _was_free(error):
             charge = replace(charge, usd=Decimal(0), input_tokens=0, output_tokens=0)
         _enter(charge, prompt_version, time.monotonic() - began)
-        raise _meaning_of(error, model.model_name) from error
+        raise _without_keys(_meaning_of(error, model.model_name), model) from error
     took = time.monotonic() - began
+    if not (isinstance(response.model_name, str) and response.model_name):
+        response = replace(response, model_name=model.model_name)
     charge = pricing.charge_for(response, model.model_name, prices)
     problem = _UNUSABLE.get(response.finish_reason or "")
     _enter(replace(charge, outcome="cut_off" if problem else ""), prompt_version, took)
@@ -204,6 +209,18 @@ def _meaning_of(error: Exception, name: str) -> NotDone:
     if not isinstance(error, exceptions.AgentRunError | TimeoutError):
         said = f"{type(error).__name__}: {error}"  # The clients raise what they like at an answer of the wrong shape.
     return TryAgain(f"{name} did not answer. {said}", after=after)
+
+
+def _without_keys(failure: NotDone, model: Model) -> NotDone:
+    """A gateway can quote the key in any error, and the message goes into the run's history."""
+    keys = [getattr(getattr(model, "client", None), name, None) for name in ("api_key", "auth_token")]
+    keys += [value for name, value in os.environ.items() if _KEY_VARIABLE.search(name)]
+    text = str(failure)
+    for key in sorted((key.strip() for key in keys if isinstance(key, str)), key=len, reverse=True):
+        if len(key) >= _SHORTEST_KEY:
+            text = text.replace(key, "[credential]")
+    failure.args = (text,)
+    return failure
 
 
 def _is_too_long(error: Exception) -> bool:

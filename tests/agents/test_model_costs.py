@@ -14,6 +14,8 @@ import openai.types.responses
 import pytest
 from pydantic_ai.messages import ModelRequest
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from agentflow import Budget, NotDone, TryAgain
 from agentflow.agents import providers
@@ -155,6 +157,25 @@ def test_an_unknown_price_or_count_is_unknown_and_the_reply_is_used(engine, prov
     provider.answers = [chat("Done.", **changes)]
     run = engine.start(define_shop(model=CHAT).agent, PROMPT)
     assert (output(run), lines(run, "usd", "input_tokens")) == ("Done.", [(None, tokens)])
+
+
+@pytest.mark.parametrize("name", [None, 7])
+def test_a_reply_that_names_no_model_is_used_and_is_put_down_to_the_one_asked_for(engine, provider, name):
+    provider.answers = [message("Done.", model=name)]
+    run = engine.start(define_shop(model=MESSAGES).agent, PROMPT)
+    assert (lines(run, "model", "outcome", "input_tokens"), output(run)) == ([("sample", "done", 11)], "Done.")
+
+
+@pytest.mark.parametrize("model", [CHAT, MESSAGES])
+@pytest.mark.parametrize("status", [400, 413, 500])
+def test_no_error_quotes_the_providers_key(ask, model, status):
+    failure, _ = ask(model, error(status, "odd", "A gateway says no to a-sample-key."))
+    assert "A gateway says no to [credential]." in str(failure)
+
+
+def test_no_error_quotes_a_key_that_was_given_in_code(ask):
+    model = OpenAIChatModel("sample", provider=OpenAIProvider(api_key="a-key-in-code"))
+    assert "No to [credential]." in str(ask(model, error(400, "odd", "No to a-key-in-code."))[0])
 
 
 @pytest.mark.parametrize(
