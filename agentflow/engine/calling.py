@@ -157,6 +157,9 @@ class Caller:
 
         def note_late() -> None:
             with changing(effect.run_id) as t:
+                # The answer to an earlier try can be lost with the connection although its commit was not.
+                if late_words.is_kept(effect, attempt):
+                    return
                 attachments.store(t.run.keyring, files)
                 # A read's late result is not used, and so was paid for in vain.
                 is_unused = effect.read_only and ended == CostOutcome.DONE

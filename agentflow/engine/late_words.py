@@ -6,8 +6,14 @@ from agentflow.engine import controls, effects, referring
 from agentflow.engine.models import Effect, Stand
 from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import Transition
+from audit.models import Event
 
 _WRITTEN_OFF = (EffectStatus.INTENDED, EffectStatus.FAILED, EffectStatus.DROPPED)
+
+
+def is_kept(effect: Effect, attempt: int) -> bool:
+    words = Event.objects.filter(trail=effect.run_id, kind="effect.late", ref=effect.id)
+    return any(word.read(effect.run.cipher).data["attempt"] == attempt for word in words)
 
 
 def keep(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -> None:

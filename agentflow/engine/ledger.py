@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from decimal import ROUND_UP, Decimal
+from decimal import ROUND_UP, Context, Decimal
 
 from agentflow.engine import budgets
 from agentflow.engine.models import Cost, CostOutcome, Effect
@@ -11,6 +11,8 @@ from agentflow.workflow.costs import Charge
 from audit.text import for_column
 
 _SMALLEST = Decimal(1).scaleb(-12)
+# The thread's own is whatever the action left it as.
+_ROUNDING = Context(prec=28, rounding=ROUND_UP, traps=[])
 
 
 def record(t: Transition, effect: Effect, attempt: int, charges: Sequence[Charge], outcome: CostOutcome) -> None:
@@ -21,7 +23,7 @@ def record(t: Transition, effect: Effect, attempt: int, charges: Sequence[Charge
     lines = [
         asdict(charge)
         | {
-            "usd": charge.usd and charge.usd.quantize(_SMALLEST, ROUND_UP),
+            "usd": None if charge.usd is None else _ROUNDING.quantize(charge.usd, _SMALLEST),
             "model": for_column(charge.model, 200),
             "prompt_version": for_column(charge.prompt_version, 200),
             "outcome": charge.outcome or outcome.value,

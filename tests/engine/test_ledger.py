@@ -1,11 +1,12 @@
+import decimal
 from decimal import Decimal
 
 import pytest
-from django.db import IntegrityError, connection
+from django.db import IntegrityError, OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
 from agentflow import Budget, NotDone, Retry, TryAgain, Workflow, done, report_cost
-from agentflow.engine import controls, retrying, scheduler, spending
+from agentflow.engine import controls, holding, retrying, scheduler, spending
 from agentflow.engine.models import Cost, Tally
 from agentflow.engine.spending import Total
 from audit.models import Event
@@ -78,6 +79,40 @@ def test_a_late_outcomes_cost_is_kept_in_place_of_the_unknown(engine, written_of
     run = engine.after(run, minutes=1)
     assert (run.status, sorted(lines(run))) == ("completed", [(1, "late", Decimal("0.4")), (2, "done", 1)])
     assert Tally.objects.values_list("usd", "unanswered").get() == (Decimal("1.4"), 0)
+
+
+def test_a_late_cost_is_counted_once_though_the_answer_to_its_commit_was_lost(engine, monkeypatch):
+    persist = holding.Hold.persist
+
+    def losing_the_answer(hold, write):
+        def once_in_vain():
+            monkeypatch.undo()
+            write()
+            raise OperationalError
+
+        tries = iter([once_in_vain, write])
+        return persist(hold, (lambda: next(tries)()) if write.__name__ == "note_late" else write)
+
+    def overtaken():
+        in_background(lambda: engine.move_clock(minutes=1)).result()
+        in_background(scheduler.tick).result()
+        monkeypatch.setattr(holding.Hold, "persist", losing_the_answer)
+        report_cost("0.40")
+
+    run = engine.after(engine.start(define_search(overtaken).flow), minutes=1)
+    assert sorted(lines(run)) == [(1, "late", Decimal("0.4")), (2, "done", 1)]
+    assert engine.kinds(run).count("effect.late") == 1
+
+
+@pytest.mark.parametrize(("amount", "kept"), [("1.25", "1.25"), ("0E-99999", "0")])
+def test_a_cost_is_kept_whatever_the_action_did_to_decimals(engine, amount, kept):
+    def coarse():
+        decimal.getcontext().prec = 6
+        report_cost(amount)
+
+    with decimal.localcontext():
+        run = engine.start(define_search(coarse).flow)
+    assert (run.status, lines(run)) == ("completed", [(1, "done", Decimal(kept))])
 
 
 def test_a_parents_cost_is_that_of_all_its_descendants(engine):
