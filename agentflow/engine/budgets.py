@@ -55,7 +55,11 @@ def over(run: Run) -> list[Terms]:
         }
         for budget in (workflow.budgets if workflow else ())
     ]
-    return [*(terms for terms in run.budgets if terms["run"] != str(run.id)), *own]
+    return [*inherited(run), *own]
+
+
+def inherited(run: Run) -> list[Terms]:
+    return [terms for terms in run.budgets if terms["run"] != str(run.id)]
 
 
 def tallies_of(run: Run, now: datetime) -> list[str]:
@@ -86,6 +90,13 @@ def wake(run_id: UUID) -> None:
             look_again(t)
 
 
+def take_back_request(t: Transition) -> None:
+    """The run no longer wants its call. If it was the one that asked, any other that waits will ask again."""
+    asked = t.run.awaited_grant
+    if asked is not None and asked.owner_id == t.run.id and asked.is_pending:
+        obligations.settle(t, asked, Status.WITHDRAWN)
+
+
 def measures(terms: Terms, tally: Tally) -> dict[str, Measure]:
     """A call that got no answer may have been billed, so it counts as much as the largest that did get one."""
     granted = {name: Decimal(limit) for name, limit in (tally.request.limits if tally.request else {}).items()}
@@ -98,7 +109,7 @@ def measures(terms: Terms, tally: Tally) -> dict[str, Measure]:
         if terms[name] is not None:
             amount, spent = Decimal(terms[name]), Decimal(known + tally.unanswered * (largest or 0))
             found[name] = Measure(spent, max(amount, granted.get(name, amount)), amount)
-            is_blind = largest is None and tally.unanswered >= _UNANSWERED_CALLS_BORNE
+            is_blind = not largest and tally.unanswered >= _UNANSWERED_CALLS_BORNE
             uncounted = max(uncounted, unknown + tally.unanswered * is_blind)
     allowed = granted.get("uncounted", Decimal(1))
     return found | {"uncounted": Measure(Decimal(uncounted), allowed, Decimal(UNCOUNTED_CALLS_GRANTED))}

@@ -43,7 +43,8 @@ def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, 
     with changing(run_id) as t:
         run = t.run
         _require_unchanged(run, seq)
-        if Obligation.objects.filter(owner_id=run.id, status="pending", kind=Kind.APPROVAL, action="").exists():
+        sign_offs = Obligation.objects.filter(kind=Kind.APPROVAL, action="", budget_request=None)
+        if sign_offs.filter(owner_id=run.id, status="pending").exists():
             raise IllegalTransition("A sign-off is pending. Its reviewers would approve what they were not shown.")
         attachments.store(run.keyring, unstored(noticed))
         t.state = stored

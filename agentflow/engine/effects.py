@@ -62,6 +62,8 @@ def start(t: Transition, effect: Effect, action: Action) -> None:
     t.run.budgets = budgets.over(t.run)
     # No budget stands in the way of an undo, or of finding out what became of an attempt.
     if not (effect.undoes_id or effect.uncertain or budgets.allow_call(t)):
+        if t.run.status == Status.FAILED:
+            tell_approvers(t, effect, "call_failed")
         return
     if (
         effect.undoes_id

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from agentflow.engine import asking, contexts, controls, entries, lineage, starting, transition
+from agentflow.engine import asking, budgets, contexts, controls, entries, lineage, starting, transition
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.transition import IllegalTransition, Transition
 from agentflow.workflow.errors import InvalidInput
@@ -37,6 +37,7 @@ def fork(run_id: UUID, seq: int, actor: str, *, key: str | None = None, paused: 
         point = point_for(original, seq)
         run = starting.on_behalf_of(original, actor)
         run.key, run.forked_from, run.origin_id = key, original, original.origin_id or lineage.root(original).id
+        run.budgets = budgets.inherited(original)
         if sign_offs := _sign_offs(original, point):
             run.status, run.stand = "waiting", Stand.APPROVAL.value
         starting.create(run, beginning_at(original, point), actor=actor)

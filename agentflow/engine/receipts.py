@@ -119,6 +119,8 @@ def _now(effect: Effect) -> Milestone:
             return Milestone("Nobody knows whether it happened. An operator has been asked to find out.", "bad")
     if run.held.get("effect") == str(effect.id):
         return Milestone("Held until the workflow has seen the conditions met", "waiting")
+    if run.cause == "budget":
+        return Milestone("Held: the run is out of budget, and has failed", "bad")
     if run.status in (Status.PAUSED, Status.FAILED):
         return Milestone(f"Held: the run is {run.status}", "waiting")
     if effect.in_flight:
@@ -129,7 +131,8 @@ def _now(effect: Effect) -> Milestone:
         return Milestone(f"Will be tried again. {outcome['message']}", "waiting")
     if run.move.get("effect") != str(effect.id):
         return Milestone("Waiting for the requests before it", "waiting")
-    return Milestone(f"Waiting for {Stand.ONCE.label if run.stand == Stand.ONCE else 'a worker'}", "waiting")
+    awaited = Stand(run.stand).label if run.stand in (Stand.ONCE, Stand.BUDGET) else "a worker"
+    return Milestone(f"Waiting for {awaited}", "waiting")
 
 
 def _late_words(effect: Effect) -> list[Milestone]:

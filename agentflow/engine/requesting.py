@@ -112,7 +112,7 @@ def _length(t: Transition, span: Span | None) -> timedelta | None:
 
 def _earlier(t: Transition, asked: Ask) -> QuerySet[Obligation]:
     action = asked.call.action.name if asked.call else ""
-    return Obligation.objects.filter(owner_id=t.run.id, kind=Kind.APPROVAL, action=action)
+    return Obligation.objects.filter(owner_id=t.run.id, kind=Kind.APPROVAL, action=action, budget_request=None)
 
 
 def _turned_down(t: Transition, asked: Ask) -> QuerySet[Obligation]:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import asking, progress
+from agentflow.engine import asking, budgets, progress
 from agentflow.engine.models import Run, Signal, Stand
 from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition, Transition, changing
@@ -100,7 +100,7 @@ def withdraw_if_told(t: Transition) -> bool:
 
 def _can_withdraw(t: Transition) -> bool:
     """A run that a worker holds is left to that worker, which looks just before the call."""
-    if t.run.stand not in (Stand.CALL, Stand.ONCE):
+    if t.run.stand not in (Stand.CALL, Stand.ONCE, Stand.BUDGET):
         return t.run.stand in _ASKING
     return t.run.status != Status.RUNNING and t.effect().status == EffectStatus.INTENDED
 
@@ -115,6 +115,7 @@ def _consume(t: Transition, steps: Mapping[str, str]) -> tuple[str, int, Any] | 
 
 
 def _withdraw(t: Transition, name: str, seq: int, payload: Any) -> None:
+    budgets.take_back_request(t)
     decision = asking.withdraw(t, f"The signal {name} withdrew it.")
     _enter(t, t.run.move["withdrawn_by"], name, seq, payload, decision=decision)
 

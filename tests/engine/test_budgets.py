@@ -3,10 +3,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agentflow import Budget, DefinitionError, Retry, Workflow, action, done, perform, report_cost, roll_back
-from agentflow.engine import budgets, controls, forks, retrying
+from agentflow import Budget, DefinitionError, Retry, Workflow, action, ask, done, perform, report_cost, roll_back
+from agentflow.engine import budgets, controls, corrections, forks, receipts, retrying, signals
 from agentflow.engine.models import Run
 from agentflow.testing import storage
+from approvals import happenings
 from approvals.errors import NotAllowed
 from approvals.models import Obligation
 from tests.support.driving import Crash
@@ -193,6 +194,73 @@ def test_a_paused_run_stays_paused_when_more_is_granted(engine, cast):
 def test_a_fork_has_a_budget_of_its_own_and_is_not_asked_for_the_originals_grant(engine, cast):
     run = engine.approve(engine.start(define_search(budget=budget(usd=1)).flow, {"calls": 2}), cast.reviewer)
     assert engine.work(forks.fork(run.id, run.seq, "sample-operator")).status == "completed"
+
+
+def test_a_fork_of_a_child_stays_under_the_budgets_of_its_ancestors(engine):
+    search = define_search()
+    run = engine.start(define_batch(search.flow, budget=budget(usd=3)), {"children": 1, "calls": 2})
+    fork = engine.work(forks.fork(run.children.get().id, 1, "sample-operator"))
+    assert (fork.stand, len(search.made)) == ("budget", 3)
+
+
+def define_dear_errand(*, sign_off=False):
+    """It uses up its budget, and then asks to pay. A sign-off comes before and after instead."""
+    search = action(name="search", read_only=True)(lambda: report_cost(1))
+    pay = action(name="pay")(lambda: None)
+    flow = Workflow("errand", state=Work, start="review" if sign_off else "look", budget=budget(usd=1))
+    flow.step(name="look", to="review")(lambda state, ctx: perform(search.call(), then="review"))
+    flow.step(name="end")(lambda state, ctx: done())
+
+    @flow.step(to=["look", "end"])
+    def review(state, ctx):
+        ways = {"approved": "end", "rejected": "end", "timed_out": "end", "returned": "look"}
+        call = None if sign_off else pay.call()
+        return ask(call, title="Pay", reviewers="finance", timeout=timedelta(1), withdrawn_by={"stop": "end"}, **ways)
+
+    return flow
+
+
+def test_the_approver_of_a_call_learns_that_a_budget_holds_it_and_that_it_was_refused(engine, cast, monkeypatch):
+    run, told = engine.start(define_dear_errand()), []
+    approval = asked()
+    engine.approve(run, cast.reviewer)
+    approval.refresh_from_db()
+    assert receipts.milestones(approval)[-1].text == "Waiting for a person to say whether it may spend more"
+
+    monkeypatch.setattr(happenings, "announce", lambda trail, obligation, what: told.append((obligation.id, what)))
+    engine.decide(asked(), cast.reviewer, "reject", comment="No.")
+    assert (engine.work(run).cause, told.count((approval.id, "call_failed"))) == ("budget", 1)
+    assert receipts.milestones(approval)[-1].text == "Held: the run is out of budget, and has failed"
+
+
+def test_a_signal_withdraws_an_approved_call_that_waits_for_a_budget(engine, cast):
+    run = engine.approve(engine.start(define_dear_errand()), cast.reviewer)
+    signals.send(run.id, "stop", None, "sample-operator")
+    assert (engine.work(run).status, run.effects.get(action="pay").status) == ("completed", "dropped")
+    assert not Obligation.objects.filter(status="pending").exists()
+
+
+def test_a_request_for_more_is_not_taken_for_a_sign_off(engine, cast):
+    run = engine.start(define_dear_errand(sign_off=True))
+    for _ in range(2):
+        returned = asked()
+        engine.decide(returned, cast.reviewer, "return", comment="Look again.")
+        engine.after(run, minutes=1)
+    paused = controls.pause(run.id, "sample-operator")
+    assert paused.stand == "budget"
+    corrections.correct(run.id, {"calls": 7}, seq=paused.seq, reason="A typo.", actor="sample-admin")
+    controls.resume(run.id, "sample-operator")
+    engine.approve(run, cast.reviewer)
+    assert asked().request["previous"]["obligation"] == returned.id
+
+
+def test_an_answer_of_no_size_does_not_make_unanswered_calls_free(engine):
+    script = [costing("0.05"), *[raising(OSError())] * 9]
+    search = define_search(*script, budget=budget(tokens=500), retry=Retry(attempts=9))
+    run = engine.start(search.flow, {"calls": 2})
+    for _ in range(4):
+        run = engine.after(run, minutes=1)
+    assert (run.stand, len(search.made)) == ("budget", 4)
 
 
 @pytest.mark.parametrize(
