@@ -8,8 +8,13 @@ from tests.pages.conftest import visitor  # noqa: F401
 
 @pytest.fixture
 def model(database):
-    """The real one. Where it cannot be had, the test fails with the reason."""
-    return embedding.loader.load()
+    """The real one. Only a hub that cannot be reached is a reason to skip."""
+    try:
+        return embedding.loader.load()
+    except embedding.Unavailable as reason:
+        if "(LocalEntryNotFoundError)" in str(reason):
+            pytest.skip(str(reason))
+        raise
 
 
 @pytest.fixture

@@ -80,7 +80,9 @@ def test_the_rotation_of_stored_vectors_never_changes():
     assert turned[:3].tolist() == pytest.approx([-191.65, -534.48, -5.31], abs=0.01)
 
 
-def test_without_the_extra_it_says_so_and_what_was_written_is_found_later(clerk, facts, without_extra, monkeypatch):
+def test_without_the_extra_it_says_so_and_what_was_written_is_found_later(
+    model, clerk, facts, without_extra, monkeypatch
+):
     assert "Recall by meaning is unavailable" in clerk.do(facts.recall.call("anything", by="meaning"))
     clerk.write(facts, *TEXTS)
     assert "without its extra `embeddings`" in clerk.do(facts.recall.call("food allergy", by="meaning"))
