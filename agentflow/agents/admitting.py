@@ -1,7 +1,7 @@
 """Whether a call that a model wrote may go ahead. One that may not is answered at once, and no reviewer sees it."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -46,10 +46,8 @@ def admit(
         raise _unknown(written["name"], desk, state)
     arguments = arguments_of(written)
     assessment = None if tool.action.read_only else take_assessment(arguments, desk)
-    try:
+    with _as_invalid():
         call = tool.action.call(**arguments)
-    except InvalidInput as error:
-        raise invalid(error) from None
     name, stored = tool.action.name, codec.decode(call.encoded)
     if why := standing.why_turned_down(name, stored):
         raise Refused("repeated", f"This same call was already decided, and is not asked again. {why}")
@@ -126,10 +124,21 @@ def take_assessment(arguments: dict[str, Any], desk: Desk) -> Assessment | None:
 
 
 def validate(model: type[M], arguments: dict[str, Any]) -> M:
-    try:
+    with _as_invalid():
         return model.model_validate(arguments, strict=False)
+
+
+@contextmanager
+def _as_invalid() -> Iterator[None]:
+    try:
+        yield
     except ValidationError as error:
         raise invalid(InvalidInput.from_pydantic(error)) from None
+    except InvalidInput as error:
+        raise invalid(error) from None
+    # pydantic passes these on from a validator. If they failed the step, each retry would meet the same reply.
+    except (TypeError, AttributeError, LookupError, ArithmeticError) as error:
+        raise invalid(f"Checking them raised {type(error).__name__}.") from None
 
 
 def arguments_of(written: ToolCall) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from agentflow.agents.state import INPUT, AgentState, Owed, needs_input, state_t
 from agentflow.agents.steps import AgentStep, part
 from agentflow.agents.tools import Tool, as_tool, require_tool_name
 from agentflow.workflow import scope
-from agentflow.workflow.actions import Action, Call, action, call_with
+from agentflow.workflow.actions import Action, Call, action, actions, call_with
 from agentflow.workflow.context import Context
 from agentflow.workflow.costs import Budget
 from agentflow.workflow.credentials import why_not_granted
@@ -123,8 +123,7 @@ class Agent(Workflow[AgentState]):
             credentials=credentials,
             budget=budget,
         )
-        declare = action(name=f"{name}.model", version=version, read_only=True, metered=True, retry=retry)
-        self.model_call = declare(self._ask_model)
+        self.model_call = self._declare_model_call(version, retry)
         self.step(name="begin", to=[desk.part("think") for desk in self.desks.values()])(self._begin)
         for desk in self.desks.values():
             self._declare(desk)
@@ -198,6 +197,13 @@ class Agent(Workflow[AgentState]):
             if new in self.desks and part(new, each) in self.steps
         }
         super().migrate_from(version, state=state, steps={**(steps or {}), **renamed})
+        # A run may be waiting to make that version's call. It takes no arguments, and its view is stored.
+        if actions.get(self.model_call.name, version) is None:
+            self._declare_model_call(version, self.model_call.retry)
+
+    def _declare_model_call(self, version: int, retry: Retry) -> Action:
+        declare = action(name=f"{self.name}.model", version=version, read_only=True, metered=True, retry=retry)
+        return declare(self._ask_model)
 
     def _ask_model(self) -> dict[str, Any]:
         return thinking.ask_model(self, transcript.latest())
@@ -277,7 +283,7 @@ class Agent(Workflow[AgentState]):
         if self.conversation:
             declare("hear", conversing.hear, think, hear, close)
             declare("close", conversing.close, think)
-        if any(desk.name in other.step.wait_for.values() for other in self.desks.values()):
+        if any(desk.name in other.step.wakes_at for other in self.desks.values()):
             declare("wake", conversing.wake, think)
 
 

@@ -50,8 +50,9 @@ def close(desk: Desk, state: AgentState, ctx: Context) -> Move:
 
 
 def wake(desk: Desk, state: AgentState, ctx: Context) -> Move:
-    told = f"The signal {ctx.signal} came, with {transcript.as_json(ctx.result)}"
+    told = "The wait ended, and no signal had come."
+    if ctx.signal:
+        told, state.turns = f"The signal {ctx.signal} came, with {transcript.as_json(ctx.result)}", 0
     learn(state, told)
     transcript.add_reminder(told)
-    state.turns = 0
     return goto(desk.part("think"))

@@ -48,7 +48,11 @@ class AgentStep:
     @property
     def leads_to(self) -> list[str]:
         by_tools = [tool.then for tool in self.tools if isinstance(tool, Tool)]
-        return [each for each in (*self.moves, *by_tools, *self.wait_for.values(), self.timed_out) if each]
+        return [each for each in (*self.moves, *by_tools, *self.wakes_at) if each]
+
+    @property
+    def wakes_at(self) -> list[str]:
+        return [each for each in (*self.wait_for.values(), self.timed_out) if each]
 
     @property
     def is_final(self) -> bool:
@@ -56,7 +60,7 @@ class AgentStep:
 
     def wait(self) -> Move:
         ways = {signal: part(step, "wake") for signal, step in self.wait_for.items()}
-        return wait_for(ways, timeout=self.timeout, timed_out=self.timed_out)
+        return wait_for(ways, timeout=self.timeout, timed_out=self.timed_out and part(self.timed_out, "wake"))
 
 
 def part(step: str | None, name: str) -> str:

@@ -18,8 +18,10 @@ SHORTEST = 8
 """A shorter secret would be found in innocent text."""
 _SHORTEST_LINE = 16
 _HIDDEN = "[credential]"
+# pydantic's errors quote the two ends of a long value, and that can be nearly all of a key.
+_SHORTENED = re.compile(r"input_value=.{1,30}\.\.\..{1,30}?(?=, input_type=)")
 
-_adding = threading.Lock()
+_adding = threading.RLock()
 _forms: set[str] = set()
 _held: set[str] = set()
 _patterns: tuple[re.Pattern[str], re.Pattern[bytes]] | None = None
@@ -39,7 +41,13 @@ def watch_for(secret: str) -> None:
 
 
 def from_text(text: str) -> str:
-    return _patterns[0].sub(_HIDDEN, text) if _patterns else text
+    return _SHORTENED.sub(_hide_ends, _patterns[0].sub(_HIDDEN, text)) if _patterns else text
+
+
+def _hide_ends(found: re.Match[str]) -> str:
+    with _adding:
+        ends = [end for form in _forms for end in (form[:SHORTEST], form[-SHORTEST:])]
+    return f"input_value={_HIDDEN}" if any(end in found[0] for end in ends) else found[0]
 
 
 def is_in(content: bytes) -> bool:

@@ -1,8 +1,10 @@
 """Replies that a careless model writes, and the requests that must still be fit to send after them."""
 
 import re
+from typing import Annotated
 
 import pytest
+from pydantic import BaseModel, BeforeValidator
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.usage import RequestUsage
 
@@ -47,6 +49,21 @@ def test_no_reply_breaks_a_step_or_the_next_request(engine, written):
             part.args_as_json_str().encode()
         else:
             assert part.content.encode().strip()
+
+
+def test_a_validator_that_chokes_on_what_a_model_wrote_makes_the_call_invalid(engine):
+    class Sum(BaseModel):
+        amount: Annotated[str, BeforeValidator(lambda text: text.replace(",", ""))]
+
+    @action(read_only=True)
+    def convert(given: Sum) -> None: ...
+
+    replies = calls("convert", given={"amount": 5}), calls("final_result", amount=5), calls("final_result", amount="5")
+    assert outcomes(engine.start(agent("clerk", [convert], *replies, output=Sum), PROMPT)) == [
+        "invalid",
+        "invalid",
+        "done",
+    ]
 
 
 def test_a_request_with_calls_in_it_offers_a_tool(engine):

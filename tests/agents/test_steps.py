@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from agentflow import Agent, AgentStep, DefinitionError, People, action, gated, ungated
 from agentflow.engine import contexts, retrying, signals
+from agentflow.workflow.actions import actions
+from agentflow.workflow.definition import workflows
 from tests.agents.scripted import PROMPT, Script, blocks, calls, define_shop, outcomes, output, stored
 from tests.support.driving import Crash
 
@@ -123,6 +125,7 @@ def test_a_result_the_state_and_the_step_commit_together_or_not_at_all(engine, c
 def test_a_wait_that_times_out_takes_its_way(engine):
     flow = define_onboarding(calls("welcome"), "They never signed.")
     assert engine.after(engine.start(flow.agent, PROMPT), days=30).step == "withdrawn.call"
+    assert flow.script.told[-1] == "The wait ended, and no signal had come."
 
 
 def test_with_the_context_dropped_at_every_wait_the_run_still_ends_rightly(engine, cast):
@@ -147,6 +150,14 @@ def test_a_renamed_step_is_migrated_with_its_parts():
     agent.migrate_from(1, steps={"old": "new"})
     agent.check()
     assert [agent.route_from(1).step(each) for each in ("old", "old.record")] == ["new", "new.record"]
+
+
+def test_a_model_call_that_waits_out_a_deploy_is_made(engine):
+    shop = define_shop(RuntimeError())
+    run = engine.start(shop.agent, PROMPT)
+    del workflows.entries["shop", 1], actions.entries["shop.model", 1]
+    define_shop("Done.", version=2).agent.migrate_from(1)
+    assert output(engine.after(run, hours=1)) == "Done."
 
 
 def test_a_plan_is_state_and_can_be_revised(engine):

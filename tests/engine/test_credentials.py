@@ -100,6 +100,18 @@ def test_a_credential_is_hidden_however_it_is_written(leak):
     assert "[credential]" in hidden and len(hidden) < len(leak(SECRET)) - 10
 
 
+@pytest.mark.parametrize("wrap", [str, lambda key: {"key": key}, lambda key: {"a": "b" * 40, "key": key}])
+def test_a_credential_is_hidden_where_pydantic_shortens_it(wrap):
+    class Client(BaseModel):
+        address: str
+
+    redacting.watch_for(key := "sample-key-0123456789-abcdefghijklmnopqrstuvwxyz-9876543210")
+    with pytest.raises(ValueError, match="input_value") as raised:
+        Client.model_validate(wrap(key))
+    assert "input_value=[credential], input_type" in redacting.from_text(str(raised.value))
+    assert redacting.from_text(innocent := "input_value='a...b', input_type=str") == innocent
+
+
 @pytest.mark.parametrize(
     ("secret", "part"),
     [
