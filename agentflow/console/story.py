@@ -70,7 +70,7 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
         story["ending"], story["reused"] = run.ending, _reused(run)
         # Its stages are read here, where damage is caught.
         story["undecidable"] = next((o for o in asked if o.is_pending and o.is_undecidable and o.stages), None)
-        kinds = {each.id: each.kind for each in asked}
+        kinds = {each.id: each.kind for each in asked if each.is_for_operators}
         story["timeline"] = _condense([_line(run, event, with_state, links, kinds) for event in reversed(page.rows)])
         if with_state:
             state = run.read_state().value

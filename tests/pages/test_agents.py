@@ -2,7 +2,7 @@ from pydantic_ai.messages import ThinkingPart
 
 from agentflow.engine.models import Message
 from tests.agents.scripted import PROMPT, calls, define_shop, stored
-from tests.agents.test_handoffs import SEND, handed_over, plan
+from tests.agents.test_handoffs import FINANCE, SEND, handed_over, plan
 from tests.agents.test_steps import define_onboarding
 
 HOSTILE = "<script>alert(1)</script>"
@@ -72,3 +72,14 @@ def test_the_drawing_shows_the_steps_that_the_author_declared(engine, cast, visi
     page = visitor(cast.operator).get(run.get_absolute_url()).text
     drawn = page[page.index("<h2>Workflow</h2>") :].partition("</section>")[0]
     assert "withdrawn" in drawn and ".record" not in drawn
+
+
+def test_the_page_of_a_run_whose_question_was_answered_tells_the_answer_to_those_who_may_read_it(engine, cast, visitor):
+    shop = define_shop(calls("ask_person", question="Which order?"), "Done.", questions=FINANCE)
+    run = engine.start(shop.agent, PROMPT)
+    engine.decide(engine.pending(run)[0], cast.reviewer, "answer", answer={"answer": "The blue one"})
+    address = engine.work(run).get_absolute_url()
+
+    assert "The blue one" in visitor(cast.auditor).read(address).partition("Timeline")[2]
+    page = visitor(cast.operator).read(address)
+    assert "sample-reviewer answered" in page and "The blue one" not in page
