@@ -84,15 +84,17 @@ class Namespace:
         def remember(
             text: Annotated[str, Field(max_length=MAX_TEXT, pattern=r"\S")],
             links: Annotated[tuple[UUID, ...], Field(max_length=MAX_LINKS)] = (),
-            days: Annotated[float, Field(gt=0, le=_FOR_EVER.days)] | None = None,
+            # Not `days`, which an agent may well have among its `choices`: remembering would then accept a value.
+            expires_in_days: Annotated[float, Field(gt=0, le=_FOR_EVER.days)] | None = None,
             *,
             idempotency_key: str,
         ) -> Changed:
-            """Write one fact to long-term memory, for later runs. `links` are the ids of related entries. Give `days`
-            if it will stop being true."""
+            """Write one fact to long-term memory, for later runs. `links` are the ids of related entries. Give
+            `expires_in_days` if it will stop being true."""
             lent = scope.require("Long-term memory")
             address = self._address(lent, self.writers, "write")
-            lives = [each for each in (self.keep_for, None if days is None else timedelta(days)) if each is not None]
+            asked = None if expires_in_days is None else timedelta(expires_in_days)
+            lives = [each for each in (self.keep_for, asked) if each is not None]
             entry = lent.long_term.remember(
                 address,
                 text,
@@ -117,8 +119,7 @@ class Namespace:
 
     def _address(self, lent: scope.Scope, allowed: Sequence[str], verb: str) -> Address:
         """From the run's own row, so that no argument can lead to another's entries."""
-        # A rollback, named `workflow/rollback`, acts for its workflow.
-        if (workflow := lent.workflow.partition("/")[0]) not in allowed:
+        if (workflow := lent.workflow) not in allowed:
             raise NotDone(f"The workflow {workflow!r} may not {verb} the long-term memory {self.name!r}.")
         if self.per is None:
             return Address(self.name)

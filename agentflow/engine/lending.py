@@ -37,6 +37,7 @@ class RunScope:
         self.in_step = in_step
         self.credentials: Mapping[str, str] = {}
         self._run, self._persist = hold.run, hold.persist
+        self._undoes = hold.effect.undoes_id if hold.effect and not in_step else None
         self._count = hold.run.message_count
         self._known = known
         self.charges: list[Charge] | None = None
@@ -81,7 +82,10 @@ class RunScope:
 
     @property
     def workflow(self) -> str:
-        return self._run.workflow
+        """An undo acts for the workflow that made the call, which may be a descendant of the one rolled back."""
+        if self._undoes is None:
+            return self._run.workflow
+        return self._query(lambda: Run.objects.values_list("workflow", flat=True).get(effects=self._undoes))
 
     @property
     def labels(self) -> Mapping[str, str]:

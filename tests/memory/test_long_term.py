@@ -17,6 +17,7 @@ from audit import verification
 from audit.models import Event
 from tests.memory.errands import Clerk, define_facts
 from tests.support.driving import Crash
+from tests.support.paying import define_batch
 from tests.support.storage import past_the_triggers
 
 FACTS, ORIGIN = Address("facts"), Origin(uuid4(), "clerk")
@@ -53,6 +54,21 @@ def test_rare_words_and_more_of_them_rank_first(clerk):
     assert clerk.texts(facts, "the late damaged parcels") == ["A damaged parcel, late", "A late parcel", "A parcel"]
     assert clerk.texts(facts, "CAFE") + clerk.texts(facts, "发票") == ["Café Müller", "他的发票丢了"]
     assert clerk.texts(facts, "?!") == clerk.texts(facts, "unheard") == []
+
+
+@pytest.mark.parametrize(
+    ("wanted", "other", "query"),
+    [
+        ("मेरी किताब", "कुतुब मीनार", "किताब"),
+        ("رسالة مُحَمَّد", "حَدّ", "محمد"),
+        ("שָׁלוֹם לך", "לו", "שלום"),
+        ("ສະບາຍດີທຸກຄົນ", "ໂລ", "ສະບາຍ"),
+    ],
+)
+def test_a_vowel_written_as_a_mark_does_not_split_its_word(clerk, wanted, other, query):
+    facts = define_facts()
+    clerk.write(facts, wanted, other)
+    assert clerk.texts(facts, query) == [wanted]
 
 
 def test_a_word_too_common_to_read_in_full_still_counts_for_the_candidates(clerk, monkeypatch):
@@ -100,7 +116,9 @@ def test_a_mistake_in_a_declaration_is_named(wrong):
         Namespace(**{"name": "facts", "readers": [], "writers": []} | wrong)
 
 
-@pytest.mark.parametrize("wrong", [{"text": " "}, {"text": "x" * 8001}, {"days": 0}, {"links": ["7"]}, {"per": "b"}])
+@pytest.mark.parametrize(
+    "wrong", [{"text": " "}, {"text": "x" * 8001}, {"expires_in_days": 0}, {"links": ["7"]}, {"per": "b"}]
+)
 def test_a_write_that_does_not_fit_is_refused_before_it_is_made(wrong):
     with pytest.raises(InvalidInput, match=next(iter(wrong))):
         define_facts().remember.call(**{"text": "A fact"} | wrong)
@@ -161,8 +179,8 @@ def test_an_entry_is_hidden_when_it_expires_and_then_purged(engine, clerk, model
     for index in (by_text, by_meaning):
         monkeypatch.setattr(index, "CANDIDATES", 1)
     facts = define_facts(keep_for=timedelta(days=30), by_meaning=True)
-    [brief] = clerk.write(facts, "On holiday", days=2)
-    [long] = clerk.write(facts, "Likes a holiday", days=90, links=[brief])
+    [brief] = clerk.write(facts, "On holiday", expires_in_days=2)
+    [long] = clerk.write(facts, "Likes a holiday", expires_in_days=90, links=[brief])
 
     engine.move_clock(days=3)
     for by in ("text", "meaning"):
@@ -211,6 +229,14 @@ def test_a_rollback_forgets_what_the_run_remembered(engine, clerk):
     facts = define_facts(per="customer")
     clerk.do(facts.remember.call("A fact"), customer="a")
     undoing = engine.work(rollback.request(clerk.run.id, "sample-operator"))
+    assert undoing.ending == {"note": "Undone: long_term_remember_facts (1)."}
+    assert not Entry.objects.kept().exists()
+
+
+def test_a_rollback_forgets_what_a_child_remembered_though_its_parent_is_no_writer(engine, clerk):
+    clerk.calls = [define_facts().remember.call("A fact")]
+    batch = engine.start(define_batch(clerk.workflow, given={"results": []}), {"children": 1})
+    undoing = engine.work(rollback.request(batch.id, "sample-operator"))
     assert undoing.ending == {"note": "Undone: long_term_remember_facts (1)."}
     assert not Entry.objects.kept().exists()
 

@@ -50,7 +50,7 @@ def test_deleting_all_spares_what_was_written_after_the_page_was_shown(admin, cl
 def test_entries_are_paged_and_expired_ones_are_not_shown(engine, admin, clerk, monkeypatch):
     monkeypatch.setattr(paging.newest, "__defaults__", (2, "pk"))
     clerk.write(define_facts(), "alpha", "bravo", "charlie")
-    [brief] = clerk.write(define_facts(), "delta", days=1)
+    [brief] = clerk.write(define_facts(), "delta", expires_in_days=1)
     engine.move_clock(days=2)
     address = Namespace.objects.get().get_absolute_url()
 
