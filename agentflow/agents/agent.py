@@ -102,6 +102,10 @@ class Agent(Workflow[AgentState]):
         if memory is not None and not isinstance(memory, Memory):
             raise DefinitionError(f"memory= takes Memory(…), not {memory!r}.")
         self.memory = memory
+        if not isinstance(steps, Mapping | None):
+            raise DefinitionError('steps= takes a dict of names and steps, such as {"first": AgentStep(…)}.')
+        if not isinstance(tools, Sequence):
+            raise DefinitionError("tools= takes a list, even of one tool.")
 
         agent_steps.check(steps or {}, [each.then for each in tools if isinstance(each, Tool) and each.then])
         declared: Mapping[Any, AgentStep] = steps or {None: AgentStep()}
@@ -182,6 +186,7 @@ class Agent(Workflow[AgentState]):
                 raise DefinitionError(f"{mistake}, which must then have the same output=.")
             if successor.data not in (None, self.data):
                 raise DefinitionError(f"{mistake}, which must then have the same data=, or none.")
+        self._check_choices()
         super().check()
 
     def drawn_as(self, step: str) -> str:
@@ -256,6 +261,23 @@ class Agent(Workflow[AgentState]):
             raise DefinitionError("owes= takes a list of actions or calls, or a function that gives one.")
         elif strays := inspect.signature(self._owes).parameters.keys() - {"data", "accepted"}:
             raise DefinitionError(f"The function in owes= can take `data` and `accepted`, not {min(strays)!r}.")
+
+    def _check_choices(self) -> None:
+        """A misspelt choice would hold nothing, and nobody would notice until the wrong invoice was paid."""
+        if not self.choices or callable(self._owes):  # Such a function may read a choice that no tool takes.
+            return
+        team = [self]
+        for agent in team:
+            others = [*map(agent.successor, agent._successors)]
+            others += [each for desk in agent.desks.values() for each in desk.sub_agents.values()]
+            team += [each for each in others if isinstance(each, Agent) and each not in team]
+        desks = [desk for agent in team for desk in agent.desks.values()]
+        # An agent that writes nothing may only be getting a choice confirmed for its parent.
+        if all(tool.action.read_only for desk in desks for tool in desk.tools.values()):
+            return
+        for name in self.choices:
+            if not any(desk.takes(name) for desk in desks):
+                raise DefinitionError(f"{self.place}: choices= names {name!r}, but no tool has an argument so named.")
 
     def _owed(self, given: Action | Call) -> Owed:
         owed = given.action if isinstance(given, Call) else given

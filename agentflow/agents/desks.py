@@ -31,6 +31,9 @@ class Desk:
     def part(self, name: str) -> str:
         return steps.part(self.name, name)
 
+    def takes(self, argument: str) -> bool:
+        return any(_may_hold(_schema(tool.action.parameters), argument) for tool in self.tools.values())
+
     def own_tools(self, state: AgentState) -> list[str]:
         """An author's tool of the same name comes first, where the agent has not asked for ours."""
         agent = self.agent
@@ -95,6 +98,14 @@ class Desk:
         elif name == ASK_PERSON:
             del properties["confirm"]
         return definition | {"schema": definition["schema"] | {"properties": properties}}
+
+
+def _may_hold(schema: Any, name: str) -> bool:
+    """At any depth. A dict may hold any name."""
+    if isinstance(schema, dict):
+        is_here = name in schema.get("properties", ()) or bool(schema.get("additionalProperties"))
+        return is_here or _may_hold(list(schema.values()), name)
+    return isinstance(schema, list) and any(_may_hold(each, name) for each in schema)
 
 
 def _one_of(names: Sequence[str]) -> dict[str, Any]:

@@ -284,9 +284,21 @@ class Note(BaseModel):
         (lambda books: {"owes": ["pay"]}, "owes= takes actions that write"),
         (lambda books: {"owes": books.pay}, "owes= takes a list"),
         (lambda books: {"owes": lambda state: []}, "can take `data` and `accepted`"),
+        (lambda books: {"tools": [ungated(books.pay)], "choices": ["invoice_id"]}, "names 'invoice_id', but no tool"),
         (lambda books: {"questions": "finance"}, "questions= takes People"),
     ],
 )
 def test_a_mistake_in_a_definition_is_named(options, message):
     with pytest.raises(DefinitionError, match=message):
         Agent("mistaken", instructions="", **options(define_books())).check()
+
+
+def test_a_choice_may_be_an_argument_at_any_depth_and_of_another_agents_tool():
+    @action
+    def file(notes: list[Note]) -> None: ...
+
+    filer = Agent("filer", instructions="", tools=[ungated(file)], handoffs=["lead"])
+    Agent("lead", instructions="", handoffs=[filer], choices=["text"]).check()
+    Agent("picker", instructions="", questions=FINANCE, choices=["text"]).check()
+    with pytest.raises(DefinitionError, match="names 'txet'"):
+        Agent("boss", instructions="", tools=[filer], choices=["txet"]).check()

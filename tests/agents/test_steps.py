@@ -272,6 +272,8 @@ def test_a_conversation_cannot_be_ended_where_the_agent_may_not_finish(engine):
         (lambda pay: {"tools": [ungated(pay, then="b")]}, "then='b', which is not one of"),
         (lambda pay: {"tools": [ungated(pay, update=lambda data, result: None)]}, "needs the agent to have data="),
         (lambda pay: {"tools": [ungated(pay, update=lambda data: None)]}, "two arguments"),
+        (lambda pay: {"steps": ["a", "b"]}, "steps= takes a dict"),
+        (lambda pay: {"tools": ungated(pay)}, "tools= takes a list"),
         (lambda pay: {"context_tokens": 10}, "at least 1000"),
         (lambda pay: {"compaction": "none"}, "compaction= must be"),
         (lambda pay: {"min_confidence": 70}, "min_confidence= must be"),
