@@ -10,6 +10,7 @@ from typing import Any
 from django.db import connection
 
 from agentflow.accounts.people import OWNER
+from agentflow.agents.agent import Agent
 from agentflow.engine import presence, starting
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
@@ -41,8 +42,12 @@ def start(options: Namespace) -> int:
         raise SetupError('--input must be a JSON object, such as {"order": "A-1"}.')
     if options.key and len(options.files) > 1:
         raise SetupError("--key names one run, so it cannot be used with several files.")
+    try:
+        labels = starting.read_labels(options.label)
+    except InvalidInput as error:
+        raise SetupError(f"--label: {error.problems['labels']}") from None
 
-    started = _start_each(workflow, given, options)
+    started = _start_each(workflow, given, labels, options)
     went_well = True
     # All are started before any is waited for, so that they run side by side.
     for path, run in list(started) if options.wait else started:
@@ -51,17 +56,20 @@ def start(options: Namespace) -> int:
         else:
             line = describe_run(_at_rest(run) if options.wait else run, with_state=True)
         _print(path, line, as_json=options.json)
+        if isinstance(workflow, Agent) and line["status"] == Status.COMPLETED and not options.json:
+            _print_output(line["state"]["output"])
         went_well = went_well and not line["error"]
     return 0 if went_well else 1
 
 
 def _start_each(
-    workflow: Workflow[Any], given: dict[str, Any], options: Namespace
+    workflow: Workflow[Any], given: dict[str, Any], labels: dict[str, str], options: Namespace
 ) -> Iterator[tuple[str | None, Run | str]]:
     """Each file with its run, or with why it was refused."""
 
     def start_one(values: dict[str, Any]) -> Run:
-        return starting.start(workflow, values, started_by=OWNER, key=options.key, requested_by=options.requested_by)[0]
+        names = {"key": options.key, "requested_by": options.requested_by, "labels": labels}
+        return starting.start(workflow, values, started_by=OWNER, **names)[0]
 
     if not options.files:
         try:
@@ -112,3 +120,9 @@ def _print(path: str | None, line: dict[str, Any], *, as_json: bool) -> None:
         return
     if line["error"]:
         print(revealed(f"{source}{line['error']['message']}"), file=sys.stderr, flush=True)
+
+
+def _print_output(output: object) -> None:
+    """A model wrote it, so it must not be able to steer the terminal."""
+    if output is not None:
+        print(revealed(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)), flush=True)

@@ -14,7 +14,7 @@ from django.utils.datastructures import MultiValueDict
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from agentflow.engine.starting import MAX_NAME
+from agentflow.engine.starting import MAX_NAME, read_labels
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import MAX_BYTES, File, file_fields
 from approvals.filling import amounts
@@ -70,6 +70,11 @@ class StartForm(forms.Form):
         max_length=MAX_NAME,
         help_text="The account that asked for this. Like you, it cannot approve it.",
     )
+    labels = forms.CharField(
+        required=False,
+        widget=forms.Textarea({"rows": 2, "class": "code"}),
+        help_text="One on each line, such as customer=acme. Costs add up by label, and memory can be kept by one.",
+    )
     other = _Json(required=False, label="Other fields of the state", help_text="As a JSON object.")
 
     def __init__(self, model: type[BaseModel], typed: QueryDict | None, uploads: Uploads) -> None:
@@ -87,6 +92,12 @@ class StartForm(forms.Form):
 
     def extra_fields(self) -> list[forms.BoundField]:
         return [field for field in self if not field.name.startswith(_PREFIX)]
+
+    def clean_labels(self) -> dict[str, str]:
+        try:
+            return read_labels([line for line in self.cleaned_data["labels"].splitlines() if line.strip()])
+        except InvalidInput as error:
+            raise forms.ValidationError(error.problems["labels"]) from None
 
     def clean_other(self) -> dict[str, Any]:
         other = self.cleaned_data["other"]

@@ -50,7 +50,8 @@ def _start_each(request: HttpRequest, account: Account, workflow: Workflow[Any],
     if key and len(batches) > 1:
         form.add_error("key", "A key names one run, so it cannot be used with several files.")
         return []
-    options = {"key": key, "requested_by": form.cleaned_data["requested_by"], "behind": getattr(account, "behind", ())}
+    options = {name: form.cleaned_data[name] for name in ("requested_by", "labels")}
+    options |= {"key": key, "behind": getattr(account, "behind", ())}
     started, refused = [], []
     for uploads in batches:
         try:

@@ -141,6 +141,19 @@ def on_behalf_of(original: Run, actor: str) -> Run:
     )
 
 
+def read_labels(written: Sequence[str]) -> dict[str, str]:
+    """As a person types them: each is `name=value`."""
+    labels: dict[str, str] = {}
+    for each in written:
+        name, _, value = map(str.strip, each.partition("="))
+        if not (name and value):
+            raise InvalidInput({"labels": f"Write a name and a value, as in customer=acme, not {each!r}"})
+        if labels.setdefault(name, value) != value:
+            raise InvalidInput({"labels": f"{name!r} is given two values"})
+    check_names(None, None, labels)
+    return labels
+
+
 def check_names(key: str | None, requested_by: str | None, labels: Mapping[str, str]) -> None:
     """These are searchable columns, so what PostgreSQL cannot hold is refused rather than altered."""
     if key == "":

@@ -66,6 +66,9 @@ def test_the_form_starts_a_run_with_typed_values(claim, cast, visitor):
         ({"input.amount": "1,500"}, "Amount: 1,500 can be read in two ways"),
         ({"input.items": '["x"]'}, "Items: items.0: Input should be a valid integer"),
         ({"input.items": "[1"}, "Items: This is not valid JSON"),
+        ({"labels": "acme"}, "Labels: Write a name and a value"),
+        ({"labels": "a=1\na=2"}, "Labels: 'a' is given two values"),
+        ({"labels": "a=" + "x" * 201}, "Labels: Must be text of up to 200"),
         ({"other": '{"nope": 1}'}, "nope: The workflow's state has no such field"),
     ],
 )
@@ -215,3 +218,8 @@ def test_a_request_that_nobody_can_decide_is_flagged_and_then_counted_as_overdue
 def test_an_operator_sees_why_a_call_did_not_run(engine, cast, visitor):
     run = engine.start(define_refund(precondition=lambda: False).workflow, {"amount": 1})
     assert "pay_back a precondition failed" in visitor(cast.operator).read(run.get_absolute_url())
+
+
+def test_the_form_gives_a_run_its_labels(claim, cast, visitor):
+    visitor(cast.operator).post("/runs/new/claim/", {**CLAIM, "labels": "customer = acme\r\n\r\nsum=a=b"})
+    assert Run.objects.get().labels == {"customer": "acme", "sum": "a=b"}

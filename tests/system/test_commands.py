@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SLOW = """
 import pathlib, time
 from pydantic import BaseModel
-from agentflow import Workflow, done
+from agentflow import Agent, Workflow, done
 
 class State(BaseModel):
     attempt: int = 0
@@ -31,6 +31,12 @@ def work(state, ctx):
         time.sleep(0.01)
     state.attempt = ctx.attempt
     return done()
+
+def model():
+    from pydantic_ai.models.test import TestModel
+    return TestModel(custom_output_text="Hello." + chr(27))
+
+greeter = Agent("greeter", instructions="", model=model)
 """
 
 
@@ -73,6 +79,12 @@ def test_a_script_starts_a_run_beside_the_running_up(site):
     assert (again["id"], again["state"]["order"]) == (run_id.strip(), "S")
 
 
+def test_start_gives_a_run_its_labels_and_prints_an_agents_output(site):
+    printed = site.run("start", "greeter", "--input", '{"prompt": "Hi"}', "--label", "customer=acme", "--wait").stdout
+    assert printed.splitlines()[1:] == ["Hello.⟨U+001B⟩"]
+    assert query(site, "SELECT labels FROM engine_run WHERE workflow = 'greeter'") == {"customer": "acme"}
+
+
 def test_a_token_is_all_that_is_printed_and_is_stored_only_as_a_digest(site):
     site.run("user", "add", "sample-agent", "--role", "agent")
     token = site.run("token", "add", "sample-agent").stdout
@@ -96,10 +108,11 @@ def test_a_token_is_all_that_is_printed_and_is_stored_only_as_a_digest(site):
 @pytest.mark.parametrize(
     ("words", "says"),
     [
-        (["start", "nope"], "There is no workflow 'nope'. Loaded: refund, slow."),
+        (["start", "nope"], "There is no workflow 'nope'. Loaded: greeter, refund, slow."),
         (["start", "refund", "--input", '{"order": "A", "amount": "much"}'], "amount: Input should be a valid decimal"),
         (["start", "refund", "--input", "{order"], "--input is not valid JSON"),
         (["start", "refund", "slow.py"], "its state has 0 File fields"),
+        (["start", "refund", "--label", "acme"], "--label: Write a name and a value"),
         (["token", "add", "nobody"], "There is no account named 'nobody'"),
         (["user", "add", "system", "--role", "admin"], "kept for the history's own use"),
         (["user", "add", "sample-x", "--role", "reviewer", "--group", "role:admin"], "cannot name a group"),
