@@ -13,14 +13,16 @@ from django.views.decorators.http import require_POST, require_safe
 from pydantic import ValidationError
 
 from agentflow.agents import contracts, transcript, views
+from agentflow.agents.agent import Agent
 from agentflow.agents.state import AgentState, Contract, Owed
 from agentflow.console.finding import find_run
-from agentflow.engine import access, contexts, writes
+from agentflow.engine import access, catalog, contexts, writes
 from agentflow.engine.models import Run
 from agentflow.engine.transition import IllegalTransition
 from audit import codec
 from audit.access import Account, account_of
 from audit.cipher import Unreadable
+from audit.models import Event
 
 _SHOWN = 150
 
@@ -57,6 +59,13 @@ def tell(run: Run, state: Mapping[str, Any], account: Account, before: int | Non
         still_open = contracts.standing(agent.model_copy(update={"contract": contract}), [], [], ledger).open
         handoffs.append(Handoff(contract, [(owed, owed not in still_open) for owed in contract.open]))
     return {**told, "agent": agent, "handoffs": handoffs}
+
+
+def is_routine(run: Run, event: Event) -> bool:
+    """Whether it is only the loop going round within one of the author's steps, as it does thrice in a turn."""
+    if event.kind != "step.entered" or not isinstance(agent := catalog.find(run.workflow, run.version), Agent):
+        return False
+    return None in agent.desks or agent.drawn_as(event.about) == agent.drawn_as(event.step)
 
 
 @require_safe

@@ -71,7 +71,8 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
         # Its stages are read here, where damage is caught.
         story["undecidable"] = next((o for o in asked if o.is_pending and o.is_undecidable and o.stages), None)
         kinds = {each.id: each.kind for each in asked if each.is_for_operators}
-        story["timeline"] = _condense([_line(run, event, with_state, links, kinds) for event in reversed(page.rows)])
+        lines = [_line(run, event, with_state, links, kinds) for event in reversed(page.rows)]
+        story["timeline"] = _condense([each for each in lines if each.detail or not agents.is_routine(run, each.event)])
         if with_state:
             state = run.read_state().value
             story |= {"state": state, "files": list(attachments.files_in(state))}

@@ -83,3 +83,26 @@ def test_the_page_of_a_run_whose_question_was_answered_tells_the_answer_to_those
     assert "The blue one" in visitor(cast.auditor).read(address).partition("Timeline")[2]
     page = visitor(cast.operator).read(address)
     assert "sample-reviewer answered" in page and "The blue one" not in page
+
+
+def test_an_agents_question_stands_before_the_box_for_its_answer(engine, cast, visitor):
+    shop = define_shop(calls("ask_person", question="Which order?"), questions=FINANCE)
+    [asked] = engine.pending(engine.start(shop.agent, PROMPT))
+    page = visitor(cast.reviewer).read(asked.get_absolute_url())
+    assert page.count("Which order?") == 1 and page.index("Which order?") < page.index("Your answer")
+
+
+def test_a_finished_agents_output_heads_its_page_for_those_who_may_read_it(engine, cast, visitor):
+    address = engine.start(define_shop(f"All is well. {HOSTILE}").agent, PROMPT).get_absolute_url()
+    page = visitor(cast.auditor).get(address).text
+    assert "All is well." in page.partition("The agent's output")[2].partition("</section>")[0] and HOSTILE not in page
+    assert "All is well." not in visitor(cast.operator).get(address).text
+
+
+def test_the_timeline_tells_of_the_authors_steps_and_not_of_the_loops(engine, cast, visitor):
+    def steps_told(agent):
+        lines = visitor(cast.auditor).get(engine.start(agent, PROMPT).get_absolute_url()).context["timeline"]
+        return [line.event.step for line in lines if line.event.kind == "step.entered"]
+
+    assert steps_told(define_onboarding(calls("welcome")).agent) == ["start", "signing"]
+    assert steps_told(define_shop(calls("look_up", order="A-1"), "Done.").agent) == []
