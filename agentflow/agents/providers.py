@@ -175,7 +175,8 @@ def _choose(choice: "ModelChoice") -> Model:
     except ImportError as error:
         raise NotDone(f"The model {name} needs a package that the worker lacks. {error}") from error
     except Exception as error:  # Each provider's SDK has its own type for a missing key.
-        raise NotDone(f"The model {name} cannot be used. Correct that, then retry the run. {error}") from error
+        advice = "Correct that" if ":" in name else "Name it as provider:model"
+        raise NotDone(f"The model {name} cannot be used. {advice}, then retry the run. {error}") from error
 
 
 @cache

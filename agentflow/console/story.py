@@ -76,6 +76,8 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
         if with_state:
             state = run.read_state().value
             story |= {"state": state, "files": list(attachments.files_in(state))}
+            if setback := story.get("setback"):
+                story["why_set_back"] = setback.read(run.cipher).data.get("message")
             story |= agents.tell(run, state, account, before_message)
     except (Unreadable, Diverged) as error:
         story["damage"] = str(error)
@@ -117,7 +119,7 @@ def _delay(run: Run) -> dict[str, Any]:
     if run.not_before is None or run.stand == Stand.JOIN:
         return {}
     since = Event.objects.filter(trail=run.id, seq__gt=run.entered_seq, kind__in=_SETBACKS)
-    return {"setback": since.order_by("seq").values_list("kind", flat=True).last()}
+    return {"setback": since.order_by("seq").last()}
 
 
 def _call_done_after_all(run: Run) -> str | None:

@@ -109,7 +109,7 @@ def test_a_lasting_refusal_fails_at_once_with_advice_and_a_retry_goes_on(engine,
     ("model", "message"),
     [
         ("", "No model is set. Set AGENTFLOW_MODEL"),
-        ("nonsense", "Unknown model: nonsense"),
+        ("nonsense", "Name it as provider:model, then retry the run. Unknown model: nonsense"),
         ("openai:sample", "OPENAI_API_KEY"),
         ("groq:sample", "The model groq:sample needs a package that the worker lacks."),
     ],

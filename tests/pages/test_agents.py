@@ -1,3 +1,4 @@
+from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.messages import ThinkingPart
 
 from agentflow.engine.models import Message
@@ -106,3 +107,10 @@ def test_the_timeline_tells_of_the_authors_steps_and_not_of_the_loops(engine, ca
 
     assert steps_told(define_onboarding(calls("welcome")).agent) == ["start", "signing"]
     assert steps_told(define_shop(calls("look_up", order="A-1"), "Done.").agent) == []
+
+
+def test_a_run_that_waits_out_a_failure_says_why_to_those_who_may_read_it(engine, cast, visitor):
+    run = engine.start(define_shop(ModelHTTPError(429, "sample", "Slow down")).agent, PROMPT)
+    notice = visitor(cast.auditor).read(run.get_absolute_url()).partition("Timeline")[0]
+    assert "429" in notice.partition("The last attempt failed.")[2].partition("Cost")[0]
+    assert "Why:" not in visitor(cast.operator).read(run.get_absolute_url())
