@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.contrib.auth import get_user_model
 from django.db import transaction
 
-from approvals import access
+from approvals import access, happenings
 from approvals.errors import Malformed, NotAllowed
 from approvals.models import Delegation
 from audit import clock, keys
@@ -42,6 +42,7 @@ def give(giver: Account, delegate: Account, starts_at: datetime, ends_at: dateti
     dates = {"starts_at": starts_at, "ends_at": ends_at}
     trail.append("delegation.given", actor=giver.username, about=delegate.username, data=dates)
     trail.save()
+    happenings.delegated.send(sender=Delegation, delegation=delegation)
     return delegation
 
 

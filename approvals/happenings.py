@@ -15,6 +15,9 @@ What = Literal[
 happened = Signal()
 """Sent with `trail`, `obligation` and `what`. A receiver may write rows, and must make no network call."""
 
+delegated = Signal()
+"""Sent with `delegation`, on the same terms, when one is given."""
+
 
 def announce(trail: Trail[Any], obligation: Obligation, what: What) -> None:
     happened.send(sender=Obligation, trail=trail, obligation=obligation, what=what)

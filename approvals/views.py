@@ -79,7 +79,7 @@ def _page(obligation: Obligation, account: Account) -> dict[str, Any]:
         "answer_files": list(attachments.files_in(_answer(obligation))),
         "outsider": links.OUTSIDER,
         "decisions": decisions,
-        "has_voted": any(each.account_id == account.pk for each in decisions),
+        "has_voted": any(account.username in each.people for each in decisions),
         "why_not": access.why_not(account, obligation),
         "milestones": milestones,
         "is_stopped": any(each.stops_the_call for each in milestones),

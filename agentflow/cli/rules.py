@@ -66,6 +66,8 @@ def _warn_about(policy: Document) -> None:
         return
     for pattern in known_actions.unmatched(policy):
         print(f"Warning: no known action matches {pattern}, so it guards nothing. Check the spelling.", file=sys.stderr)
+    for warning in known_actions.misnamed_arguments(policy):
+        print(f"Warning: {warning}", file=sys.stderr)
 
 
 def _read(name: str) -> tuple[Document, int | None]:

@@ -16,5 +16,5 @@ class EngineConfig(AppConfig):
         from audit import sentences
 
         owners.register(Run.subject_kind, RunOwner())
-        known_actions.register(actions.newest)
+        known_actions.register(lambda: {name: each.parameter_names for name, each in actions.newest().items()})
         sentences.register(SENTENCES)

@@ -93,8 +93,9 @@ def decide_together(request: HttpRequest) -> HttpResponse:
     items = bulk.shown(account, list(chosen.cleaned_data["chosen"] if chosen.is_valid() else ticked))
     for item in items:
         each = item["obligation"]
-        # A tick is never carried over to another revision, and never made for the reviewer where a check failed.
-        item["is_ticked"] = ticked.get(each.id) == each.digest if form.is_bound else not each.warnings
+        # A tick is never carried over to another revision, and never made for the reviewer where there is doubt.
+        is_routine = not each.warnings and not item["asked"].get("previous")
+        item["is_ticked"] = ticked.get(each.id) == each.digest if form.is_bound else is_routine
     page = {**context, "items": items, "form": form, "any_open": any(not item["why_not"] for item in items)}
     return render(request, "approvals/inbox/bulk.html", page, status=422 if form.is_bound else 200)
 

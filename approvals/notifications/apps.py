@@ -1,6 +1,7 @@
 """Listens for happenings, and registers what this app's events say."""
 
 from django.apps import AppConfig
+from django.contrib.auth.signals import user_logged_in
 
 
 class NotificationsConfig(AppConfig):
@@ -8,10 +9,12 @@ class NotificationsConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals import happenings
-        from approvals.notifications import changes, outbox
+        from approvals.notifications import changes, contacts, outbox
         from audit.sentences import Sentence, register
 
         happenings.happened.connect(outbox.note)
+        happenings.delegated.connect(outbox.address_delegate)
+        user_logged_in.connect(contacts.follow_browser)
         changes.register()
         register(
             {
@@ -19,6 +22,7 @@ class NotificationsConfig(AppConfig):
                 "channel.retried": Sentence("Messages retried", "{actor} had failed {about} messages sent again"),
                 "contact.changed": Sentence("Addresses set", "{actor} set where {about} is reached"),
                 "contact.chose": Sentence("Channels chosen", "{actor} chose how to be told"),
+                "contact.zoned": Sentence("Time zone noted", "{actor} signed in from another time zone"),
                 "contact.buttons_on": Sentence("Slack buttons on", "{actor} let their Slack account decide for them"),
                 "contact.buttons_off": Sentence("Slack buttons off", "{actor} stopped deciding in Slack"),
             }

@@ -6,10 +6,12 @@ from zoneinfo import ZoneInfo
 
 from django.contrib.auth import get_user_model
 from django.db import transaction
+from django.utils import timezone
 
 from approvals.notifications.models import Channel, Contact
 from audit import clock, codec, keys
 from audit.access import Account
+from audit.models import Event
 from audit.trails import Trail
 
 
@@ -27,6 +29,17 @@ def set_addresses(account: Account, actor: str, *, address: str, slack_id: str) 
 def choose(account: Account, *, by_mail: bool, by_slack: bool, digest_hour: int | None, zone: str) -> None:
     choices = {"by_mail": by_mail, "by_slack": by_slack, "digest_hour": digest_hour, "zone": zone}
     _change(account, "contact.chose", account.username, choices)
+
+
+def has_chosen(contact: Contact) -> bool:
+    return Event.objects.filter(trail=contact.id, kind="contact.chose").exists()
+
+
+def follow_browser(user: Account, **_: Any) -> None:
+    """At each sign-in, until the person chooses a zone. UTC is also what a browser without scripts comes to."""
+    zone = timezone.get_current_timezone_name()
+    if zone != "UTC" and zone != (contact := of(user)).zone and not has_chosen(contact):
+        _change(user, "contact.zoned", user.username, {"zone": zone})
 
 
 def allow_buttons(account: Account, channel: Channel, member: str) -> None:

@@ -81,6 +81,7 @@ class MailForm(ChannelForm):
         label="SMTP server",
         max_length=253,
         strip=True,
+        error_messages={"invalid": "Give only its name, as in smtp.example.com. The port has a field of its own."},
     )
     port = forms.IntegerField(min_value=1, max_value=65535, initial=587)
     security = forms.ChoiceField(choices=[("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None")])

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Q
 
-from approvals.models import Obligation, Status
+from approvals.models import Delegation, Obligation, Status
 from approvals.notifications import channels, contacts, recipients
 from approvals.notifications.models import Channel, Contact, Delivery, Medium, Notice, State
 from audit import clock
@@ -108,6 +108,16 @@ def address_digests(through: list[Channel]) -> None:
                     for channel in personal
                     if contact.is_reached_by(channel.medium)
                 )
+
+
+def address_delegate(delegation: Delegation, **_: Any) -> None:
+    """The requests that already wait were announced before the delegate could see them."""
+    contact, at = contacts.of(delegation.delegate), delegation.starts_at
+    Delivery.objects.bulk_create(
+        Delivery(channel=channel, account_id=contact.account_id, what="delegated", created_at=at, due_at=at)
+        for channel in channels.switched_on()
+        if channel.medium != Medium.WEBHOOK and contact.is_reached_by(channel.medium)
+    )
 
 
 def forget_the_old() -> None:

@@ -62,7 +62,13 @@ def _prepare(delivery: Delivery) -> Send | None:
         return None
     if obligation and not recipients.concerns(account, obligation, delivery.what):
         return None
-    message = wording.about(obligation, delivery.what, account, contact.zone) if obligation else wording.digest(account)
+    message: Message | None
+    if obligation:
+        message = wording.about(obligation, delivery.what, account, contact.zone)
+    elif delivery.what == "delegated":
+        message = wording.standing_in(account, delivery.created_at, contact.zone)
+    else:
+        message = wording.digest(account)
     if message and message.decides and channel.medium == Medium.SLACK and not contacts.has_buttons(contact, channel):
         message = replace(message, decides=None, notes=[*message.notes, _NO_BUTTONS])
     return partial(_send, delivery, message, contact.address_on(channel.medium)) if message else None

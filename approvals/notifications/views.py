@@ -30,7 +30,7 @@ def choices(request: HttpRequest) -> HttpResponse:
     account = account_of(request)
     contact = contacts.of(account)
     initial = {name: getattr(contact, name) for name in ChoicesForm.base_fields}
-    if contact.digest_hour is None and contact.zone == "UTC":
+    if contact.zone == "UTC" and not contacts.has_chosen(contact):
         initial["zone"] = timezone.get_current_timezone_name()
     slack = channels.switched_on().filter(medium=Medium.SLACK).first() if contact.slack_id else None
     turning = request.POST.get("buttons") if slack else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -109,6 +110,18 @@ def digest(account: Account) -> Message | None:
     )
 
 
+def standing_in(delegate: Account, since: datetime, zone: str) -> Message | None:
+    """None if the delegations that began then have ended, or lend nothing."""
+    if not (begun := list(access.delegations_to(delegate).filter(starts_at=since).select_related("giver"))):
+        return None
+    givers = _line(" and ".join(sorted({each.giver.username for each in begun})))
+    notes = [_line(f"For {each.giver.username} until {_moment(each.ends_at, ZoneInfo(zone))}.") for each in begun]
+    waiting = digest(delegate)
+    notes += [f"Now, {waiting.title}.", *waiting.notes] if waiting else ["Nothing waits for you yet."]
+    listed = waiting.listed if waiting else ()
+    return Message("You are standing in", f"you decide for {givers}", link_to(reverse("inbox")), notes, listed=listed)
+
+
 def escaped(text: str) -> str:
     """The three characters by which Slack's mentions and links are written."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -133,7 +146,11 @@ def _notes(obligation: Obligation, zone: ZoneInfo) -> Iterator[str]:
     if obligation.request.get("reversible") is False:
         yield "It cannot be undone."
     if obligation.deadline:
-        yield f"Expires {obligation.deadline.astimezone(zone):%a %d %b %Y, %H:%M} ({zone.key.replace('_', ' ')})."
+        yield f"Expires {_moment(obligation.deadline, zone)}."
+
+
+def _moment(moment: datetime, zone: ZoneInfo) -> str:
+    return f"{moment.astimezone(zone):%a %d %b %Y, %H:%M} ({zone.key.replace('_', ' ')})"
 
 
 def _alerts(request: Mapping[str, Any]) -> Iterator[str]:

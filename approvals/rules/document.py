@@ -218,11 +218,22 @@ def differences(old: Document, new: Document) -> list[list[Any]]:
     for part in PARTS:
         before, after = ({entry.name: _in_words(entry) for entry in getattr(each, part)} for each in (old, new))
         rows += [
-            [f"{part[:-1].capitalize()} “{name}”", before.get(name, "Not there"), after.get(name, "Removed")]
+            [
+                f"{part[:-1].capitalize()} “{name}”{_which(before.get(name), after.get(name))}",
+                before.get(name, "Not there"),
+                after.get(name, "Removed"),
+            ]
             for name in before | after
             if before.get(name) != after.get(name)
         ]
     return rows
+
+
+def _which(old: dict[str, Any] | None, new: dict[str, Any] | None) -> str:
+    """Old and new are shown whole, so one altered digit would be easy to miss."""
+    if old is None or new is None:
+        return ""
+    return f" ({', '.join(key.replace('_', ' ') for key in old | new if old.get(key) != new.get(key))})"
 
 
 def _in_words(entry: Entry) -> dict[str, Any]:

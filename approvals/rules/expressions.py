@@ -163,6 +163,8 @@ class Expression:
             raise Mistake("This expression has too many parts. Split it into several rules.")
         self.totals: set[str] = set()
         """The running totals that it names."""
+        self.arguments: set[str] = set()
+        """The arguments that it names."""
         self.ambiguous: list[str] = []
         """Its numbers, such as 1.000, that are thousands to some and decimals to others."""
         self.checks: dict[ast.AST, Callable[[Any], Any]] = {}
@@ -193,6 +195,8 @@ class Expression:
                 raise Mistake("A value must be a number, text in quotes, true, false or null.")
             case ast.Attribute(value=ast.Name(id="totals"), attr=name):
                 self.totals.add(name)
+            case ast.Attribute(value=ast.Name(id="args"), attr=name):
+                self.arguments.add(name)
             case ast.BoolOp(values=values):
                 self.checks |= dict.fromkeys(values, truth)
             case ast.IfExp(test=test):

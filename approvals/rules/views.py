@@ -36,6 +36,7 @@ def rules(request: HttpRequest) -> HttpResponse:
         "saves": Event.objects.filter(trail=POLICY_ID, kind=versions.SAVED).order_by("-seq")[:_VERSIONS_SHOWN],
         "empty_groups": _without_reviewers(shown.document),
         "unknown_actions": known_actions.unmatched(shown.document),
+        "misnamed_arguments": known_actions.misnamed_arguments(shown.document),
     }
     return render(request, "rules/rules.html", context)
 
@@ -83,6 +84,7 @@ def draft(request: HttpRequest, kind: str) -> HttpResponse:
         context |= {
             "report": report,
             "unknown_actions": known_actions.unmatched(new),
+            "misnamed_arguments": known_actions.misnamed_arguments(new),
             "answers": backtest.ANSWERS.values(),
             "changes": document.differences(current.document, new),
             "findings": {

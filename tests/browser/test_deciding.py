@@ -59,6 +59,8 @@ def test_edit_then_approve(start, sign_in):
         type_in(page, "Rent", "1.234,50\n")
     expect(page.locator("#review .changes > div")).to_have_text(["Rent was120.00 now1,234.50"])
     check(page, "edit")
+    page.set_viewport_size({"width": 1280, "height": 300})
+    assert page.locator("#review").evaluate("panel => panel.scrollHeight <= panel.clientHeight"), "it hides its button"
     use(page, "Approve as edited")
 
     signed = {"rent": "1234.50", "terms": TERMS, "handover": "2030-01-15T12:00:30.000250+00:00", "fees": ["1.250"]}

@@ -9,14 +9,16 @@ import pytest
 from agentflow import NotDone
 from agentflow.accounts import people
 from agentflow.engine import controls
-from approvals import happenings, owners, reassigning
+from approvals import delegating, happenings, owners, reassigning
 from approvals.models import Delegation, Kind, Obligation
 from approvals.notifications import contacts, outbox
 from approvals.notifications.models import Contact
 from audit import clock, keys
+from audit.verification import verify
+from tests.support.cast import PASSWORD
 from tests.support.refunds import SMALL, answering, define_refund, frozen_in_its_call
-from tests.support.requests import change
-from tests.support.slack import buttons
+from tests.support.requests import DAY, change
+from tests.support.slack import buttons, link
 from tests.support.telling import ask, give_addresses
 
 NEEDED, WRONG = "Approval needed", "A call that you approved went wrong"
@@ -44,6 +46,37 @@ def test_a_delegate_is_asked_too(smtp, cast, everyone):
     Delegation.objects.create(id=keyring.id, keyring=keyring, giver=cast.reviewer, delegate=cast.outsider, **times)
     ask()
     assert [who for who, _ in smtp.take()] == ["outsider", "reviewer", "second-reviewer"]
+
+
+def test_a_delegate_hears_what_already_waits_when_the_delegation_begins(engine, smtp, chat, hook, cast, everyone):
+    waiting, begins = ask(disclose=True, timeout=10 * DAY), clock.now() + DAY
+    link(cast.outsider)
+    delegating.give(cast.reviewer, cast.outsider, begins, begins + DAY)
+    called_off = delegating.give(cast.reviewer, cast.second_reviewer, begins, begins + DAY)
+    delegating.end(called_off.id, cast.reviewer)
+    assert smtp.take() == [("reviewer", NEEDED), ("second-reviewer", NEEDED)]
+    engine.move_clock(days=1)
+    assert (smtp.take(), smtp.take()) == ([("outsider", "You are standing in")], [])
+    mail, [message] = smtp.offered[-1], chat.to(cast.outsider)
+    assert "for sample-reviewer" in mail["Subject"] and "PAYLOAD" not in mail.text
+    assert str(waiting.id) in mail.text and str(waiting.id) in json.dumps(message)
+    assert len(hook.requests) == 1
+
+
+def test_times_follow_the_browser_until_a_zone_is_chosen(smtp, cast, visitor):
+    def zone_after_signing_in():
+        browser = visitor()
+        browser.cookies["zone"] = "Asia/Tokyo"
+        assert browser.post("/sign-in/", {"username": cast.reviewer.username, "password": PASSWORD}).status_code == 302
+        ask()
+        smtp.take()
+        shown = re.search(r'value="([\w/]+)" selected', browser.get("/notifications/").text)[1]
+        return shown, re.search(r"Expires .*\((.*)\)", smtp.offered[-1].text)[1]
+
+    assert zone_after_signing_in() == ("Asia/Tokyo", "Asia/Tokyo")
+    contacts.choose(cast.reviewer, by_mail=True, by_slack=True, digest_hour=None, zone="UTC")
+    assert zone_after_signing_in() == ("UTC", "UTC")
+    verify()
 
 
 def test_each_stage_is_asked_in_its_turn(engine, smtp, cast, everyone):

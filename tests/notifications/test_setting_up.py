@@ -56,6 +56,12 @@ def test_a_mistake_names_its_field_and_stores_nothing(cast, visitor, medium, giv
     assert not Channel.objects.exists()
 
 
+def test_a_port_typed_with_the_mail_server_is_explained(cast, visitor):
+    admin = visitor(cast.admin)
+    answer = admin.post(NEW.format("mail"), mail_options(25, host="mail.example.com:25"))
+    assert "The port has a field of its own" in admin.words(answer)
+
+
 def test_a_test_goes_out_on_each_channel_and_its_failure_is_told(cast, visitor, smtp, chat, hook):
     admin = visitor(cast.admin)
 

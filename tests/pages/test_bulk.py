@@ -84,3 +84,13 @@ def test_a_bad_list_is_refused_by_name(cast, visitor, items, why):
     reviewer = visitor(cast.reviewer)
     assert why in reviewer.words(reviewer.get("/inbox/bulk/", {"chosen": items}, follow=True))
     assert why in reviewer.words(reviewer.post("/inbox/bulk/", {"item": items, "decision": "approve"}))
+
+
+@pytest.mark.parametrize(("choice", "said"), [("reject", "rejected this"), ("return", "sent this back")])
+def test_one_that_was_turned_down_before_says_so_and_starts_unticked(engine, cast, visitor, choice, said):
+    earlier = open_one("Item", returnable=True)
+    engine.decide(earlier, cast.second_reviewer, choice, comment="No receipt")
+    again, reviewer = open_one("Item", previous=Obligation.objects.get(id=earlier.id)), visitor(cast.reviewer)
+    page = reviewer.get("/inbox/bulk/", {"chosen": again.id})
+    assert boxes(page) == {again.digest: False}
+    assert re.search(f"sample-second-reviewer {said}.*No receipt", reviewer.words(page))

@@ -5,7 +5,7 @@ import pytest
 from agentflow.testing import storage
 from approvals.models import Decision, Delegation
 from tests.support.refunds import define_refund
-from tests.support.requests import fresh, open_one
+from tests.support.requests import approve, delegate, fresh, open_one
 
 AWAY = {"delegate": "sample-outsider", "first_day": "2030-03-30", "last_day": "2030-03-31"}
 
@@ -77,3 +77,12 @@ def test_a_request_that_nobody_can_decide_says_so_everywhere(engine, cast, visit
     assert all("Too few people" in who.read(page) for who, page in pages)
     cast.second_reviewer and engine.work()
     assert not any("Too few people" in who.read(page) for who, page in pages)
+
+
+def test_a_giver_is_offered_no_decision_once_their_delegate_has_approved(cast, visitor):
+    delegate(cast.reviewer, cast.outsider)
+    obligation, giver = open_one(quorum=2), visitor(cast.reviewer)
+    assert "needed to reject" in giver.read(obligation.get_absolute_url())
+    approve(obligation, cast.outsider)
+    page = giver.read(obligation.get_absolute_url())
+    assert "needed to reject" not in page and "Approved by sample-outsider for sample-reviewer" in page

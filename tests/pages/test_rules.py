@@ -108,3 +108,18 @@ def test_the_backtest_compares_only_what_people_decided(engine, cast, visitor):
     assert "People decided none" in admin.words(admin.post("/rules/rule/", typed))
     engine.decide(first, cast.reviewer)
     assert "0 of 1 request that people decided. The table has 2" in admin.words(admin.post("/rules/rule/", typed))
+
+
+def test_an_argument_that_no_action_takes_is_warned_of(engine, cast, visitor):
+    @action()
+    def wire_money(amount: int, to: str) -> None: ...
+
+    admin, typed = visitor(cast.admin), {**TYPED, "actions": "wire_*", "when": "args.amout < 5 and args.to == 'A'"}
+    warning = "“small” uses args.amout, which none of its actions takes. There is only amount, to."
+    assert warning in admin.words(admin.post("/rules/rule/", {**typed, "do": "backtest"}))
+    assert warning in admin.words(admin.post("/rules/rule/", typed, follow=True))
+    total = {**TODAY, "actions": "wire_*", "amount": "args.sum", "based_on": 1, "do": "save"}
+    page = admin.words(admin.post("/rules/total/", total, follow=True))
+    assert "uses args.sum," in page and "uses args.to," not in page
+    request("1", action="wire_from_an_outside_agent")
+    assert "none of its actions takes" not in admin.read("/rules/")

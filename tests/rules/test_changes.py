@@ -188,3 +188,9 @@ def test_the_command_says_what_would_change_and_where_to_approve_it(cast, other,
         r"approved it: http://\S+/inbox/\S+\n  Roles: from None to reviewer\n  Groups: from None to board\nUntil then",
         said,
     )
+
+
+def test_a_changed_entry_names_the_fields_that_differ():
+    old, new = ({"rules": [{**SMALL, **more}]} for more in ({"sample_percent": 5}, {"when": "args.amount < 500"}))
+    [[what, _, _]] = document.differences(document.read(old), document.read(new))
+    assert what == "Rule “small” (when, sample percent)"
