@@ -143,6 +143,9 @@ def _title(obligation: Obligation) -> str:
 def _notes(obligation: Obligation, zone: ZoneInfo) -> Iterator[str]:
     if edit := obligation.request.get("edit"):
         yield _line(f"{edit['by']} has edited this call, so its title may be out of date. Earlier approvals are void.")
+    if previous := obligation.request.get("previous"):
+        did = "sent this back" if previous["status"] == Status.RETURNED else "rejected this"
+        yield _line(f"{previous['by']} {did} before. The page shows why, and what has changed.")
     if obligation.request.get("reversible") is False:
         yield "It cannot be undone."
     if obligation.deadline:

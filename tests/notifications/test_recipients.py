@@ -221,6 +221,15 @@ def test_whoever_joins_and_so_makes_a_request_decidable_is_asked_and_nobody_twic
     assert smtp.take() == [("outsider", NEEDED)]
 
 
+def test_a_request_that_comes_back_says_so_without_the_reason(engine, smtp, cast):
+    earlier = ask(returnable=True)
+    engine.decide(earlier, cast.second_reviewer, "return", comment="CONFIDENTIAL")
+    ask(previous=Obligation.objects.get(id=earlier.id))
+    smtp.take()
+    [mail] = smtp.offered
+    assert "sample-second-reviewer sent this back before" in mail.text and "CONFIDENTIAL" not in mail.text + mail.html
+
+
 def test_an_edit_is_marked_without_disclosing_it(engine, smtp, cast, everyone):
     contacts.choose(cast.second_reviewer, by_mail=True, by_slack=True, digest_hour=None, zone="Asia/Tokyo")
     obligation = ask(quorum=2, editable=["iban"])
