@@ -80,8 +80,9 @@ def require_clean_turn(desk: Desk, messages: Sequence[Message]) -> None:
         name, outcome = call["name"], result["outcome"]
         if outcome == "edited":
             how = "was changed"
-        # A rule can put an ungated call before people too.
-        elif outcome in ("rejected", "expired", "repeated", "refused") or (outcome != "done" and _may_wait(desk, name)):
+        elif outcome in ("rejected", "expired", "repeated", "refused") or (
+            outcome != "done" and _may_be_relied_on(desk, name)
+        ):
             how = "was not"
         elif outcome == "done" and name == ASK_PERSON and desk.agent.questions and not call["arguments"].get("confirm"):
             how = "has an answer that you had not read"
@@ -90,12 +91,12 @@ def require_clean_turn(desk: Desk, messages: Sequence[Message]) -> None:
         raise Refused("skipped", f"Not run, because {name} before it {how}. Call it again if it still fits.")
 
 
-def _may_wait(desk: Desk, name: str) -> bool:
-    """Whether people or a sub-agent have a say in such a call. The reply may have begun in another step."""
+def _may_be_relied_on(desk: Desk, name: str) -> bool:
+    """Whether such a call writes, or people have a say in it. The reply may have begun in another step."""
     agent = desk.agent
     tools = [each.tools[name] for each in agent.desks.values() if name in each.tools]
     return (
-        any(tool.gate or (agent.unsure and not tool.action.read_only) for tool in tools)
+        any(tool.gate or not tool.action.read_only for tool in tools)
         or any(name in each.sub_agents for each in agent.desks.values())
         or (name == ASK_PERSON and agent.questions is not None)
     )

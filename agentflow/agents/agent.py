@@ -86,7 +86,7 @@ class Agent(Workflow[AgentState]):
             raise DefinitionError(f"context_tokens= must be at least {_SMALLEST_CONTEXT}.")
         if type(min_confidence) not in (int, float) or not 0 < min_confidence <= 1:
             raise DefinitionError(f"min_confidence= must be above 0 and at most 1, not {min_confidence!r}.")
-        self.instructions, self.model, self.planning = instructions, model, bool(planning)
+        self.instructions, self.model, self.planning = instructions, _model_or_none(model, "model="), bool(planning)
         self.fallbacks = _as_fallbacks(fallback)
         self.output, self.data = _record_or_none(output, "output="), _record_or_none(data, "data=")
         self.conversation = None if conversation is None else require_duration(conversation, "conversation=")
@@ -188,6 +188,16 @@ class Agent(Workflow[AgentState]):
                 raise DefinitionError(f"{mistake}, which must then have the same data=, or none.")
         self._check_choices()
         super().check()
+
+    def outline(self) -> dict[str, Sequence[str]]:
+        """The author's steps, without their parts."""
+        if None in self.desks:
+            return super().outline()
+        ways = {
+            desk.part("think"): [*desk.step.leads_to, *(tool.then for tool in desk.tools.values() if tool.then)]
+            for desk in self.desks.values()
+        }
+        return {"begin": list(ways)[:1], **{name: list(dict.fromkeys(each)) for name, each in ways.items()}}
 
     def drawn_as(self, step: str) -> str:
         return step if None in self.desks else step.partition(".")[0]
@@ -329,5 +339,12 @@ def _name_of(successor: Successor) -> str:
 
 def _as_fallbacks(given: "ModelChoice | Sequence[ModelChoice]") -> tuple[ModelChoice, ...]:
     if isinstance(given, Sequence) and not isinstance(given, str):
-        return tuple(given)
-    return () if given is None else (given,)
+        return tuple(_model_or_none(each, "fallback=") for each in given)
+    return () if given is None else (_model_or_none(given, "fallback="),)
+
+
+def _model_or_none(given: ModelChoice, what: str) -> ModelChoice:
+    # By its shape, since importing pydantic-ai's class would slow every start.
+    if given is None or isinstance(given, str) or callable(given) or hasattr(given, "request"):
+        return given
+    raise DefinitionError(f"{what} takes a model's name, a pydantic-ai Model, or a function, not {given!r}.")

@@ -44,8 +44,10 @@ def _why_wait_for_a_doubt(desk: Desk, state: AgentState) -> str | None:
         return None
     for write in scope.require("An agent").writes():
         if write.status in ("started", "in_doubt"):
-            call = contracts.describe(write)
-            return f"{state.calling[0]} ended without knowing whether {call} happened. Settle that, then retry the run."
+            # Without the arguments: operators read this, and may not read the state.
+            return (
+                f"{state.calling[0]} ended with its call to {write.action} in doubt. Settle that, then retry the run."
+            )
     return None
 
 

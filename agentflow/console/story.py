@@ -174,13 +174,10 @@ def _draw(run: Run) -> drawing.Drawing | None:
     workflow = catalog.find(run.workflow, run.version)
     if workflow is None:
         return None
-    fold, graph = workflow.drawn_as, dict[str, list[str]]()
-    for name, step in workflow.steps.items():
-        # Between the parts of one step there is nothing to draw.
-        onward = [fold(to) for to in step.to if fold(to) != fold(name) or to == name == fold(name)]
-        graph[fold(name)] = list(dict.fromkeys([*graph.get(fold(name), ()), *onward]))
+    fold = workflow.drawn_as
     entered = Event.objects.filter(trail=run.id, kind="step.entered").values_list("about", "step").distinct()
-    return drawing.draw(graph, workflow.first_step, {(fold(left), fold(to)) for left, to in entered}, fold(run.step))
+    taken = {(fold(left), fold(to)) for left, to in entered}
+    return drawing.draw(workflow.outline(), workflow.first_step, taken, fold(run.step))
 
 
 def _has_no_worker(run: Run) -> bool:

@@ -130,6 +130,10 @@ class Workflow(Generic[S]):
             return None
         return Route(tuple(self.migrations[each] for each in sorted(self.migrations) if each >= version))
 
+    def outline(self) -> dict[str, Sequence[str]]:
+        """The steps to draw, and where each leads."""
+        return {name: step.to for name, step in self.steps.items()}
+
     def drawn_as(self, step: str) -> str:
         """The step that stands for this one in a drawing."""
         return step

@@ -122,7 +122,7 @@ def test_a_parent_does_not_go_on_past_a_sub_agents_call_that_is_in_doubt(engine,
     controls.cancel(child.id, "sample-operator")
     run = engine.work(run)
     assert (run.status, made) == ("failed", ["wire"])
-    assert "wire()" in run.ending["message"]
+    assert "its call to wire in doubt" in run.ending["message"]
 
     engine.decide(doubt, cast.operator, "answer", answer={"happened": True})
     retrying.retry(run.id, "sample-operator")

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from pydantic import BaseModel
 
-from agentflow import Agent, AgentStep, DefinitionError, People, action, gated, ungated
+from agentflow import Agent, AgentStep, DefinitionError, NotDone, People, action, gated, ungated
 from agentflow.engine import contexts, retrying, signals
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
@@ -145,6 +145,23 @@ def test_with_the_context_dropped_at_every_wait_the_run_still_ends_rightly(engin
     assert run.read_state().value["data"] == {"account": "account-7"}
 
 
+def test_only_the_declared_ways_are_drawn():
+    outline = define_onboarding().agent.outline()
+    assert (outline["begin"], outline["start"], outline["ready"]) == (["start"], ["withdrawn", "signing"], [])
+
+
+def test_a_write_is_skipped_after_an_ungated_write_that_failed(engine):
+    @action
+    def pay():
+        raise NotDone("No funds.")
+
+    @action
+    def confirm(): ...
+
+    shop = define_shop([calls("pay"), calls("confirm")], "Sorry.", tools=[ungated(pay), ungated(confirm)])
+    assert outcomes(engine.start(shop.agent, PROMPT)) == ["failed", "skipped"]
+
+
 def test_a_renamed_step_is_migrated_with_its_parts():
     agent = Agent("renamed", instructions="", steps={"new": AgentStep()}, version=2)
     agent.migrate_from(1, steps={"old": "new"})
@@ -274,6 +291,7 @@ def test_a_conversation_cannot_be_ended_where_the_agent_may_not_finish(engine):
         (lambda pay: {"tools": [ungated(pay, update=lambda data: None)]}, "two arguments"),
         (lambda pay: {"steps": ["a", "b"]}, "steps= takes a dict"),
         (lambda pay: {"tools": ungated(pay)}, "tools= takes a list"),
+        (lambda pay: {"fallback": [5]}, "fallback= takes a model's name"),
         (lambda pay: {"context_tokens": 10}, "at least 1000"),
         (lambda pay: {"compaction": "none"}, "compaction= must be"),
         (lambda pay: {"min_confidence": 70}, "min_confidence= must be"),
