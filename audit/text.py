@@ -1,5 +1,6 @@
 """Text on its way into a column or onto a page, where it must neither break anything nor hide anything."""
 
+import codecs
 import re
 import unicodedata
 
@@ -36,3 +37,13 @@ def revealed(text: str) -> str:
         return f"⟨U+{ord(character):04X}⟩" if is_hidden else character
 
     return _PERHAPS_HIDDEN.sub(spell, text)
+
+
+def from_saved(content: bytes) -> str | None:
+    """A file's text, in UTF-8 or as Windows saves it. None if it is not text."""
+    is_utf_16 = content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    try:
+        text = content.decode("utf-16" if is_utf_16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text

@@ -264,6 +264,9 @@ class Agent(Workflow[AgentState]):
     def _check_commitments(self) -> None:
         if not all(isinstance(each, str) and each for each in self.choices):
             raise DefinitionError("choices= takes the names of arguments.")
+        for space in self.memory.namespaces if self.memory else ():
+            if clash := {*space.remember.parameter_names, *space.forget.parameter_names} & {*self.choices}:
+                raise DefinitionError(f"Memory's tools take {min(clash)!r}, so they would make that choice. Rename it.")
         if isinstance(self._owes, Sequence):
             for each in self._owes:
                 self._owed(each)

@@ -9,6 +9,7 @@ from agentflow.engine import credentials, grants
 from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
 from agentflow.workflow.errors import InvalidInput
+from audit.text import from_saved
 
 
 def set_credential(options: Namespace) -> None:
@@ -37,11 +38,9 @@ def list_credentials(options: Namespace) -> None:
 def _read_value() -> str:
     if sys.stdin.isatty():
         return getpass.getpass("Value: ")
-    given = sys.stdin.buffer.read(4 * credentials.LONGEST + 4)
-    try:
-        return given.decode("utf-16" if given[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
-    except UnicodeDecodeError:
-        raise SetupError("Standard input is not UTF-8 text. Store a binary key as base64.") from None
+    if (text := from_saved(sys.stdin.buffer.read(4 * credentials.LONGEST + 4))) is None:
+        raise SetupError("Standard input is not UTF-8 text. Store a binary key as base64.")
+    return text
 
 
 def _explained(error: InvalidInput) -> SetupError:

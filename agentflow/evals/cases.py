@@ -1,6 +1,5 @@
 """A case, and reading one from its file. It needs no Django and no workflow."""
 
-import codecs
 import difflib
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,10 +10,10 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 from agentflow.agents.transcript import Outcome
 from agentflow.evals import values
 from agentflow.evals.values import Mistake
+from audit.text import from_saved
 
 FORMAT = 1
 MAX_BYTES = 64 * 1024 * 1024
-_MARKS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 Kind = Literal["call", "ask", "release", "question", "goto", "handoff", "spawn", "wait", "sleep", "finish", "fail"]
 Table = dict[str, Any]
@@ -195,11 +194,7 @@ def load(path: Path) -> Case:
         raise Mistake("", f"It cannot be read: {error.strerror}.") from None
     if len(content) > MAX_BYTES:
         raise Mistake("", f"A case can have up to {MAX_BYTES >> 20} MB.")
-    try:
-        text = content.decode(_MARKS.get(content[:2], "utf-8-sig"))
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+    if (text := from_saved(content)) is None:
         raise Mistake("", "This file is not UTF-8 text. Save it again as UTF-8.")
     return read(text)
 

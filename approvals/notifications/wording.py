@@ -30,7 +30,7 @@ _HEADINGS = {
 }
 _NOTES = {
     "undecidable": "Too few people are able to decide this. Add someone to a group, or it will expire.",
-    "call_failed": "It failed, was dropped, or may not have happened. The page says which.",
+    "call_failed": "It failed, was dropped, or is in doubt. Read the page before anyone makes it by hand.",
     "call_landed": "It had been written off, and its worker has since reported success. Do not make it again by hand.",
 }
 

@@ -1,25 +1,20 @@
 """The policy as a TOML file."""
 
-import codecs
 import re
 import tomllib
 from decimal import Decimal
 
 from approvals.rules import document
 from approvals.rules.document import PARTS, SETTINGS, Document, Faulty
+from audit.text import from_saved
 
 MAX_BYTES = 1_000_000
-_MARKS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
 def decode(content: bytes) -> str:
     if len(content) > MAX_BYTES:
         raise Faulty("", "A file of rules can have up to 1 MB.")
-    try:
-        text = content.decode(_MARKS.get(content[:2], "utf-8-sig"))
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+    if (text := from_saved(content)) is None:
         raise Faulty("", "This file is not UTF-8 text. Save it again as UTF-8.")
     return text
 

@@ -79,11 +79,10 @@ def test_a_gate_on_remembering_holds_in_every_step(engine, cast):
     assert (output(engine.approve(run, cast.reviewer)), Entry.objects.get().text) == ("Done.", "A fact")
 
 
-def test_how_long_to_remember_is_not_taken_for_a_choice_of_days(engine):
-    facts = define_facts(readers="shop", writers="shop")
-    remembering = calls(facts.remember.name, text="Likes tea", expires_in_days=365)
-    run = engine.start(define_shop(remembering, "Done.", memory=Memory(facts), choices=["days"]).agent, PROMPT)
-    assert (Entry.objects.get().expires_at is not None, run.read_state().value["accepted"]) == (True, {})
+@pytest.mark.parametrize("choice", ["text", "entry", "expires_in_days"])
+def test_a_choice_that_remembering_would_make_is_a_mistake(choice):
+    with pytest.raises(DefinitionError, match=f"Memory's tools take '{choice}'"):
+        define_shop(memory=Memory(define_facts(readers="shop", writers="shop")), choices=[choice])
 
 
 def test_an_agent_with_no_access_to_its_namespace_is_a_mistake():
