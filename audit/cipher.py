@@ -22,6 +22,10 @@ class Unreadable(Exception):
     """A box does not open: it was changed, moved, or made under another key."""
 
 
+class Erased(Unreadable):
+    """A box does not open because its key was destroyed on purpose."""
+
+
 class Cipher:
     def __init__(self, key: bytes) -> None:
         self._aes = AESGCM(key)

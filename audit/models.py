@@ -9,12 +9,16 @@ from django.apps import apps
 from django.conf import settings
 from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
+from django.urls import reverse
 
 from audit import chain
-from audit.cipher import Cipher
+from audit.cipher import Cipher, Erased
 
 SYSTEM = "system"
 """The actor of whatever no account did."""
+
+TOMBSTONE = b"\x00"
+"""Begins what stands in place of a destroyed key. No box begins so."""
 
 
 class Keyring(models.Model):
@@ -32,7 +36,17 @@ class Keyring(models.Model):
     def context_cipher(self) -> Cipher:
         return Cipher(self.unwrap("context"))
 
+    @property
+    def is_erased(self) -> bool:
+        return bytes(self.record[:1]) == TOMBSTONE
+
+    @property
+    def is_context_erased(self) -> bool:
+        return bytes(self.context[:1]) == TOMBSTONE
+
     def unwrap(self, purpose: str) -> bytes:
+        if bytes(getattr(self, purpose)[:1]) == TOMBSTONE:
+            raise Erased("This was erased.")
         return Cipher(settings.AUDIT_MASTER_KEY).decrypt(getattr(self, purpose), f"key {self.id} {purpose}")
 
 
@@ -68,6 +82,18 @@ class Subject(models.Model):
     @staticmethod
     def kinds() -> dict[str, type["Subject"]]:
         return {model.subject_kind: model for model in apps.get_models() if issubclass(model, Subject)}
+
+
+class Journal(Subject):
+    """The trail of what belongs to no run: one for the installation, and one for each account."""
+
+    subject_kind = "journal"
+
+    class Meta:
+        default_permissions = ()
+
+    def get_absolute_url(self) -> str:
+        return f"{reverse('history')}?run={self.id}"
 
 
 class Event(models.Model):
@@ -115,3 +141,28 @@ class Attachment(models.Model):
     class Meta:
         default_permissions = ()
         constraints = [models.UniqueConstraint(fields=["keyring", "file_id"], name="attachment_place")]
+
+
+class Seal(models.Model):
+    """Leaves that were added to the Merkle tree together, and the checkpoint signed for them. It never changes."""
+
+    start = models.BigIntegerField(primary_key=True, help_text="The tree's size before these leaves.")
+    frontier = models.BinaryField(help_text="The tree's frontier before these leaves.")
+    leaves = models.BinaryField()
+    lowest = models.BigIntegerField(help_text="Of the events' ids.")
+    highest = models.BigIntegerField(db_index=True)
+    checkpoint = models.TextField()
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+
+
+class Sealer(models.Model):
+    """One row, locked by whoever seals."""
+
+    id = models.SmallIntegerField(primary_key=True)
+    gaps = models.JSONField(default=list, help_text="Ids that were passed over, and whose events may yet commit.")
+
+    class Meta:
+        default_permissions = ()

@@ -52,6 +52,8 @@ def connect(*, migrate: bool = False) -> None:
         keys.installation_secret()
     except (psycopg.OperationalError, *DATABASE_LOST) as error:
         raise SetupError(f"The database cannot be reached: {str(error).splitlines()[0]}") from error
+    except keys.InstallationKeyMissing as error:
+        raise SetupError(str(error)) from None
     except Unreadable:
         raise SetupError(
             "The master key is not the one that this database was made with: "

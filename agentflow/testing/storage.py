@@ -1,5 +1,6 @@
 """What only the database's owner can do: empty it, move its clock, and change what triggers protect."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ from django.db.backends.utils import CursorWrapper
 
 from agentflow.testing.installation import require_temporary
 from approvals.rules import versions
-from audit import keys
+from audit import keys, witness
 
 _KEPT = {"audit_keyring"}
 
@@ -29,6 +30,7 @@ def empty() -> None:
     with past_the_triggers() as cursor:
         cursor.execute("; ".join(f"DELETE FROM {table}" for table in tables))
         cursor.execute("DELETE FROM audit_keyring WHERE id <> %s", [keys.INSTALLATION])
+    shutil.rmtree(witness.folder(), ignore_errors=True)
     versions.forget()
     set_clock("statement_timestamp()")
     with redis.Redis.from_url(settings.REDIS_URL) as client:

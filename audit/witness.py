@@ -1,0 +1,23 @@
+"""The witness: a folder outside the database that remembers what the database could be made to forget."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from audit import lines
+
+
+def folder() -> Path:
+    path: Path = settings.AUDIT_WITNESS
+    return path
+
+
+def note(kind: str, **fields: Any) -> None:
+    """Append ids and times, never users' data. Raises `OSError` if it is not on the disk."""
+    lines.append(folder() / f"{kind}.jsonl", fields)
+
+
+def notes(kind: str) -> Iterator[dict[str, Any]]:
+    return lines.read(folder() / f"{kind}.jsonl")
