@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from django.urls import reverse
+
 from agentflow.engine import access as runs
 from approvals import access as obligations
 from approvals.inbox.queue import Queue
@@ -13,6 +15,46 @@ class Section:
     label: str
     route: str
     count: int | None = None
+
+
+@dataclass(frozen=True)
+class Tab:
+    """A page of an area. It is the current one at its own address, and at any that begins with it."""
+
+    label: str
+    route: str
+    permission: str | None = None
+
+    @property
+    def address(self) -> str:
+        return reverse(self.route)
+
+
+ADMIN = [
+    Tab("Credentials", "credentials", "engine.manage_credentials"),
+    Tab("Memory", "memory", "memory.manage_memory"),
+]
+"""They share one place in the top bar."""
+
+OWN = [
+    Tab("Notifications", "notifications"),
+    Tab("While you are away", "away", "approvals.review"),
+    Tab("Password", "password"),
+]
+"""The pages of one's own account, in the menu under one's name."""
+
+
+@dataclass(frozen=True)
+class Area:
+    label: str
+    tabs: list[Tab]
+    current: Tab | None
+
+
+def area(label: str, tabs: list[Tab], account: Account, path: str) -> Area:
+    offered = [tab for tab in tabs if tab.permission is None or account.has_perm(tab.permission)]
+    around = [tab for tab in offered if path.startswith(tab.address)]
+    return Area(label, offered, max(around, key=lambda tab: len(tab.address), default=None))
 
 
 def sections(account: Account) -> list[Section]:
@@ -30,10 +72,6 @@ def sections(account: Account) -> list[Section]:
         offered.append(Section("History", "history"))
     if account.has_perm("rules.read_rules"):
         offered.append(Section("Rules", "rules"))
-    if runs.may_manage_credentials(account):
-        offered.append(Section("Credentials", "credentials"))
-    if account.has_perm("memory.manage_memory"):
-        offered.append(Section("Memory", "memory"))
     return offered
 
 

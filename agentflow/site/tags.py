@@ -156,12 +156,17 @@ def short(identifier: object) -> SafeString:
 def site_navigation(context: template.Context) -> dict[str, Any]:
     request = context["request"]
     account = account_of(request)
+    admin = navigation.area("Admin", navigation.ADMIN, account, request.path)
+    own = navigation.area("Your account", navigation.OWN, account, request.path)
     return {
         "request": request,
         "csrf_token": context.get("csrf_token"),
         "account": account,
         "roles": roles.roles_of(account),
         "sections": navigation.sections(account),
+        "admin": admin,
+        "own": own,
+        "area": next((each for each in (admin, own) if each.current), None),
         "samples": demo.sample_people() if demo.is_sample(request) else None,
         "is_demo": settings.AGENTFLOW_DEMO,
     }

@@ -23,6 +23,7 @@ def test_an_entry_is_found_read_and_deleted(site, sign_in):
         assert agent.get(f"/runs/{run['id']}", params={"wait": 50}).json()["status"] == "completed"
 
     page = sign_in("sample-admin")
+    follow(page.get_by_role("link", name="Admin", exact=True))
     follow(page.get_by_role("link", name="Memory", exact=True))
     until(lambda: page.reload() and page.get_by_text("3 entries").count(), "the scheduler to purge an entry")
     check(page, "memory")
