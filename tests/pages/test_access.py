@@ -1,19 +1,42 @@
-import pytest
-from django.urls import URLResolver, get_resolver
+"""Every route of the URL table, tried with every method, as every role, as a stranger and as the wrong group."""
 
-from agentflow import File, Image
-from agentflow.accounts import people
+import re
+
+import pytest
+from django.urls import resolve
+
+from agentflow.accounts import people, tokens
 from agentflow.site import demo
 from approvals.models import Decision
-from tests.memory.errands import write_entry
-from tests.support import slack
+from tests.interfaces.test_access import TABLE as API_RULES
+from tests.pages.walking import Things, is_let_in, routes
 from tests.support.cast import PASSWORD
 from tests.support.refunds import define_refund
+from tests.webhooks.sending import SECRET
 
+# The outsider is a reviewer of the wrong group.
 EVERYONE = {"reviewer", "outsider", "operator", "auditor", "admin", "agent"}
+ANYONE = {"stranger", *EVERYONE}
 AUDIT = {"auditor", "admin"}
-# Each route, a request to it, and who gets more than a 403 or a 404. The run is nobody's own.
+# Each route, a request to it, and who is not refused. That holds for every method which the route takes, but for those
+# in a third item, such as {"POST": {"admin"}}. `Things` fills in the address.
 RULES = {
+    "healthz": ("GET /healthz", ANYONE),
+    "readyz": ("GET /readyz", ANYONE),
+    "sign-in": ("GET /sign-in/", ANYONE),
+    "sign-out": ("POST /sign-out/", EVERYONE),
+    "openapi-view": ("GET /api/v1/docs", EVERYONE),
+    "openapi-json": ("GET /api/v1/openapi.json", EVERYONE),
+    "api-root": ("GET /api/v1/", set()),
+    "api/v1/": ("GET /api/v1/nothing", set()),
+    # These take a signature or a link, for which no role stands in.
+    "webhook": ("POST /webhooks/{webhook}", set()),
+    "slack-click": ("POST /webhooks/slack/clicks", set()),
+    "demo-enter": ("GET /demo/enter/{demo_link}", set()),
+    "open-link": ("GET /answer/", ANYONE, {"POST": set()}),
+    "outsider": ("GET /answer/{obligation}/", set()),
+    "outsider-file": ("GET /answer/{obligation}/files/{file}", set()),
+    "outsider-image": ("GET /answer/{obligation}/images/{file}", set()),
     "home": ("GET /", EVERYONE),
     "password": ("GET /password/", EVERYONE),
     "inbox": ("GET /inbox/", EVERYONE - {"agent"}),
@@ -28,15 +51,15 @@ RULES = {
     "edit-obligation": ("GET /inbox/{obligation}/edit/", {"reviewer", *AUDIT}),
     "share-question": ("POST /inbox/{obligation}/link", {"reviewer", *AUDIT}),
     "away": ("GET /away/", {"reviewer", "outsider"}),
-    "end-delegation": ("POST /away/{run}/end", set()),
-    "reassign": ("GET /inbox/{obligation}/reassign/", {"reviewer", "admin"}),
+    "end-delegation": ("POST /away/{delegation}/end", {"reviewer"}),
+    "reassign": ("GET /inbox/{obligation}/reassign/", {"reviewer", "admin"}, {"POST": {"reviewer"}}),
     "dashboard": ("GET /dashboard/", {"operator"}),
     "costs": ("GET /costs/", {"operator", *AUDIT}),
     "runs": ("GET /runs/", {"operator", "agent", *AUDIT}),
     "choose-workflow": ("GET /runs/new/", {"operator", "agent"}),
     "start-run": ("POST /runs/new/refund/", {"operator", "agent"}),
     "run": ("GET /runs/{run}/", {"operator", *AUDIT}),
-    "run-file": ("GET /runs/{run}/files/{file}", set()),
+    "run-file": ("GET /runs/{run_with_file}", AUDIT),
     "signal-run": ("POST /runs/{run}/signal", {"operator"}),
     "control-run": ("POST /runs/{run}/pause", {"operator"}),
     "retry-runs": ("POST /runs/retry", {"operator"}),
@@ -46,7 +69,7 @@ RULES = {
     "save-case": ("GET /runs/{run}/events/1/case", AUDIT),
     "correct-run": ("GET /runs/{run}/correct/", {"admin"}),
     "credentials": ("POST /credentials/", {"admin"}),
-    "run-shown": ("GET /runs/{run}/shown/1/", set()),
+    "run-shown": ("GET /runs/{agents_view}/", AUDIT),
     "drop-context": ("POST /runs/{run}/drop-context", {"admin"}),
     "rules": ("GET /rules/", AUDIT),
     "export-rules": ("GET /rules/export", AUDIT),
@@ -58,7 +81,7 @@ RULES = {
     "delete-entry": ("POST /memory/entries/{entry}/delete", {"admin"}),
     "history": ("GET /history/", AUDIT),
     "event": ("GET /history/{run}/1/", AUDIT),
-    "live": ("GET /live/everything:unsigned", set()),
+    "live": ("GET /live/{operators_topic}", {"operator"}),
     "demo-switch": ("POST /demo/switch", set()),
     "demo-mail": ("GET /demo/mail", set()),
     "notifications": ("GET /notifications/", EVERYONE),
@@ -70,37 +93,69 @@ RULES = {
     "failed-messages": ("POST /notifications/failures/", {"operator", "admin"}),
     "demo-bank": ("GET /demo/bank", set()),
 }
-OPEN_TO_STRANGERS = {"sign-in", "sign-out", "demo-enter", "healthz", "readyz", "webhook", "slack-click"}
-OPEN_TO_STRANGERS |= {"open-link", "outsider", "outsider-file", "outsider-image"}
+METHODS = ("GET", "HEAD", "OPTIONS", "PUT", "PATCH", "DELETE", "POST")
 
 
-def page_routes(patterns):
-    for each in patterns:
-        if not isinstance(each, URLResolver):
-            yield each.name or str(each.pattern)
-        elif not str(each.pattern).startswith("api/"):
-            yield from page_routes(each.url_patterns)
+@pytest.fixture(autouse=True)
+def _webhook_secret(monkeypatch):
+    monkeypatch.setenv("SHOP_SECRET", SECRET)
 
 
-def test_every_page_has_a_rule():
-    assert set(page_routes(get_resolver().url_patterns)) == {*RULES, *OPEN_TO_STRANGERS}
+def test_every_route_has_a_rule():
+    in_the_api = {resolve("/api/v1" + re.sub("{.*?}", "1", rule.split()[1])).route for rule in API_RULES}
+    others = [name or route for route, name in routes() if route not in in_the_api]
+    assert sorted(others) == sorted(RULES)
 
 
 @pytest.mark.parametrize("route", RULES)
-def test_each_page_is_open_to_exactly_those_of_its_rule(engine, cast, visitor, route):
-    file = File.from_bytes("evidence.gif", b"GIF89a")
-    run = engine.start(define_refund(asking={"evidence": [Image("A picture", file)], "editable": ["amount"]}).workflow)
-    request, allowed = RULES[route]
-    request = request.replace("{channel}", str(slack.set_up().id)).replace("{account}", str(cast.reviewer.pk))
-    if "/memory/" in request:
-        entry = write_entry()
-        request = request.format(entry=entry.id, namespace=entry.namespace_id)
-    method, address = request.format(run=run.id, obligation=engine.pending(run)[0].id, file=file.id).split()
+def test_each_route_is_open_to_exactly_those_of_its_rule(engine, cast, visitor, route):
+    request, usually, exceptions = (*RULES[route], {})[:3]
+    stated, address = request.format_map(Things(engine, cast)).split()
+    found = resolve(address.partition("?")[0])
+    assert (found.url_name or found.route) == route
+    clients = {who: visitor(getattr(cast, who, None)) for who in ANYONE}
 
-    statuses = {who: visitor(getattr(cast, who)).generic(method, address).status_code for who in EVERYONE}
+    for method in METHODS:
+        allowed = exceptions.get(method, usually)
+        # Those who may come last, so that what they change is not what keeps the others out.
+        order = sorted(ANYONE, key=lambda who: (who in allowed, who == "stranger", who))
+        last = order[-1] if allowed else "admin"
+        if method not in (stated, "POST") and clients[last].generic(method, address).status_code == 405:
+            continue
+        answers = {who: clients[who].generic(method, address) for who in order}
+        if method != stated and answers[last].status_code == 405:
+            allowed = set()
+        let_in = {who for who, answer in answers.items() if answer.status_code != 405 and is_let_in(answer, address)}
+        assert let_in == allowed, method
 
-    assert {who for who, status in statuses.items() if status not in (403, 404)} == allowed
-    assert visitor().generic(method, address).url.startswith("/sign-in/?next=")
+
+@pytest.mark.parametrize("rule", API_RULES)
+def test_the_api_takes_no_method_without_a_rule_and_no_session(engine, cast, visitor, rule):
+    things = Things(engine, cast)
+    stated, template = rule.split()
+    address = "/api/v1" + template.format(run=things.run, id=things.obligation, name="go")
+    everything = people.add("sample-everything", ["admin", "operator", "reviewer"], ["finance"])
+    bearer = {"Authorization": f"Bearer {tokens.issue(everything)}"}
+
+    assert visitor(everything).generic(stated, address).status_code == 401
+    for method in METHODS:
+        if f"{method} {template}" not in API_RULES:
+            assert visitor().generic(method, address, headers=bearer).status_code in (404, 405), method
+
+
+def test_neither_a_token_nor_a_closed_accounts_session_opens_a_page(engine, cast, visitor):
+    things, roles = Things(engine, cast), ["admin", "operator", "reviewer"]
+    closed, other = (people.add(f"sample-{name}", roles, ["finance"]) for name in ("closed", "other"))
+    with_session, with_token = visitor(closed), visitor()
+    bearer = {"Authorization": f"Bearer {tokens.issue(other)}"}
+    type(closed).objects.filter(pk=closed.pk).update(is_active=False)
+
+    for request, allowed, *_ in RULES.values():
+        method, address = request.format_map(things).split()
+        if "stranger" not in allowed:
+            assert not is_let_in(with_session.generic(method, address), address), request
+            if not address.startswith("/api/"):
+                assert not is_let_in(with_token.generic(method, address, headers=bearer), address), request
 
 
 @pytest.mark.parametrize(
