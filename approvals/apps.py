@@ -7,10 +7,12 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
-        from approvals import happenings, staffing
+        from approvals import copies, happenings, staffing
+        from audit import verification
         from audit.sentences import Sentence, register
 
         happenings.happened.connect(staffing.on_happening)
+        verification.copies.register(copies.copies)
         register(
             {
                 "delegation.given": Sentence("Delegate named", "{actor} named {about} as their delegate"),

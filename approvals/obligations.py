@@ -21,7 +21,7 @@ from audit.text import for_column
 from audit.trails import Trail
 
 REQUEST_FORMAT = 1
-_OPENED = {
+OPENED = {
     Kind.APPROVAL: "obligation.opened",
     Kind.QUESTION: "question.opened",
     Kind.IN_DOUBT: "doubt.opened",
@@ -137,7 +137,7 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request, ruling: r
     obligation.save(force_insert=True)
     about = obligation.action if obligation.is_for_operators else in_words(obligation.reviewers)
     data = {"digest": obligation.digest, "request": shown}
-    trail.append(_OPENED[request.kind], about=about, ref=obligation.id, data=data)
+    trail.append(OPENED[request.kind], about=about, ref=obligation.id, data=data)
     if not ruled(obligation):
         happenings.announce(trail, obligation, "addressed")
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 from uuid import UUID
@@ -52,8 +52,12 @@ def salt_payload(data: Mapping[str, Any], change: bytes) -> bytes:
 
 
 def read_payload(salted: bytes) -> Payload:
-    data, _, change = salted[_SALT_BYTES:].partition(b"\n")
-    return Payload(codec.decode(data), json.loads(change) if change else None)
+    return Payload(codec.decode(salted[_SALT_BYTES:].partition(b"\n")[0]), read_change(salted))
+
+
+def read_change(salted: bytes) -> dict[str, Any] | None:
+    change = salted[_SALT_BYTES:].partition(b"\n")[2]
+    return json.loads(change) if change else None
 
 
 def commit_to(salted_payload: bytes) -> bytes:
@@ -67,9 +71,9 @@ def link(previous: bytes, header: Header, commitment: bytes) -> bytes:
         *(header.format, header.subject, header.trail, header.seq, header.kind, microseconds),
         *(header.actor, header.step, header.about, header.ref or ""),
     )
-    digest = hashlib.sha256(previous)
-    for field in fields:
-        written = str(field).encode()
-        digest.update(len(written).to_bytes(4) + written)
-    digest.update(commitment)
-    return digest.digest()
+    return link_written(previous, map(str, fields), commitment)
+
+
+def link_written(previous: bytes, fields: Iterable[str], commitment: bytes) -> bytes:
+    written = b"".join([len(field).to_bytes(4) + field for field in map(str.encode, fields)])
+    return hashlib.sha256(previous + written + commitment).digest()

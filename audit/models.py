@@ -54,6 +54,8 @@ class Subject(models.Model):
     """Something with a trail. The trail's head is on its row, so writers of different subjects never queue."""
 
     subject_kind: ClassVar[str]
+    state_columns: ClassVar[tuple[str, ...]] = ()
+    """What `stored_state` reads, the box first."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     keyring = models.ForeignKey(Keyring, on_delete=models.PROTECT, related_name="+", db_index=False)
@@ -96,6 +98,10 @@ class Journal(Subject):
         return f"{reverse('history')}?run={self.id}"
 
 
+def event_place(trail: object, seq: int) -> str:
+    return f"event {trail} {seq}"
+
+
 class Event(models.Model):
     """One link of a trail. A trigger refuses to change or delete it."""
 
@@ -125,7 +131,7 @@ class Event(models.Model):
 
     @property
     def place(self) -> str:
-        return f"event {self.trail} {self.seq}"
+        return event_place(self.trail, self.seq)
 
     def read(self, cipher: Cipher) -> chain.Payload:
         return chain.read_payload(cipher.decrypt(self.payload, self.place))
@@ -163,6 +169,8 @@ class Sealer(models.Model):
 
     id = models.SmallIntegerField(primary_key=True)
     gaps = models.JSONField(default=list, help_text="Ids that were passed over, and whose events may yet commit.")
+    trouble = models.TextField(blank=True, help_text="Why sealing or the witness's folder is not working.")
+    webhook_trouble = models.TextField(blank=True)
 
     class Meta:
         default_permissions = ()

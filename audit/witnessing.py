@@ -37,10 +37,10 @@ def require_agreement(sealed: Tree) -> None:
 def disagreement(held: Checkpoint, size: int) -> BrokenSeal:
     if held.size > size:
         return BrokenSeal(
-            f"The witness has seen {held.size:,} events sealed, and the database has {size:,}: "
+            f"A checkpoint that was kept outside has {held.size:,} events sealed, and the database has {size:,}: "
             "it was restored from a backup, or its seals were removed."
         )
-    return BrokenSeal(f"The database's first {held.size:,} sealed events are not those that the witness has seen.")
+    return BrokenSeal(f"The database's first {held.size:,} sealed events are not those of a checkpoint kept outside.")
 
 
 def catch_up() -> None:

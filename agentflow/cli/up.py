@@ -51,6 +51,8 @@ def run(
         "AGENTFLOW_WORKFLOWS": ",".join(specs),
         "AGENTFLOW_WORKFLOWS_DIR": str(Path.cwd()),
     }
+    if witness := settings.get("AGENTFLOW_WITNESS"):
+        variables["AGENTFLOW_WITNESS"] = str(Path(witness).expanduser().absolute())
 
     def program(name: str, *arguments: str) -> Program:
         return Program(name, python_module(APP_MODULE, name, *arguments), {**_FEW_ARENAS, **os.environ, **variables})

@@ -7,14 +7,16 @@ class EngineConfig(AppConfig):
     name = "agentflow.engine"
 
     def ready(self) -> None:
+        from agentflow.engine import copies
         from agentflow.engine.models import Run
         from agentflow.engine.owner import RunOwner
         from agentflow.engine.sentences import SENTENCES
         from agentflow.workflow.actions import actions
         from approvals import owners
         from approvals.rules import known_actions
-        from audit import sentences
+        from audit import sentences, verification
 
         owners.register(Run.subject_kind, RunOwner())
         known_actions.register(lambda: {name: each.parameter_names for name, each in actions.newest().items()})
+        verification.copies.register(copies.copies)
         sentences.register(SENTENCES)

@@ -42,6 +42,7 @@ class Interrupt(models.TextChoices):
 
 class Run(Subject):
     subject_kind = "run"
+    state_columns = ("state_box", "state_seq")
 
     workflow = models.TextField()
     version = models.IntegerField()

@@ -31,6 +31,7 @@ from approvals.notifications.courier import Courier
 from approvals.rules import totals
 from audit import clock, rows
 from audit.clock import Now
+from audit.notary import Notary
 from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
@@ -159,6 +160,7 @@ def _ring_again(now: datetime) -> None:
 def serve(stop: threading.Event) -> None:
     me = presence.Presence(presence.SCHEDULER)
     Courier(stop).start()
+    Notary(stop).start()
     # While the database was away, live workers could not renew their leases. They get time to before any is reaped.
     grace = settings.AGENTFLOW_LEASE.total_seconds() / 2
     reap_from, beat_due, watch_due, connected = time.monotonic() + grace, 0.0, 0.0, True

@@ -4,6 +4,7 @@ import base64
 import binascii
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -73,6 +74,17 @@ def public_address() -> SplitResult:
     except ValueError:
         pass
     raise SetupError(f"AGENTFLOW_URL must be an address such as https://agentflow.example.com, not {written!r}.")
+
+
+def webhook_address(name: str) -> str:
+    written = os.environ.get(name, "").strip()
+    with suppress(ValueError):
+        address = urlsplit(written)
+        is_plain = written.isascii() and " " not in written and "@" not in address.netloc
+        if not written or (is_plain and address.scheme in ("http", "https") and address.hostname and address.port != 0):
+            return written
+    # Not quoted, since its path may be a secret.
+    raise SetupError(f"{name} must be an address such as https://witness.example.com/checkpoints, with no user name.")
 
 
 def redis_url() -> str:

@@ -22,6 +22,7 @@ AGENTFLOW_DEMO = os.environ.get("AGENTFLOW_DEMO") == "1"
 # With no database there is nothing to protect, and no reason to leave a key in a home.
 AUDIT_MASTER_KEY = environment.master_key(_home) if _database else os.urandom(32)
 AUDIT_WITNESS = Path(os.environ.get("AGENTFLOW_WITNESS") or _home.path / "witness").expanduser().absolute()
+AUDIT_WITNESS_URL = environment.webhook_address("AGENTFLOW_WITNESS_URL")
 REDIS_URL = environment.redis_url()
 DATABASES = {"default": _database} if _database else {}
 

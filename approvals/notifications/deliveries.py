@@ -10,11 +10,11 @@ from django.db.models import Q, QuerySet
 
 from approvals.notifications import channels
 from approvals.notifications.models import Channel, Delivery, State
-from approvals.notifications.wire import Undelivered
 from audit import clock
 from audit.clock import Now
 from audit.outages import DATABASE_LOST
 from audit.trails import Trail
+from audit.wire import Undelivered
 
 logger = logging.getLogger(__name__)
 

@@ -12,9 +12,10 @@ from django.conf import settings
 from django.template.loader import render_to_string
 from django.urls import reverse
 
-from approvals.notifications import wire, wording
+from approvals.notifications import wording
 from approvals.notifications.models import Delivery
 from approvals.notifications.wording import Message
+from audit import wire
 
 
 def send(delivery: Delivery, message: Message, to: str) -> None:

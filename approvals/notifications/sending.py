@@ -8,10 +8,10 @@ from django.db import connection
 
 from approvals.notifications import contacts, mail, recipients, slack, webhooks, wording
 from approvals.notifications.models import Channel, Delivery, Medium
-from approvals.notifications.wire import Undelivered
 from approvals.notifications.wording import Message
 from audit import clock
 from audit.access import Account, as_it_is_now
+from audit.wire import Undelivered
 
 Send = Callable[[], object]
 _NO_BUTTONS = "To approve or reject here, turn that on under Notifications in agentflow."

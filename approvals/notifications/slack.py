@@ -7,10 +7,9 @@ from typing import Any
 from uuid import UUID
 
 from approvals.models import Choice
-from approvals.notifications import wire
 from approvals.notifications.models import Channel
 from approvals.notifications.wording import Message, escaped
-from audit import keys
+from audit import keys, wire
 
 API = "https://slack.com/api"
 _FINAL = {

@@ -17,8 +17,8 @@ from approvals.models import Obligation
 from approvals.notifications import changes, channels, contacts, deliveries, recipients, wording
 from approvals.notifications.forms import CHANNEL_FORMS, AddressesForm, ButtonsForm, ChoicesForm
 from approvals.notifications.models import Channel, Contact, Delivery, Medium, State
-from approvals.notifications.wire import Undelivered
 from audit.access import ROLE_PREFIX, Account, account_of
+from audit.wire import Undelivered
 
 _SHOWN = 50
 _WAITS = "Nothing has changed yet: a second admin must agree."

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from approvals.models import Obligation
-from approvals.notifications import wire, wording
+from approvals.notifications import wording
 from approvals.notifications.models import Delivery
-from audit import codec
+from audit import codec, wire
 
 
 def describe(obligation: Obligation) -> dict[str, Any]:

@@ -45,6 +45,11 @@ class Migration(migrations.Migration):
                         default=list, help_text="Ids that were passed over, and whose events may yet commit."
                     ),
                 ),
+                (
+                    "trouble",
+                    models.TextField(blank=True, help_text="Why sealing or the witness's folder is not working."),
+                ),
+                ("webhook_trouble", models.TextField(blank=True)),
             ],
             options={
                 "default_permissions": (),

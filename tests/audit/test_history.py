@@ -9,7 +9,7 @@ from django.db import IntegrityError, connection, transaction
 
 from agentflow.engine import signals
 from agentflow.engine.models import Run
-from audit import chain, codec, sentences, verification
+from audit import chain, codec, sealing, sentences, verification
 from audit.models import Event, Keyring
 from audit.verification import Fault, verify
 from tests.support import storage
@@ -54,7 +54,7 @@ EVENT = "WHERE trail = %(run)s AND seq"
                 f"payload = (SELECT payload FROM audit_event {EVENT} = 5)",
             )
         ),
-        (f"DELETE FROM audit_event {EVENT} = 4", 4, "is missing"),
+        (f"DELETE FROM audit_event {EVENT} = 4", 4, "was removed"),
         (f"DELETE FROM audit_event {EVENT} > 7", 8, "cut short"),
         (f"DELETE FROM audit_event {EVENT} > 0", 1, "cut short"),
         ("UPDATE engine_run SET seq = 8 WHERE id = %(run)s", 9, "was added"),
@@ -148,5 +148,7 @@ def test_each_event_reads_as_a_sentence(run):
 
 @pytest.mark.parametrize("batch", [1, 2, 3, 9, 12])
 def test_no_event_falls_between_two_pages(run, monkeypatch, batch):
-    monkeypatch.setattr(verification, "_BATCH", batch)
+    monkeypatch.setattr(verification.trails, "_BATCH", batch)
+    monkeypatch.setattr(verification.seals, "_BATCH", batch)
+    sealing.seal()
     assert (verify().trails, verify().events) == (2, 12)

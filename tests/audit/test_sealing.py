@@ -179,7 +179,7 @@ def test_a_database_behind_its_witness_signs_nothing():
     with storage.past_the_triggers():
         Seal.objects.filter(start=1).delete()
     happen()
-    with pytest.raises(BrokenSeal, match="has seen 2 events sealed, and the database has 1"):
+    with pytest.raises(BrokenSeal, match="has 2 events sealed, and the database has 1"):
         sealing.seal()
     assert (Seal.objects.count(), witnessing.latest()) == (1, seen)
 

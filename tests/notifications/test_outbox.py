@@ -11,8 +11,9 @@ from django.test.utils import CaptureQueriesContext
 from standardwebhooks import Webhook
 
 from agentflow.engine import scheduler
-from approvals.notifications import channels, deliveries, outbox, wire
+from approvals.notifications import channels, deliveries, outbox
 from approvals.notifications.models import Channel, Delivery, Notice
+from audit import wire
 from audit.models import Event
 from tests.support import telling
 from tests.support.receiver import Receiver

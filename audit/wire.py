@@ -1,4 +1,4 @@
-"""What every channel's network calls share: limits on time, and how a failure is told."""
+"""What every outgoing message shares: limits on time, and how a failure is told."""
 
 import http.client
 import json
