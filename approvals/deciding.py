@@ -45,9 +45,10 @@ def decide(
     answer: Any = None,
     arguments: Mapping[str, Any] | None = None,
     conditions: Sequence[str] = (),
+    route: votes.Route = "python",
 ) -> Obligation:
     """Record one person's decision on the revision with this digest. The same decision again changes nothing."""
-    return cast(prepare(obligation_id, voter, Vote(choice, digest, comment, answer, arguments, conditions)))
+    return cast(prepare(obligation_id, voter, Vote(choice, digest, comment, answer, arguments, conditions, route)))
 
 
 def prepare(obligation_id: UUID, voter: Account | Link, vote: Vote) -> Prepared:
@@ -108,7 +109,7 @@ def _count(trail: Trail[Any], obligation: Obligation, prepared: Prepared) -> Non
         decision.stage = _editors_stage(obligation, decision.stage, addressed, standing)
     elif vote.choice == Choice.APPROVE and decision.actor in obligation.counted:
         raise NotAllowed("Your approval, or one given for you, already counts. The rest must come from other people.")
-    record(trail, obligation, decision, words, intent=vote.intent, groups=standing.groups)
+    record(trail, obligation, decision, words, intent=vote.intent, groups=standing.groups, route=vote.route)
 
 
 def _editors_stage(revised: Obligation, stood_at: int, addressed: Sequence[str], standing: Standing) -> int:

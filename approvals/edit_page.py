@@ -72,7 +72,7 @@ def _why_not(account: Account, obligation: Obligation) -> str | None:
 
 def _prepare(obligation: Obligation, account: Account, form: forms.FilledForm) -> deciding.Prepared:
     typed = form.cleaned_data
-    vote = Vote(Choice.APPROVE, typed["digest"], typed["comment"], None, form.value, typed["conditions"])
+    vote = Vote(Choice.APPROVE, typed["digest"], typed["comment"], None, form.value, typed["conditions"], route="page")
     prepared = deciding.prepare(obligation.id, account, vote)
     if not vote.digest == obligation.digest == prepared.obligation.digest:
         raise Outdated("Someone else has edited this request since you opened it. Review your changes against theirs.")

@@ -15,7 +15,7 @@ from approvals import happenings, owners, staffing, stages
 from approvals.models import OF_THE_POLICY, Kind, Obligation, Status, in_words
 from approvals.owners import Reading
 from approvals.rules import judging, rulings, totals, versions
-from audit import clock, codec, keys
+from audit import clock, codec, keys, release
 from audit.models import SYSTEM
 from audit.text import for_column
 from audit.trails import Trail
@@ -136,7 +136,7 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request, ruling: r
     obligation.seats = staffing.open_seats(obligation)
     obligation.save(force_insert=True)
     about = obligation.action if obligation.is_for_operators else in_words(obligation.reviewers)
-    data = {"digest": obligation.digest, "request": shown}
+    data = {"digest": obligation.digest, "request": shown, "code": release.running()}
     trail.append(OPENED[request.kind], about=about, ref=obligation.id, data=data)
     if not ruled(obligation):
         happenings.announce(trail, obligation, "addressed")

@@ -65,7 +65,7 @@ def answer(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
     form = forms.for_answer(request, found)
     try:
         if form.is_valid():
-            deciding.decide(found.id, link, **form.as_decision())
+            deciding.decide(found.id, link, **form.as_decision(), route="link")
             return redirect("outsider", found.id)
     except Refused as refusal:
         # The reason could name a reviewer, so a question that has closed meanwhile is told of in our own words.

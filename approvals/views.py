@@ -27,7 +27,7 @@ def obligation(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
     if is_sent:
         try:
             if form.is_valid():
-                decided = deciding.decide(obligation_id, account, **form.as_decision())
+                decided = deciding.decide(obligation_id, account, **form.as_decision(), route="page")
                 return redirect(place.after_decision(request, decided))
         except NotVisible:
             raise Http404 from None

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from approvals import owners
 from approvals.errors import Malformed
@@ -15,6 +15,9 @@ MAX_COMMENT = 10_000
 MAX_CONDITIONS = 20
 MAX_CONDITION = 1000
 
+Route = Literal["page", "bulk", "token", "slack", "link", "rule", "python"]
+"""How a decision arrived. History keeps it, and it has no say in who may decide."""
+
 
 @dataclass(frozen=True)
 class Vote:
@@ -24,6 +27,7 @@ class Vote:
     answer: Any = None
     arguments: Mapping[str, Any] | None = None
     conditions: Sequence[str] = ()
+    route: Route = "python"
 
     @property
     def intent(self) -> str:

@@ -45,6 +45,13 @@ class Key:
     def __str__(self) -> str:
         return f"{self.name}+{self.id.hex()}+{_base64(_ED25519 + self.public)}"
 
+    def vouches(self, purpose: str, content: bytes, signature: bytes) -> bool:
+        try:
+            Ed25519PublicKey.from_public_bytes(self.public).verify(signature, f"{purpose}\n".encode() + content)
+        except InvalidSignature:
+            return False
+        return True
+
     @classmethod
     def parse(cls, written: str) -> Self:
         if found := _KEY.fullmatch(written.strip()):
@@ -67,6 +74,10 @@ class Signer:
     def sign(self, size: int, root: bytes) -> str:
         text = Checkpoint(self.key.name, size, root).text
         return f"{text}\n{_DASH} {self.key.name} {_base64(self.key.id + self._private.sign(text.encode()))}\n"
+
+    def vouch(self, purpose: str, content: bytes) -> bytes:
+        """Sign something else. `purpose` stands where a checkpoint has its origin, so neither passes for the other."""
+        return self._private.sign(f"{purpose}\n".encode() + content)
 
 
 def read(note: str, key: Key) -> Checkpoint:

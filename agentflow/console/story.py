@@ -22,7 +22,7 @@ from audit.states import Diverged
 
 _SHOWN = 100
 # The request has a page of its own, and digests and the engine's own notes mean nothing to a reader.
-_NOT_DETAIL = ("request", "messages", "digest", "comment", "traceback", "entry", "sign_offs", "costs")
+_NOT_DETAIL = ("request", "messages", "digest", "comment", "traceback", "entry", "sign_offs", "costs", "code")
 _ABOUT_ANOTHER_RUN = ("child.", "run.forked", "fork.began", "run.rolling_back", "rollback.waiting")
 _SETBACKS = ("step.failed", "effect.missed", "effect.unknown", "effect.not_found", "effect.unchecked")
 _UNEVENTFUL = {("effect.intended", "effect.started"), ("effect.started", "effect.done")}

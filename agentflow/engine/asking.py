@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agentflow.engine import effects, progress, requesting
+from agentflow.engine import effects, progress, provenance, requesting
 from agentflow.engine.models import Effect, Stand
 from agentflow.engine.requesting import Frozen
 from agentflow.engine.transition import Transition
@@ -31,6 +31,7 @@ def ask(t: Transition, requests: Sequence[Frozen]) -> None:
 def _open(t: Transition, frozen: Frozen) -> tuple[dict[str, Any], Obligation]:
     asked = frozen.asked
     effect = asked.call and effects.intend(t, asked.call)
+    t.stage_data(code=provenance.of_request(t.run))
     obligation = obligations.open_for(t, requesting.request_for(t, frozen), frozen.ruling)
     if effect:
         effect.approval = obligation

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from agentflow.engine import budgets, ledger, progress, referring
+from agentflow.engine import budgets, ledger, progress, provenance, referring
 from agentflow.engine.models import Effect, OnceKey, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from agentflow.engine.transition import Transition, changing
@@ -76,7 +76,8 @@ def start(t: Transition, effect: Effect, action: Action) -> None:
         effect.status, effect.in_flight = EffectStatus.STARTED.value, True
         effect.attempts += 1
         effect.started_at, effect.lands_by = effect.started_at or t.now, t.now + _time_to_land(action)
-        note(t, effect, "started", attempt=effect.attempts)
+        code = {} if effect.read_only else {"code": provenance.of_call(action)}
+        note(t, effect, "started", attempt=effect.attempts, **code)
     elif holder.status in CONCLUDED:
         drop(t, effect, "duplicate", f"It is a duplicate: run {str(holder.run_id)[:8]} has already made this call.")
         conclude(t, effect)

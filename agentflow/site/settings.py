@@ -23,6 +23,7 @@ AGENTFLOW_DEMO = os.environ.get("AGENTFLOW_DEMO") == "1"
 AUDIT_MASTER_KEY = environment.master_key(_home) if _database else os.urandom(32)
 AUDIT_WITNESS = Path(os.environ.get("AGENTFLOW_WITNESS") or _home.path / "witness").expanduser().absolute()
 AUDIT_WITNESS_URL = environment.webhook_address("AGENTFLOW_WITNESS_URL")
+AUDIT_RELEASE = os.environ.get("AGENTFLOW_RELEASE", "").strip()
 REDIS_URL = environment.redis_url()
 DATABASES = {"default": _database} if _database else {}
 

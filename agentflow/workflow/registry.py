@@ -1,5 +1,7 @@
 """The workflows and actions that this process has loaded, by name and version."""
 
+import hashlib
+from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from agentflow.workflow.errors import DefinitionError
@@ -18,6 +20,7 @@ class Registry(Generic[D]):
     def __init__(self, what: str) -> None:
         self._what = what
         self.entries: dict[tuple[str, int], D] = {}
+        self._sources: dict[tuple[str, int], dict[str, str]] = {}
 
     def add(self, definition: D) -> None:
         name, version = identity = definition.name, definition.version
@@ -30,9 +33,23 @@ class Registry(Generic[D]):
                 "give this one another name or version."
             )
         self.entries[identity] = definition
+        # Now, since the file may be replaced while this process goes on running what it loaded.
+        self._sources[identity] = _source_at(definition.place)
+
+    def source(self, name: str, version: int) -> dict[str, str]:
+        """The `file` that defined it, and that file's `sha256` as it was loaded. Empty if it came from no file."""
+        return self._sources.get((name, version), {})
 
     def get(self, name: str, version: int) -> D | None:
         return self.entries.get((name, version))
 
     def newest(self) -> dict[str, D]:
         return {name: self.entries[name, version] for name, version in sorted(self.entries)}
+
+
+def _source_at(place: str) -> dict[str, str]:
+    path = Path(place.rpartition(":")[0])
+    try:
+        return {"file": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+    except OSError:
+        return {}

@@ -37,7 +37,7 @@ def _decide(account: Account, obligation_id: UUID, digest: str, choice: str, com
         # No lock is needed for this: an edit changes neither the evidence nor the author's terms.
         if reason := _why_only_singly(seen):
             raise NotAllowed(reason)
-        return Outcome(deciding.decide(obligation_id, account, choice, digest, comment=comment))
+        return Outcome(deciding.decide(obligation_id, account, choice, digest, comment=comment, route="bulk"))
     except Refused as refusal:
         return Outcome(seen, str(refusal))
 

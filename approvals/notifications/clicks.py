@@ -106,7 +106,7 @@ def _decide(channel: Channel, click: Click) -> None:
     seen = access.find(contact.account, click.obligation_id)
     if seen and seen.digest == click.digest and not wording.about(seen, "addressed").decides:
         raise NotAllowed("This request cannot be shown whole in Slack, so decide it on its page.")
-    obligation = deciding.decide(click.obligation_id, contact.account, click.choice, click.digest)
+    obligation = deciding.decide(click.obligation_id, contact.account, click.choice, click.digest, route="slack")
     if obligation.is_pending:
         outbox.update_messages(obligation, clock.now())
 

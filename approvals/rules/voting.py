@@ -13,4 +13,4 @@ def cast(trail: Trail[Any], obligation: Obligation) -> None:
         rule = f"{ruled['rule']} (version {obligation.request['ruling']['version']})"
         decision = Decision(actor=f"rule: {ruled['rule']}", rule=rule, choice=ruled["choice"])
         words: dict[str, Any] = {"comment": ruled["reason"], "answer": None, "conditions": []}
-        deciding.record(trail, obligation, decision, words, intent="", rule=rule)
+        deciding.record(trail, obligation, decision, words, intent="", rule=rule, route="rule")

@@ -78,9 +78,8 @@ def decide(request: Call, id: str, body: DecisionIn) -> HttpResponse:
     """The same decision again changes nothing. 409 if the digest is stale, or the obligation is settled."""
     if (obligation_id := naming.as_id(id)) is None:
         raise NotVisible
-    vote = Vote(
-        body.decision.value, body.digest, body.comment or "", body.answer, body.arguments, body.conditions or ()
-    )
+    comment, conditions = body.comment or "", body.conditions or ()
+    vote = Vote(body.decision.value, body.digest, comment, body.answer, body.arguments, conditions, route="token")
     # Before the transaction, since it runs the author's validators. It also checks access, which a replay would not.
     prepared = deciding.prepare(obligation_id, request.auth, vote)
 
