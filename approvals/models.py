@@ -73,6 +73,7 @@ class Obligation(Subject):
     asked_by = models.TextField(help_text="The workflow or the agent.")
     started_by = models.TextField(help_text="The account whose work this is.")
     action = models.TextField(blank=True)
+    labels = models.JSONField(default=dict, db_default={}, help_text="Only if it has no owner to carry them.")
     stage = models.SmallIntegerField(default=0, help_text="The index of the stage that it waits at.")
     reviewers = ArrayField(models.TextField(), help_text="The groups whose members may decide it now.")
     audience = ArrayField(models.TextField(), default=list, help_text="Every group that it has been before.")

@@ -99,7 +99,7 @@ def open_alone(request: Request) -> Obligation:
     """Open a free-standing obligation, with keys and a trail of its own."""
     from approvals.rules import voting  # It decides, and deciding imports this module.
 
-    obligation = Obligation(id=uuid.uuid4())
+    obligation = Obligation(id=uuid.uuid4(), labels=dict(request.labels))
     obligation.keyring = keys.new_keyring(obligation.id)
     obligation.keyring.save(force_insert=True)
     trail = Trail(obligation, clock.now())

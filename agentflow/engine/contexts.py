@@ -18,8 +18,11 @@ _SALT_BYTES = 16
 def read(run: Run, first: int = 1, last: int | None = None) -> dict[int, bytes]:
     """Each message encoded."""
     rows = run.messages.filter(ordinal__range=(first, run.message_count if last is None else last)).order_by("ordinal")
-    cipher = run.keyring.context_cipher
-    return {row.ordinal: cipher.decrypt(row.content_box, f"message {row.ordinal}")[_SALT_BYTES:] for row in rows}
+    # The key is asked for by row, since a context that has expired has neither.
+    return {
+        row.ordinal: run.keyring.context_cipher.decrypt(row.content_box, f"message {row.ordinal}")[_SALT_BYTES:]
+        for row in rows
+    }
 
 
 def append(t: Transition, messages: Mapping[int, bytes]) -> None:

@@ -12,6 +12,7 @@ from django.urls import reverse
 from agentflow.engine.statuses import FINISHED, EffectStatus, Status
 from approvals.models import Obligation
 from audit import states
+from audit.cipher import Erased
 from audit.models import Event, Subject
 
 
@@ -106,6 +107,7 @@ class Run(Subject):
 
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
+    erased_at = models.DateTimeField(null=True, help_text="When its erasure was ordered. Nothing changes it after.")
 
     class Meta:
         default_permissions = ()
@@ -122,6 +124,7 @@ class Run(Subject):
             models.CheckConstraint(
                 name="run_leased_while_running", condition=Q(status="running") ^ Q(lease_until__isnull=True)
             ),
+            models.CheckConstraint(name="run_erased_once_over", condition=Q(erased_at=None) | Q(status__in=FINISHED)),
             models.CheckConstraint(name="run_rung_while_ready", condition=Q(status="ready") ^ Q(ring_at__isnull=True)),
         ]
         indexes = [
@@ -140,6 +143,11 @@ class Run(Subject):
             models.Index(fields=["wake_at"], name="run_to_wake", condition=Q(wake_at__isnull=False)),
             models.Index(fields=["blocked_by"], name="run_blocked", condition=Q(blocked_by__isnull=False)),
             models.Index(fields=["awaited_grant"], name="run_over_budget", condition=Q(awaited_grant__isnull=False)),
+            models.Index(
+                fields=["workflow", "created_at", "id"],
+                name="run_retained",
+                condition=Q(status__in=FINISHED, erased_at=None),
+            ),
             models.Index(fields=["id"], name="run_cancelling_child", condition=Q(status="cancelled", stand="child")),
         ]
 
@@ -149,6 +157,10 @@ class Run(Subject):
     @property
     def is_finished(self) -> bool:
         return self.status in FINISHED
+
+    def require_unerased(self) -> None:
+        if self.erased_at:
+            raise Erased("This run was erased.")
 
     def awaits(self, child: "Run") -> bool:
         """Whether the child belongs to the move under way."""

@@ -58,6 +58,8 @@ class Transition(Trail[Run]):
 
     def take_staged(self) -> tuple[str, Mapping[str, Any], bytes]:
         """Each event names the step that the run is at after it."""
+        # The row's word counts: whoever waited for its lock has read the key as it was before the wait.
+        self.run.require_unerased()
         staged = self.run.step, self._noted, self._change
         if self._change:
             self.run.changed_seq = self.run.seq + 1

@@ -103,7 +103,7 @@ class Entry(models.Model):
     namespace = models.ForeignKey(Namespace, on_delete=models.PROTECT, related_name="entries", db_index=False)
     seq = models.IntegerField(help_text="The event that wrote it.")
     deleted_seq = models.IntegerField(null=True)
-    run = models.UUIDField()
+    run = models.UUIDField(db_index=True)
     workflow = models.TextField()
     written_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
