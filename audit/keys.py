@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from audit.cipher import Cipher
+from audit.masters import MasterKey, Unusable
 from audit.models import TOMBSTONE, Keyring, Subject
 
 INSTALLATION = UUID(int=0)
@@ -27,9 +27,18 @@ class InstallationKeyMissing(Exception):
 
 def new_keyring(subject_id: UUID) -> Keyring:
     """An unsaved keyring."""
-    master = Cipher(settings.AUDIT_MASTER_KEY)
-    wrapped = {name: master.encrypt(os.urandom(32), f"key {subject_id} {name}") for name in ("record", "context")}
-    return Keyring(id=subject_id, **wrapped)
+    master, keyring = _master_in_use(), Keyring(id=subject_id)
+    keyring.record, keyring.context = (master.wrap(os.urandom(32), keyring.place(use)) for use in ("record", "context"))
+    return keyring
+
+
+def _master_in_use() -> MasterKey:
+    """Only during a rotation is there a choice, and then the database makes it for all processes."""
+    held = settings.AUDIT_MASTER_KEYS.held()
+    if not held:
+        raise Unusable(f"There is no master key in {settings.AUDIT_MASTER_KEYS.source}.")
+    own = Keyring.objects.filter(id=INSTALLATION).first() if len(held) > 1 else None
+    return own.wrapper_of("record") if own else held[0]
 
 
 @functools.cache

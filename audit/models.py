@@ -13,6 +13,7 @@ from django.urls import reverse
 
 from audit import chain
 from audit.cipher import Cipher, Erased
+from audit.masters import MasterKey
 
 SYSTEM = "system"
 """The actor of whatever no account did."""
@@ -47,7 +48,13 @@ class Keyring(models.Model):
     def unwrap(self, purpose: str) -> bytes:
         if bytes(getattr(self, purpose)[:1]) == TOMBSTONE:
             raise Erased("This was erased.")
-        return Cipher(settings.AUDIT_MASTER_KEY).decrypt(getattr(self, purpose), f"key {self.id} {purpose}")
+        return settings.AUDIT_MASTER_KEYS.unwrap(getattr(self, purpose), self.place(purpose))
+
+    def wrapper_of(self, purpose: str) -> MasterKey:
+        return settings.AUDIT_MASTER_KEYS.wrapper_of(getattr(self, purpose), self.place(purpose))
+
+    def place(self, purpose: str) -> str:
+        return f"key {self.id} {purpose}"
 
 
 class Subject(models.Model):

@@ -14,7 +14,7 @@ from agentflow.site.errors import SetupError
 
 _DJANGO_COMMANDS = ("check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
 # Django must be set up before these modules can be imported.
-_USING_MODELS = ("accounts", "auditing", "credentials", "memory", "rules", "saving", "seeding", "starting")
+_USING_MODELS = ("accounts", "auditing", "credentials", "keys", "memory", "rules", "saving", "seeding", "starting")
 # With Python's default, a tenth of a start goes on searching what was just imported for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
@@ -134,6 +134,8 @@ def _parser() -> argparse.ArgumentParser:
     add(token, "add", "accounts.add_token", "print a new bearer token for an account").add_argument("name")
     add(token, "revoke", "accounts.revoke_tokens", "revoke all of an account's tokens").add_argument("name")
     add(family("audit", "check the history"), "verify", "auditing.verify", "check that the history is whole")
+
+    add(family("keys", "look after the master key"), "rotate", "keys.rotate", "change it, while everything runs")
 
     memory = family("memory", "look after long-term memory")
     add(memory, "embed", "memory.embed", "fetch the embedding model, and give a vector to each entry that lacks one")

@@ -68,4 +68,6 @@ SENTENCES = {
     "child.failed": Sentence("Child failed", "The child run of {about} failed", "bad"),
     "child.cancelled": Sentence("Child cancelled", "The child run of {about} was cancelled", "bad"),
     "child.stopped": Sentence("Child stopped", "The cancellation reached its child runs"),
+    "keys.rotation_begun": Sentence("Key rotation begun", "{actor} began to change the master key to {about}"),
+    "keys.rotated": Sentence("Master key rotated", "{actor} finished changing the master key to {about}", "good"),
 }

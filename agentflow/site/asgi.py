@@ -35,7 +35,7 @@ class Handler(ASGIHandler):
             return None, Problem(400, "The Content-Type header cannot be read.").response()
 
 
-bootstrap.configure()
+bootstrap.connect()
 bootstrap.load_workflows()
 verifying.report_unusable_secrets()
 holding = Holding(cast(Application, Handler()))

@@ -11,6 +11,7 @@ from agentflow.workflow.definition import Started, Workflow
 from agentflow.workflow.errors import DefinitionError
 
 SETTINGS = "agentflow.site.settings"
+_is_connected = False
 
 
 def load_workflows() -> None:
@@ -32,12 +33,14 @@ def configure() -> None:
 
 def connect(*, migrate: bool = False) -> None:
     """Configure, and prove that the database answers, is up to date and opens under the master key."""
+    global _is_connected
+    if _is_connected and not migrate:
+        return
     configure()
     import psycopg
     from django.db import connection
 
-    from audit import keys
-    from audit.cipher import Unreadable
+    from agentflow.site import unlocking
     from audit.outages import DATABASE_LOST
 
     try:
@@ -46,19 +49,14 @@ def connect(*, migrate: bool = False) -> None:
             if migrate:
                 # Held until this connection closes, so that two hosts which start together take turns.
                 direct.execute("SELECT pg_advisory_lock(hashtext('agentflow migrate'))")
+                unlocking.check()
                 _migrate()
             elif _is_behind():
                 raise SetupError("The database is not up to date: run `agentflow migrate`.")
-        keys.installation_secret()
+        unlocking.unlock()
+        _is_connected = True
     except (psycopg.OperationalError, *DATABASE_LOST) as error:
         raise SetupError(f"The database cannot be reached: {str(error).splitlines()[0]}") from error
-    except keys.InstallationKeyMissing as error:
-        raise SetupError(str(error)) from None
-    except Unreadable:
-        raise SetupError(
-            "The master key is not the one that this database was made with: "
-            "set AGENTFLOW_MASTER_KEY, or put that master.key back in the home."
-        ) from None
     finally:
         connection.close()
 

@@ -1,18 +1,20 @@
 """Reading settings from the environment, and from the running `up` that the home leads to. It needs no Django."""
 
-import base64
-import binascii
 import math
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, urlsplit
 
 from agentflow.site.errors import SetupError
 from agentflow.site.home import Home
 
+if TYPE_CHECKING:
+    from audit.masters import MasterKeys
+
 DEFAULT_PORT = 8000
+MASTER_KEY_FILE = "master.key"
 
 
 def adopt_running() -> Home:
@@ -42,16 +44,14 @@ def workflow_sources() -> tuple[list[str], Path]:
     return named, Path(os.environ.get("AGENTFLOW_WORKFLOWS_DIR") or Path.cwd())
 
 
-def master_key(home: Home) -> bytes:
-    given = os.environ.get("AGENTFLOW_MASTER_KEY")
+def master_keys(home: Home) -> "MasterKeys":
+    """It makes no key: only a database that is known to be new gets one."""
+    from audit import masters
+
     try:
-        key = base64.urlsafe_b64decode((given or home.secret("master.key")).strip() + "==")
-    except (binascii.Error, ValueError):
-        key = b""
-    if len(key) != 32:
-        source = "AGENTFLOW_MASTER_KEY" if given else home.path / "master.key"
-        raise SetupError(f"{source} must hold 32 bytes in base64, as `openssl rand -base64 32` prints them.")
-    return key
+        return masters.MasterKeys(os.environ.get(masters.VARIABLE), home.path / MASTER_KEY_FILE)
+    except masters.Unusable as error:
+        raise SetupError(str(error)) from None
 
 
 def positive_number(name: str, default: float) -> float:

@@ -1,7 +1,7 @@
 """Django's settings. Whatever can differ between installations comes from the environment."""
 
-import hmac
 import os
+import secrets
 import warnings
 from datetime import timedelta
 from pathlib import Path
@@ -19,8 +19,7 @@ AGENTFLOW_WORKING_WEEK = working_week.week()
 AGENTFLOW_WORKING_ZONE = working_week.zone()
 AGENTFLOW_HOLIDAYS = working_week.days_off()
 AGENTFLOW_DEMO = os.environ.get("AGENTFLOW_DEMO") == "1"
-# With no database there is nothing to protect, and no reason to leave a key in a home.
-AUDIT_MASTER_KEY = environment.master_key(_home) if _database else os.urandom(32)
+AUDIT_MASTER_KEYS = environment.master_keys(_home)
 AUDIT_WITNESS = Path(os.environ.get("AGENTFLOW_WITNESS") or _home.path / "witness").expanduser().absolute()
 AUDIT_WITNESS_URL = environment.webhook_address("AGENTFLOW_WITNESS_URL")
 AUDIT_RELEASE = os.environ.get("AGENTFLOW_RELEASE", "").strip()
@@ -28,7 +27,8 @@ REDIS_URL = environment.redis_url()
 DATABASES = {"default": _database} if _database else {}
 
 DEBUG = False
-SECRET_KEY = hmac.new(AUDIT_MASTER_KEY, b"django secret key", "sha256").hexdigest()
+# Until `unlocking` puts the installation's own in its place, which is in the database.
+SECRET_KEY = secrets.token_hex(32)
 _host = f"[{_address.hostname}]" if ":" in (_address.hostname or "") else _address.hostname
 ALLOWED_HOSTS = [_host, "localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [AGENTFLOW_URL]

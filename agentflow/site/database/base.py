@@ -7,10 +7,13 @@ from types import TracebackType
 from typing import Any
 from weakref import WeakSet
 
+from django.conf import settings
 from django.db import OperationalError
 from django.db.backends.postgresql import base
 from django.db.utils import DatabaseErrorWrapper
 from psycopg import errors
+
+from audit import holders
 
 # Otherwise a query to a host that has vanished waits for a quarter of an hour or more.
 _KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4, "tcp_user_timeout": 30_000}
@@ -46,7 +49,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return _Outages(self)
 
     def get_connection_params(self) -> dict[str, Any]:
-        return _KEEPALIVE | super().get_connection_params()
+        params = _KEEPALIVE | super().get_connection_params()
+        name = holders.announcement(settings.AUDIT_MASTER_KEYS, params.get("application_name", ""))
+        return params | {"application_name": name}
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Skips pooled connections that the server has closed, without the round trip of Django's health check."""
