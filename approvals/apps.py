@@ -22,6 +22,10 @@ class ApprovalsConfig(AppConfig):
                 "obligation.reminded": Sentence("Reminder", "Reminded {about}", "waiting"),
                 "obligation.escalated": Sentence("Escalation", "Escalated the request, now with {about}", "waiting"),
                 "obligation.undecidable": Sentence("Nobody can decide", "Nobody could decide it any longer", "bad"),
+                "refusal.decision": Sentence("Decision refused", "{actor} was refused a decision {about}", "bad"),
+                "refusal.muted": Sentence(
+                    "Too many refusals", "{actor} was refused so often that, for an hour, no more is recorded", "bad"
+                ),
                 "obligation.decidable": Sentence("Can be decided", "Enough people became able to decide it"),
             }
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from approvals import access, links, obligations, owners, staffing, stages, votes
+from approvals import access, links, obligations, owners, refusals, staffing, stages, votes
 from approvals.access import Standing
 from approvals.errors import NotAllowed, NotVisible, Outdated
 from approvals.links import Link
@@ -14,7 +14,7 @@ from approvals.models import Choice, Decision, Obligation, Status
 from approvals.owners import Reading
 from approvals.votes import Vote
 from audit import attachments, codec, editing
-from audit.access import Account, as_it_is_now
+from audit.access import Account, as_it_is_now, provenance
 from audit.cipher import Unreadable
 from audit.trails import Trail
 
@@ -33,6 +33,7 @@ class Prepared:
     voter: Account | Link
     vote: Vote
     reading: Reading | None
+    provenance: Mapping[str, Any]
 
 
 def decide(
@@ -48,11 +49,18 @@ def decide(
     route: votes.Route = "python",
 ) -> Obligation:
     """Record one person's decision on the revision with this digest. The same decision again changes nothing."""
-    return cast(prepare(obligation_id, voter, Vote(choice, digest, comment, answer, arguments, conditions, route)))
+    vote = Vote(choice, digest, comment, answer, arguments, conditions, route)
+    who = links.OUTSIDER if isinstance(voter, Link) else voter
+    with refusals.recorded(refusals.Attempt(obligation_id, who, route, choice)):
+        return cast(prepare(obligation_id, voter, vote))
 
 
 def prepare(obligation_id: UUID, voter: Account | Link, vote: Vote) -> Prepared:
-    """The first half of `decide`, for a caller that opens a transaction of its own for the second."""
+    """The first half of `decide`, for a caller that opens a transaction of its own for the second.
+
+    That caller puts `refusals.recorded` around both.
+    """
+    origin = {} if isinstance(voter, Link) else provenance(voter)
     if isinstance(voter, Link):
         seen = links.find(voter)
     # Read again: whoever may decide is judged now, not when the page was opened or the object was loaded.
@@ -67,8 +75,8 @@ def prepare(obligation_id: UUID, voter: Account | Link, vote: Vote) -> Prepared:
     is_current = seen.is_pending and vote.digest == seen.digest
     if not is_current and vote.choice in votes.offered(seen):
         # It is a repeat or it is stale, and either way nothing in it will be kept.
-        return Prepared(seen, voter, vote, None)
-    return Prepared(seen, voter, vote, votes.read(seen, vote))
+        return Prepared(seen, voter, vote, None, origin)
+    return Prepared(seen, voter, vote, votes.read(seen, vote), origin)
 
 
 def cast(prepared: Prepared) -> Obligation:
@@ -109,7 +117,8 @@ def _count(trail: Trail[Any], obligation: Obligation, prepared: Prepared) -> Non
         decision.stage = _editors_stage(obligation, decision.stage, addressed, standing)
     elif vote.choice == Choice.APPROVE and decision.actor in obligation.counted:
         raise NotAllowed("Your approval, or one given for you, already counts. The rest must come from other people.")
-    record(trail, obligation, decision, words, intent=vote.intent, groups=standing.groups, route=vote.route)
+    noted = {"groups": standing.groups, "route": vote.route, **prepared.provenance}
+    record(trail, obligation, decision, words, intent=vote.intent, **noted)
 
 
 def _editors_stage(revised: Obligation, stood_at: int, addressed: Sequence[str], standing: Standing) -> int:

@@ -1,6 +1,7 @@
 """Edit, then approve. Nothing is approved until its old and new values have been shown, as they were read."""
 
 import hashlib
+from contextlib import nullcontext
 from typing import Any
 from uuid import UUID
 
@@ -10,8 +11,8 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from approvals import access, changes, deciding, evidence, owners, stages
-from approvals.errors import Malformed, NotVisible, Outdated, Refused
+from approvals import access, changes, deciding, evidence, owners, refusals, stages
+from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated, Refused
 from approvals.filling import forms
 from approvals.inbox import place
 from approvals.models import Choice, Obligation
@@ -26,6 +27,11 @@ from audit.access import Account, account_of
 def edit(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
     account = account_of(request)
     found = access.find(account, obligation_id)
+    attempt = refusals.Attempt(obligation_id, account, "page", Choice.APPROVE)
+    # Any other POST only asks to be shown the changes.
+    is_deciding = request.POST.get("decision") == Choice.APPROVE
+    if found is None and is_deciding:
+        refusals.record(attempt, NotVisible())
     if found is None or not found.request.get("editable"):
         raise Http404
     if why_not := _why_not(account, found):
@@ -34,16 +40,17 @@ def edit(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
         )
         if request.method == "POST" and not is_repeat:
             messages.error(request, f"Your edit was not recorded. {why_not}")
+            refusals.record(attempt, NotAllowed(why_not) if found.is_pending else Outdated(why_not))
         return redirect(found)
     form, review = forms.for_edit(request, found), None
     try:
         if form.is_valid():
-            prepared = _prepare(found, account, form)
-            review = _review(prepared)
-            if request.POST.get("decision") == Choice.APPROVE:
-                if request.POST.get("reviewed") == review["fingerprint"]:
+            with refusals.recorded(attempt) if is_deciding else nullcontext():
+                prepared = _prepare(found, account, form)
+                review = _review(prepared)
+                if is_deciding and request.POST.get("reviewed") == review["fingerprint"]:
                     return redirect(place.after_decision(request, deciding.cast(prepared)))
-                review["is_changed_again"] = True
+            review["is_changed_again"] = is_deciding
     except NotVisible:
         raise Http404 from None
     except Refused as refusal:

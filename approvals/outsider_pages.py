@@ -15,8 +15,8 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from approvals import deciding, evidence, links
-from approvals.errors import NotVisible, Refused
+from approvals import deciding, evidence, links, refusals
+from approvals.errors import NotVisible, Outdated, Refused
 from approvals.filling import forms
 from approvals.links import Link
 from approvals.models import Obligation, Status
@@ -61,7 +61,12 @@ def open_link(request: HttpRequest) -> HttpResponse:
 def answer(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
     link = Link(request.COOKIES.get(_COOKIE, ""))
     if (found := _open_to(request, obligation_id)) is None:
-        return _closed(request, _ever_opened_by(link))
+        closed = _ever_opened_by(link)
+        # Not without a link that once worked, or any stranger could write to the history.
+        if closed and request.method == "POST":
+            attempt = refusals.Attempt(closed.id, links.OUTSIDER, "link", "answer")
+            refusals.record(attempt, Outdated("The link had stopped working."))
+        return _closed(request, closed)
     form = forms.for_answer(request, found)
     try:
         if form.is_valid():

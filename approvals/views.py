@@ -7,7 +7,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import access, deciding, evidence, links, owners, progress
+from approvals import access, deciding, evidence, links, owners, progress, refusals
 from approvals.errors import NotVisible, Refused
 from approvals.filling.forms import FilledForm, for_answer
 from approvals.forms import DecisionForm
@@ -19,8 +19,12 @@ from audit.access import Account, account_of
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def obligation(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
-    account = account_of(request)
-    found, is_sent = _find(account, obligation_id), request.method == "POST"
+    account, is_sent = account_of(request), request.method == "POST"
+    if (found := access.find(account, obligation_id)) is None:
+        if is_sent:
+            attempt = refusals.Attempt(obligation_id, account, "page", request.POST.get("decision"))
+            refusals.record(attempt, NotVisible())
+        raise Http404
     form = (
         for_answer(request, found) if found.kind == Kind.QUESTION else DecisionForm(request.POST if is_sent else None)
     )

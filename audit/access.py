@@ -1,6 +1,6 @@
 """Who is asking. Every app checks access through `django.contrib.auth` alone."""
 
-from typing import cast
+from typing import Any, cast
 
 from django.contrib.auth import get_backends
 from django.contrib.auth.models import AbstractUser
@@ -30,3 +30,8 @@ def group_names(account: Account) -> list[str]:
 def as_it_is_now(account: Account) -> Account | None:
     """None if it has been switched off."""
     return cast(Account | None, get_backends()[0].get_user(account.pk))
+
+
+def provenance(account: Account) -> dict[str, Any]:
+    """For an event's data: the token that was used, or who else could have chosen the account's password."""
+    return dict(getattr(account, "provenance", {}))

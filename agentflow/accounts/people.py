@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
+from django.db.models import F
 
 from agentflow.accounts.models import Account
 from agentflow.accounts.roles import ROLES, roles_of
@@ -19,6 +20,8 @@ from audit.text import fits_column, for_column
 
 OWNER = "owner"
 """The actor of whatever is done from the command line or from Python, by whoever holds the home."""
+ADMIN_ROLE = ROLE_PREFIX + "admin"
+_TURN = int.from_bytes(b"accounts")
 
 
 class AccountError(Exception):
@@ -41,6 +44,7 @@ def add(
     email: str = "",
     person: str | None = None,
     is_sample: bool = False,
+    admin: Account | None = None,
 ) -> Account:
     """Without a password, it can be used only through tokens. Its roles may have to wait for admins to agree."""
     if name.casefold() in (SYSTEM, OWNER):
@@ -52,8 +56,9 @@ def add(
     try:
         account.full_clean(exclude=["person"], validate_unique=False, validate_constraints=False)
         with transaction.atomic():
+            take_turn()
             account.save()
-            _assign(account, roles, groups, is_active=True)
+            _assign(account, roles, groups, True, admin)
     except ValidationError as error:
         raise AccountError(" ".join(error.messages)) from None
     except IntegrityError:
@@ -61,30 +66,77 @@ def add(
     return account
 
 
+def take_turn() -> None:
+    """Until the caller's transaction ends, nobody else changes roles or groups, so what it reads stays true."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s::bigint)", [_TURN])
+
+
 @transaction.atomic
 def change(
-    account: Account, *, roles: Sequence[str] | None, groups: Sequence[str] | None, is_active: bool | None
+    account: Account,
+    *,
+    roles: Sequence[str] | None = None,
+    groups: Sequence[str] | None = None,
+    is_active: bool | None = None,
+    admin: Account | None = None,
 ) -> Obligation | None:
     """Replace what is given, from the account's next request on. Gives the request, if admins must agree first."""
-    roles, groups = roles_of(account) if roles is None else roles, groups_of(account) if groups is None else groups
-    return _assign(account, roles, groups, is_active=account.is_active if is_active is None else is_active)
+    take_turn()
+    now = Account.objects.get(pk=account.pk)
+    roles, groups = roles_of(now) if roles is None else roles, groups_of(now) if groups is None else groups
+    is_active = now.is_active if is_active is None else is_active
+    stays_admin = is_active and "admin" in roles and "agent" not in roles
+    if not stays_admin and _is_last_admin(now):
+        raise AccountError(f"{now.username} is the last admin who can sign in. Make someone else an admin first.")
+    waiting = _assign(now, roles, groups, is_active, admin)
+    account.refresh_from_db(fields=["is_active", "session_epoch"])
+    return waiting
 
 
-def _assign(account: Account, roles: Sequence[str], groups: Sequence[str], *, is_active: bool) -> Obligation | None:
+def _is_last_admin(account: Account) -> bool:
+    admins = Account.objects.filter(is_active=True, groups__name=ADMIN_ROLE).exclude(groups__name=ROLE_PREFIX + "agent")
+    return [each.pk for each in admins if each.is_claimed] == [account.pk]
+
+
+def check_group_name(name: str) -> None:
+    if not name or ":" in name or name != for_column(name, 150):
+        raise AccountError(f"{name!r} cannot name a group: use up to 150 characters on one line, without ':'.")
+
+
+def _assign(
+    account: Account, roles: Sequence[str], groups: Sequence[str], is_active: bool, admin: Account | None
+) -> Obligation | None:
     if unknown := [role for role in roles if role not in ROLES]:
         raise AccountError(f"There is no role {unknown[0]!r}. The roles are {', '.join(ROLES)}.")
-    if bad := [group for group in groups if not group or ":" in group or group != for_column(group, 150)]:
-        raise AccountError(f"{bad[0]!r} cannot name a group: use up to 150 characters on one line, without ':'.")
+    for group in groups:
+        check_group_name(group)
     names = [*(ROLE_PREFIX + role for role in roles), *groups]
     try:
-        return changes.set_groups(account, names, is_active)
+        return changes.set_groups(account, names, is_active, admin, _cautions(account, roles, admin))
     except Refused as refusal:
         raise AccountError(str(refusal)) from None
 
 
-def set_password(account: Account, password: str) -> None:
+def _cautions(account: Account, roles: Sequence[str], admin: Account | None) -> list[list[str]]:
+    """For the admin who must agree: the account could be another admin's second hat."""
+    if account.link_shown_to:
+        return [["Its password was set by a link shown to", "", account.link_shown_to]]
+    if not account.is_claimed and "agent" not in roles:
+        inviter = account.links.values_list("made_by", flat=True).first() or (admin and admin.username)
+        return [["Nobody has signed in to it yet. It is invited by", "", inviter]] if inviter else []
+    return []
+
+
+def end_sessions(account: Account) -> None:
+    Account.objects.filter(pk=account.pk).update(session_epoch=F("session_epoch") + 1)
+    account.refresh_from_db(fields=["session_epoch"])
+
+
+def set_password(account: Account, password: str, *, link_shown_to: str = "") -> None:
     _choose_password(account, password)
-    account.save(update_fields=["password"])
+    account.link_shown_to = link_shown_to
+    account.save(update_fields=["password", "link_shown_to"])
 
 
 def random_password() -> str:

@@ -1,35 +1,44 @@
 """The commands for accounts and tokens."""
 
 import getpass
+import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 from django.conf import settings
 
-from agentflow.accounts import people, roles, tokens
+from agentflow.accounts import changes, links, people, roles, tokens
+from agentflow.accounts.models import Token
 from agentflow.site.errors import SetupError
 from approvals.access import groups_of
+from audit import clock
+from audit.text import revealed
 
 
 @contextmanager
-def _explaining() -> Iterator[None]:
+def _as_owner() -> Iterator[None]:
     try:
-        yield
+        with changes.by(people.OWNER, "on the command line"):
+            yield
     except people.AccountError as error:
         raise SetupError(str(error)) from None
 
 
 def add_user(options: Namespace) -> None:
     is_agent = set(options.roles) == {"agent"}
-    chosen = None if is_agent else _chosen_password(options)
-    password = None if is_agent else chosen or people.random_password()
-    with _explaining():
+    chosen = None if is_agent or options.link else _chosen_password(options)
+    password = None if is_agent or options.link else chosen or people.random_password()
+    with _as_owner():
         account = people.add(
             options.name, options.roles, options.groups, password=password, email=options.email, person=options.person
         )
-    if is_agent:
+        made = links.make(account, people.OWNER) if options.link else None
+    if made:
+        print(f"Added {account.username}. {_about(made)}")
+    elif is_agent:
         print(f"Added {account.username}. Get it a token with: agentflow token add {account.username}")
     else:
         print(f"Added {account.username}." if chosen else f"Added {account.username}, with the password {password}")
@@ -38,7 +47,7 @@ def add_user(options: Namespace) -> None:
 
 
 def change_user(options: Namespace) -> None:
-    with _explaining():
+    with _as_owner():
         account = people.find(options.name)
         waiting = people.change(account, roles=options.roles, groups=options.groups, is_active=options.active)
     held = f"Roles: {', '.join(roles.roles_of(account))}. Groups: {', '.join(groups_of(account)) or 'none'}."
@@ -53,21 +62,65 @@ def change_user(options: Namespace) -> None:
 
 
 def set_password(options: Namespace) -> None:
-    with _explaining():
+    with _as_owner():
         account = people.find(options.name)
-        chosen = _chosen_password(options)
+        made = links.make(account, people.OWNER, show=True) if options.link else None
+    if made:
+        print(_about(made))
+        return
+    # Between the transactions, since a person may take a while to type.
+    chosen = _chosen_password(options)
+    with _as_owner():
         people.set_password(account, password := chosen or people.random_password())
     print("The password is changed." if chosen else f"The password of {account.username} is now {password}")
 
 
+def _about(made: links.Made) -> str:
+    if made.mailed_to:
+        return f"A link to choose a password is on its way to {made.mailed_to}."
+    return f"This link sets the password, once, until {_moment(made.until)}:\n{made.address}"
+
+
 def add_token(options: Namespace) -> None:
-    with _explaining():
-        print(tokens.issue(people.find(options.name)))
+    with _as_owner():
+        scopes = options.scopes and [scope for each in options.scopes for scope in each.split(",")]
+        token = tokens.issue(people.find(options.name), scopes=scopes, lasts=options.expires, label=options.label)
+    print(token)
+
+
+def list_tokens(options: Namespace) -> None:
+    with _as_owner():
+        held = people.find(options.name).tokens.all() if options.name else Token.objects.all()
+    listed, now = held.select_related("account").order_by("id"), clock.now()
+    if options.json:
+        for token in listed:
+            fields = ("id", "label", "scopes", "made_by", "created_at", "expires_at", "last_used_at")
+            described = {"account": token.account.username} | {name: getattr(token, name) for name in fields}
+            print(json.dumps(described, default=datetime.isoformat))
+        return
+    rows = [("ID", "ACCOUNT", "SCOPES", "EXPIRES", "LAST USED", "LABEL"), *(_row(token, now) for token in listed)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    print(revealed("\n".join(lines)) if listed else "There is no token.")
+
+
+def _row(token: Token, now: datetime) -> tuple[str, ...]:
+    scopes = "all" if token.scopes is None else ",".join(token.scopes)
+    expires = "expired" if token.expires_at and token.expires_at <= now else _moment(token.expires_at)
+    return str(token.pk), token.account.username, scopes, expires, _moment(token.last_used_at), token.label
+
+
+def _moment(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "never"
 
 
 def revoke_tokens(options: Namespace) -> None:
-    with _explaining():
-        print(f"Tokens revoked: {tokens.revoke_all(people.find(options.name))}")
+    with _as_owner():
+        account, numbers = people.find(options.name), set(options.ids)
+        for number in numbers:
+            tokens.revoke(account, number)
+        count = len(numbers) or tokens.revoke_all(account)
+    print(f"Tokens revoked: {count}")
 
 
 def _chosen_password(options: Namespace) -> str | None:

@@ -4,8 +4,10 @@ import argparse
 import gc
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import NoReturn
 from uuid import UUID
 
@@ -67,6 +69,12 @@ def _count(written: str) -> int:
     return int(written)
 
 
+def _span(written: str) -> timedelta:
+    if not (parts := re.fullmatch(r"([0-9]{1,6}) ?(d|days?|h|hours?|m|minutes?|)", written.strip().lower())):
+        raise argparse.ArgumentTypeError(f"{written!r} is not a length of time such as 90d, 12h or 30m")
+    return timedelta(**{{"h": "hours", "m": "minutes"}.get(parts[2][:1], "days"): int(parts[1])})
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="agentflow",
@@ -117,7 +125,9 @@ def _parser() -> argparse.ArgumentParser:
     password = add(user, "password", "accounts.set_password", "give an account a new password")
     password.add_argument("name", metavar="NAME")
     for command in (user_add, password):
-        command.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
+        source = command.add_mutually_exclusive_group()
+        source.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
+        source.add_argument("--link", action="store_true", help="make a link by which the person chooses it")
 
     rules = family("rules", "import, export and backtest the rules")
     add(rules, "import", "rules.import_rules", "replace the rules with a TOML file's").add_argument("file")
@@ -130,9 +140,20 @@ def _parser() -> argparse.ArgumentParser:
     add(credential, "list", "credentials.list_credentials", "list their names, and who is granted each")
     add(credential, "remove", "credentials.remove_credential", "destroy a stored one").add_argument("name")
 
-    token = family("token", "add and revoke API tokens")
-    add(token, "add", "accounts.add_token", "print a new bearer token for an account").add_argument("name")
-    add(token, "revoke", "accounts.revoke_tokens", "revoke all of an account's tokens").add_argument("name")
+    token = family("token", "add, list and revoke API tokens")
+    token_add = add(token, "add", "accounts.add_token", "print a new bearer token for an account")
+    token_add.add_argument("name", metavar="NAME")
+    token_add.add_argument(
+        "--scope", action="extend", nargs="+", dest="scopes", metavar="SCOPE", help="such as runs:read; default: all"
+    )
+    token_add.add_argument("--expires", type=_span, metavar="SPAN", help="such as 90d or 12h; default: never")
+    token_add.add_argument("--label", default="", help="what it is for")
+    token_list = add(token, "list", "accounts.list_tokens", "list tokens, with their scopes, expiry and last use")
+    token_list.add_argument("name", nargs="?", metavar="NAME", help="default: every account's")
+    token_list.add_argument("--json", action="store_true", help="print a token a line")
+    token_revoke = add(token, "revoke", "accounts.revoke_tokens", "revoke some of an account's tokens, or all")
+    token_revoke.add_argument("name", metavar="NAME")
+    token_revoke.add_argument("ids", nargs="*", type=_count, metavar="ID", help="as listed; default: all")
     add(family("audit", "check the history"), "verify", "auditing.verify", "check that the history is whole")
 
     add(family("keys", "look after the master key"), "rotate", "keys.rotate", "change it, while everything runs")

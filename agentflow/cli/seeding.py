@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from agentflow.accounts import people, tokens
+from agentflow.accounts import changes, people, tokens
 from agentflow.accounts.models import Account
 from agentflow.engine import starting
 from agentflow.engine.models import Run
@@ -54,6 +54,7 @@ def seed(options: Namespace) -> None:
     )
 
 
+@changes.by(people.OWNER, "for the demo")
 def _accounts(home: Home) -> dict[str, str]:
     """Kept in the private home, so that each start prints the same ones."""
     file = home.path / _CREDENTIALS

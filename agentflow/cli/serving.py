@@ -13,6 +13,7 @@ from agentflow.site.errors import SetupError
 
 _WORKER_THREADS = 64
 _EXIT_SECONDS = 2
+_NOTED_SECONDS = 1
 _SHORTEST_PATIENCE = timedelta(seconds=5)
 
 
@@ -107,10 +108,12 @@ def scheduler(options: Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     bootstrap.configure()
-    from agentflow.engine import scheduler
+    from agentflow.accounts import changes
+    from agentflow.engine import routines, scheduler
 
     _connect(lock_timeout=scheduler.LOCK_TIMEOUT)
-    scheduler.serve(stop)
+    with routines.repeating(changes.record_noted, _NOTED_SECONDS):
+        scheduler.serve(stop)
 
 
 def _connect(**timeouts: timedelta) -> None:

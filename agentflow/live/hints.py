@@ -18,7 +18,18 @@ logger = logging.getLogger(__name__)
 CHANNEL = "agentflow.hints"
 EVERYTHING, OBLIGATIONS = "everything", "obligations"
 """The topics of lists. The topic of one run or obligation is the id of its trail."""
+ACCESS = "access"
+"""Someone may have lost the right to wait, so every held request and stream is checked again."""
 
+_ENDING_ACCESS = (
+    "account.switched_off",
+    "account.signed_out",
+    "account.password_changed",
+    "account.deleted",
+    "token.revoked",
+    "role.taken",
+    "group.left",
+)
 _ABOUT_OBLIGATIONS = ("obligation.", "decision.", "doubt.", "question.", "undo_failed.", "repeat.")
 _GATHER_SECONDS = 0.01
 
@@ -67,4 +78,6 @@ def on_committed(events: list[Event], **_: Any) -> None:
         topics = {EVERYTHING, str(events[0].trail)}
         if any(event.kind.startswith(_ABOUT_OBLIGATIONS) for event in events):
             topics.add(OBLIGATIONS)
+        if any(event.kind in _ENDING_ACCESS for event in events):
+            topics.add(ACCESS)
         _publisher.hint(topics)

@@ -21,8 +21,9 @@ Application = Callable[[Message, Receive, Send], Awaitable[None]]
 MAX_HOLD_SECONDS = 300
 _HOLD, _STREAM = "x-agentflow-hold", "x-agentflow-stream"
 _STREAM_PAUSE_SECONDS = 0.3
-# The browser then connects again, and its access is checked again.
 _STREAM_LIFETIME_SECONDS = 300
+# For when the hint that access has changed is lost.
+_STREAM_TRUST_SECONDS = 10
 
 
 def hold(response: HttpResponse, topic: object, seconds: float) -> None:
@@ -60,7 +61,7 @@ class Holding:
             # Shielded: a view that was cut off half-way would never hand its database connection back.
             marks, kept = await asyncio.shield(self._ask(scope, send))
             if _STREAM in marks:
-                await self._stream(marks[_STREAM], send)
+                await self._stream(marks[_STREAM], read_at, scope, send)
             if _HOLD not in marks:
                 return
             topic, seconds = marks[_HOLD].split()
@@ -91,7 +92,7 @@ class Holding:
         await self._application(dict(scope), request.get, intercept)
         return marks, kept
 
-    async def _stream(self, topic: str, send: Send) -> None:
+    async def _stream(self, topic: str, checked_at: float, scope: Message, send: Send) -> None:
         headers = [
             (b"content-type", b"text/event-stream"),
             (b"cache-control", b"no-store"),
@@ -101,10 +102,19 @@ class Holding:
         end = time.monotonic() + _STREAM_LIFETIME_SECONDS
         # The first hint covers what was committed between the page's read and this connection.
         while (sent_at := time.monotonic()) < end and not self.listener.closing:
+            if self.listener.access_changed_at > checked_at or sent_at - checked_at >= _STREAM_TRUST_SECONDS:
+                checked_at = sent_at
+                marks, _ = await asyncio.shield(self._ask(scope, _discard))
+                if _STREAM not in marks:
+                    break
             await send({"type": "http.response.body", "body": b"retry: 1000\ndata: changed\n\n", "more_body": True})
             await self.listener.wait(topic, sent_at)
             await asyncio.sleep(max(0.0, sent_at + _STREAM_PAUSE_SECONDS - time.monotonic()))
         await send({"type": "http.response.body", "body": b""})
+
+
+async def _discard(message: Message) -> None:
+    pass
 
 
 def _is_mark(header: bytes) -> bool:

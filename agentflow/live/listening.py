@@ -11,7 +11,7 @@ from django.conf import settings
 from redis import RedisError
 from redis.asyncio import Redis
 
-from agentflow.live.hints import CHANNEL
+from agentflow.live.hints import ACCESS, CHANNEL
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ _REREAD_SECONDS, _DEAF_REREAD_SECONDS = 10, 2
 class Listener:
     def __init__(self) -> None:
         self.closing = False
+        self.access_changed_at = 0.0
         self._waiting: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._hinted_at: OrderedDict[str, float] = OrderedDict()
         self._hears = False
@@ -37,7 +38,7 @@ class Listener:
         """
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._listen())
-        if self.closing or max(self._hinted_at.get(topic, 0.0), self._subscribed_at) > since:
+        if self.closing or max(self._hinted_at.get(topic, 0.0), self._subscribed_at, self.access_changed_at) > since:
             return
         hinted = asyncio.Event()
         self._waiting[topic].add(hinted)
@@ -79,6 +80,9 @@ class Listener:
             self._wake_all()
         elif kind == "message":
             for topic in data.decode(errors="replace").split():
+                if topic == ACCESS:
+                    self.access_changed_at = time.monotonic()
+                    self._wake_all()
                 self._hinted_at[topic] = time.monotonic()
                 self._hinted_at.move_to_end(topic)
                 for hinted in self._waiting.get(topic, ()):

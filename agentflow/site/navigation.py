@@ -31,6 +31,9 @@ class Tab:
 
 
 ADMIN = [
+    Tab("People", "people", "accounts.manage_accounts"),
+    Tab("Groups", "groups", "accounts.manage_accounts"),
+    Tab("Tokens", "all-tokens", "accounts.manage_accounts"),
     Tab("Credentials", "credentials", "engine.manage_credentials"),
     Tab("Memory", "memory", "memory.manage_memory"),
 ]
@@ -39,6 +42,7 @@ ADMIN = [
 OWN = [
     Tab("Notifications", "notifications"),
     Tab("While you are away", "away", "approvals.review"),
+    Tab("Your tokens", "tokens"),
     Tab("Password", "password"),
 ]
 """The pages of one's own account, in the menu under one's name."""

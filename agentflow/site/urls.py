@@ -15,6 +15,7 @@ urlpatterns = [
     path("webhooks/<str:name>", webhooks.receive, name="webhook"),
     path("demo/", include("agentflow.site.demo")),
     path("", include("agentflow.accounts.urls")),
+    path("", include("agentflow.accounts.pages.urls")),
     path("", include("agentflow.console.urls")),
     path("", include("agentflow.memory.urls")),
     path("", include("approvals.urls")),

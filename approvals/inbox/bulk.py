@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from approvals import access, deciding, owners
+from approvals import access, deciding, owners, refusals
 from approvals.errors import NotAllowed, NotVisible, Refused
 from approvals.models import Kind, Obligation
 from audit import editing
@@ -32,12 +32,13 @@ def decide_each(account: Account, digests: dict[UUID, str], choice: str, comment
 def _decide(account: Account, obligation_id: UUID, digest: str, choice: str, comment: str) -> Outcome:
     seen = access.find(account, obligation_id)
     try:
-        if seen is None:
-            raise NotVisible
-        # No lock is needed for this: an edit changes neither the evidence nor the author's terms.
-        if reason := _why_only_singly(seen):
-            raise NotAllowed(reason)
-        return Outcome(deciding.decide(obligation_id, account, choice, digest, comment=comment, route="bulk"))
+        with refusals.recorded(refusals.Attempt(obligation_id, account, "bulk", choice)):
+            if seen is None:
+                raise NotVisible
+            # No lock is needed for this: an edit changes neither the evidence nor the author's terms.
+            if reason := _why_only_singly(seen):
+                raise NotAllowed(reason)
+            return Outcome(deciding.decide(obligation_id, account, choice, digest, comment=comment, route="bulk"))
     except Refused as refusal:
         return Outcome(seen, str(refusal))
 

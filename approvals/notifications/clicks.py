@@ -17,7 +17,7 @@ from django.urls import reverse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from approvals import access, deciding
+from approvals import access, deciding, refusals
 from approvals.errors import NotAllowed, Refused
 from approvals.notifications import channels, contacts, outbox, slack, wording
 from approvals.notifications.models import Channel, Contact, Delivery, Medium
@@ -85,7 +85,10 @@ def _read(body: bytes) -> Click | None:
 
 def _take(channel: Channel, click: Click) -> None:
     try:
-        _decide(channel, click)
+        contact = Contact.objects.filter(slack_id=click.member).select_related("account").first()
+        who = contact.account if contact else f"slack:{click.member}"
+        with refusals.recorded(refusals.Attempt(click.obligation_id, who, "slack", click.choice)):
+            _decide(channel, click, contact)
     except Refused as refusal:
         _tell(channel, click, str(refusal))
     except Exception:
@@ -95,8 +98,8 @@ def _take(channel: Channel, click: Click) -> None:
         connection.close()
 
 
-def _decide(channel: Channel, click: Click) -> None:
-    if (contact := Contact.objects.filter(slack_id=click.member).select_related("account").first()) is None:
+def _decide(channel: Channel, click: Click, contact: Contact | None) -> None:
+    if contact is None:
         raise NotAllowed("Your Slack account is not linked to an account in agentflow. An admin can link it.")
     if not contacts.has_buttons(contact, channel):
         raise NotAllowed("You have not turned on deciding in Slack. Do so under Notifications in agentflow.")

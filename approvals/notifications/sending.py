@@ -6,7 +6,7 @@ from functools import partial
 
 from django.db import connection
 
-from approvals.notifications import contacts, mail, recipients, slack, webhooks, wording
+from approvals.notifications import contacts, letters, mail, recipients, slack, webhooks, wording
 from approvals.notifications.models import Channel, Delivery, Medium
 from approvals.notifications.wording import Message
 from audit import clock
@@ -45,6 +45,9 @@ def _prepare(delivery: Delivery) -> Send | None:
     if delivery.what == "refusal":
         words = delivery.words
         return partial(_send, delivery, Message("Not recorded", words["why"], words["link"]), words["to"])
+    if delivery.what == letters.WHAT:
+        letter = letters.read(delivery) if account else None
+        return partial(_send, delivery, *letter) if letter else None
     if (earlier := delivery.replaces) and obligation:
         still_asks = (
             account

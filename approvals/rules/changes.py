@@ -18,6 +18,7 @@ from approvals.owners import Milestone, Reading
 from approvals.rules import document, versions
 from approvals.rules.document import Document
 from approvals.rules.models import POLICY_ID, Policy
+from audit import acting
 from audit.access import ROLE_PREFIX, Account, as_it_is_now
 from audit.models import Event
 from audit.trails import Trail
@@ -55,8 +56,10 @@ def save(new: Document, based_on: int | None, admin: Account | None) -> Obligati
         return _propose(trail, admin, _RULES, f"Change the rules: {', '.join(row[0] for row in rows)}", change, rows)
 
 
-def set_groups(account: Account, names: Sequence[str], is_active: bool) -> Obligation | None:
-    """Roles are groups too. Switching an account off never waits."""
+def set_groups(
+    account: Account, names: Sequence[str], is_active: bool, admin: Account | None, cautions: Sequence[list[str]]
+) -> Obligation | None:
+    """Roles are groups too. Switching an account off never waits. `cautions` are further rows for the request."""
     if not versions.current().document.second_admin:
         _assign(account, names, is_active)
         return None
@@ -66,7 +69,8 @@ def set_groups(account: Account, names: Sequence[str], is_active: bool) -> Oblig
             raise Malformed("groups", _TOO_FEW)
         if account.is_active and not is_active:
             _assign(account, _standing(account)["groups"], False)
-            trail.append("policy.account_changed", actor=COMMAND_LINE, about=account.username, data=_standing(account))
+            actor = admin.username if admin else COMMAND_LINE
+            trail.append("policy.account_changed", actor=actor, about=account.username, data=_standing(account))
         old = _standing(account)
         new: dict[str, Any] = {"groups": sorted(set(names)), "active": is_active}
         if old == new:
@@ -75,7 +79,14 @@ def set_groups(account: Account, names: Sequence[str], is_active: bool) -> Oblig
         rows: list[list[Any]] = [[what, was[what], now[what]] for what in was if was[what] != now[what]]
         rows += [["Active", old["active"], is_active]] if old["active"] != is_active else []
         change = {"account": account.username, "was": old, "now": new}
-        return _propose(trail, None, _ACCOUNT, f"Change the roles and groups of {account.username}", change, rows)
+        title = f"Change the roles and groups of {account.username}"
+        return _propose(trail, admin, _ACCOUNT, title, change, [*rows, *cautions])
+
+
+def waiting_for(account: Account) -> list[Obligation]:
+    """The proposed changes to its roles and groups."""
+    pending = Obligation.objects.filter(owner_id=POLICY_ID, action=_ACCOUNT, status=Status.PENDING)
+    return [each for each in pending if each.request["arguments"]["account"] == account.username]
 
 
 def propose(admin: Account, action: str, title: str, change: dict[str, Any], rows: list[list[Any]]) -> Obligation:
@@ -169,6 +180,7 @@ class PolicyOwner:
         account, new = get_user_model().objects.get(username=change["account"]), change["now"]
         if _standing(account) != change["was"] or not _leaves_two_admins(account, new["groups"], new["active"]):
             return False
+        acting.declare(proposer, f"as approved in request {obligation.id}")
         _assign(account, new["groups"], new["active"])
         trail.append("policy.account_changed", actor=proposer, about=account.username, ref=obligation.id, data=new)
         return True

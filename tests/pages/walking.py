@@ -80,6 +80,14 @@ class Things:
         return self.cast.reviewer.pk
 
     @cached_property
+    def agent(self):
+        return people.add("sample-program", ["agent"]).pk
+
+    @cached_property
+    def group(self):
+        return self.cast.reviewer.groups.get(name="finance").pk
+
+    @cached_property
     def _entry(self):
         return write_entry()
 

@@ -12,7 +12,7 @@ from ninja.operation import Operation
 
 from agentflow.interfaces.problems import MEDIA_TYPE
 from agentflow.interfaces.rest import mending, obligations, problems, replaying, runs, steering, workflows
-from agentflow.interfaces.rest.authentication import BearerToken
+from agentflow.interfaces.rest.authentication import AnyToken, BearerToken
 from agentflow.interfaces.rest.wire import ExactParser
 
 _DESCRIPTION = """Start and follow durable runs, and decide what they ask.
@@ -28,19 +28,26 @@ _IDEMPOTENCY_KEY = {
     "description": f"For {replaying.KEPT_FOR.days} days, the same key and body get the first answer again.",
 }
 
-_bearer = BearerToken()
+_any_token = AnyToken()
 
 
 class Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
         return operation.view_func.__name__
 
+    def operations(self) -> list[Operation]:
+        views = (view for router in self._get_bound_routers() for view in router.path_operations.values())
+        return [operation for view in views for operation in view.operations]
+
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
         """Adds what ninja cannot read from a view's signature."""
         schema = super().get_openapi_schema(**options)
+        scopes = {self.get_openapi_operation_id(each): scope_of(each) for each in self.operations()}
         schema["paths"] = dict(sorted(schema["paths"].items()))
         for methods in schema["paths"].values():
             for method, operation in methods.items():
+                scope = scopes[operation["operationId"]]
+                operation["description"] = f"{operation.get('description', '')}\n\nScope: `{scope}`.".strip()
                 if method == "post":
                     operation["parameters"].append(_IDEMPOTENCY_KEY)
                 for status, response in operation["responses"].items():
@@ -49,13 +56,18 @@ class Api(NinjaAPI):
         return schema
 
 
+def scope_of(operation: Operation) -> str | None:
+    checks = operation.auth_callbacks
+    return checks[0].scope if len(checks) == 1 and isinstance(checks[0], BearerToken) else None
+
+
 def _for_accounts(view: Callable[..., HttpResponse]) -> Any:
     """The description, and nothing else under the API, is also open to a signed-in browser."""
 
     def guarded(request: HttpRequest) -> HttpResponse:
         if request.method not in ("GET", "HEAD"):
             return HttpResponseNotAllowed(["GET", "HEAD"])
-        if _bearer(request) or request.user.is_authenticated:
+        if _any_token(request) or request.user.is_authenticated:
             return view(request)
         if "text/html" in request.headers.get("Accept", "") and "Authorization" not in request.headers:
             return redirect_to_login(request.path)
@@ -69,7 +81,7 @@ api = Api(
     version="1",
     description=_DESCRIPTION,
     urls_namespace="api",
-    auth=_bearer,
+    auth=BearerToken(),
     parser=ExactParser(),
     docs=Swagger({"validatorUrl": None}),
     docs_decorator=_for_accounts,

@@ -8,12 +8,13 @@ from django.urls import reverse
 from ninja import Query, Router
 from pydantic import BaseModel, Field, StrictBool, StrictInt, model_validator
 
+from agentflow.accounts.scopes import Scope
 from agentflow.engine import access, batches, corrections, forks, rollback
 from agentflow.engine.models import Run
 from agentflow.interfaces.problems import Problem, invalid
 from agentflow.interfaces.representations import RunOut
 from agentflow.interfaces.rest import replaying, runs
-from agentflow.interfaces.rest.authentication import Call
+from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.runs import RunName, Which
 from agentflow.interfaces.rest.steering import Nothing
@@ -22,7 +23,7 @@ from agentflow.workflow.errors import InvalidInput
 
 router = Router(tags=["Runs"])
 
-_ERRORS = documented(403, 404, 409, 413, 415)
+_ERRORS = documented(404, 409, 413, 415)
 
 
 class ForkIn(Fields):
@@ -73,14 +74,14 @@ class RetriesOut(BaseModel):
     remaining: int = Field(description="How many more matched than one request takes.")
 
 
-@router.post("/runs/{path:run}/rollback", response={201: RunOut, **_ERRORS})
+@router.post("/runs/{path:run}/rollback", auth=BearerToken(Scope.OPERATE_RUNS), response={201: RunOut, **_ERRORS})
 def roll_back_run(request: Call, run: RunName, which: Query[Which], body: Nothing | None = None) -> HttpResponse:
     """Cancels the run unless it has finished. The answer is its rollback, a new run. 409 if one is under way."""
     found = runs.load(request, run, which, to="roll back")
     return replaying.once(request, lambda: _created(request, rollback.request(found.id, request.auth.username)))
 
 
-@router.post("/runs/{path:run}/fork", response={201: RunOut, **_ERRORS})
+@router.post("/runs/{path:run}/fork", auth=BearerToken(Scope.OPERATE_RUNS), response={201: RunOut, **_ERRORS})
 def fork_run(request: Call, run: RunName, which: Query[Which], body: ForkIn) -> HttpResponse:
     """The answer is the fork. It inherits no approval, and asks before any call that could repeat the original's."""
     found, actor = runs.load(request, run, which, to="fork"), request.auth.username
@@ -89,7 +90,7 @@ def fork_run(request: Call, run: RunName, which: Query[Which], body: ForkIn) -> 
     )
 
 
-@router.post("/runs/{path:run}/corrections", response={200: RunOut, **_ERRORS})
+@router.post("/runs/{path:run}/corrections", auth=BearerToken(Scope.OPERATE_RUNS), response={200: RunOut, **_ERRORS})
 def correct_run(request: Call, run: RunName, which: Query[Which], body: CorrectionIn) -> HttpResponse:
     """For admins. 409 unless the run is paused or failed, and still at `seq`. A stored call does not change."""
     found, actor = runs.load(request, run, which, to="correct"), request.auth.username
@@ -105,7 +106,7 @@ def correct_run(request: Call, run: RunName, which: Query[Which], body: Correcti
     return replaying.once_unlocked(request, correct)
 
 
-@router.post("/retries", response={200: RetriesOut, **documented(403, 413, 415)})
+@router.post("/retries", auth=BearerToken(Scope.OPERATE_RUNS), response={200: RetriesOut, **documented(413, 415)})
 def retry_runs(request: Call, body: RetriesIn) -> HttpResponse:
     """Retries failed runs, each in a commit of its own, and says why any was not."""
     if not access.may_operate(request.auth):

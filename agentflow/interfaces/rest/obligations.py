@@ -7,15 +7,16 @@ from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import Field
 
+from agentflow.accounts.scopes import Scope
 from agentflow.engine import access as run_access
 from agentflow.engine.models import Run
 from agentflow.interfaces.representations import ObligationOut, ObligationStatus, describe_obligation
 from agentflow.interfaces.rest import naming, paging, replaying
-from agentflow.interfaces.rest.authentication import Call
+from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
 from agentflow.live.holding import hold
-from approvals import access, deciding
+from approvals import access, deciding, refusals
 from approvals.errors import NotVisible
 from approvals.models import Choice, Kind, Obligation
 from approvals.votes import Vote
@@ -47,7 +48,7 @@ class DecisionIn(Fields):
     conditions: list[str] | None = Field(None, description="With `approve`, if the obligation is `conditional`.")
 
 
-@router.get("/obligations", response={200: ObligationPage, **documented(409)})
+@router.get("/obligations", auth=BearerToken(Scope.READ_OBLIGATIONS), response={200: ObligationPage, **documented(409)})
 def list_obligations(request: Call, query: Query[ObligationFilters]) -> HttpResponse:
     """The obligations that the account may see, oldest first."""
     obligations = access.visible_to(request.auth)
@@ -63,7 +64,9 @@ def list_obligations(request: Call, query: Query[ObligationFilters]) -> HttpResp
     return paging.of_rows(obligations, ["created_at", "id"], query, describe_obligation)
 
 
-@router.get("/obligations/{id}", response={200: ObligationOut, **documented(404)})
+@router.get(
+    "/obligations/{id}", auth=BearerToken(Scope.READ_OBLIGATIONS), response={200: ObligationOut, **documented(404)}
+)
 def get_obligation(request: Call, id: str, query: Query[Waiting]) -> HttpResponse:
     """With `wait`, the request is held while the obligation is `pending`, and answers 200 either way."""
     obligation = _load(request, id)
@@ -73,21 +76,26 @@ def get_obligation(request: Call, id: str, query: Query[Waiting]) -> HttpRespons
     return response
 
 
-@router.post("/obligations/{id}/decisions", response={200: ObligationOut, **documented(403, 404, 409, 413, 415)})
+@router.post(
+    "/obligations/{id}/decisions",
+    auth=BearerToken(Scope.DECIDE),
+    response={200: ObligationOut, **documented(404, 409, 413, 415)},
+)
 def decide(request: Call, id: str, body: DecisionIn) -> HttpResponse:
     """The same decision again changes nothing. 409 if the digest is stale, or the obligation is settled."""
     if (obligation_id := naming.as_id(id)) is None:
         raise NotVisible
     comment, conditions = body.comment or "", body.conditions or ()
     vote = Vote(body.decision.value, body.digest, comment, body.answer, body.arguments, conditions, route="token")
-    # Before the transaction, since it runs the author's validators. It also checks access, which a replay would not.
-    prepared = deciding.prepare(obligation_id, request.auth, vote)
 
     def record() -> tuple[Obligation, HttpResponse]:
         decided = deciding.cast(prepared)
         return decided, answer(describe_obligation(decided))
 
-    return replaying.once(request, record)
+    with refusals.recorded(refusals.Attempt(obligation_id, request.auth, vote.route, vote.choice)):
+        # Before the transaction, since it runs the author's validators. It also checks access, as a replay would not.
+        prepared = deciding.prepare(obligation_id, request.auth, vote)
+        return replaying.once(request, record)
 
 
 def _load(request: Call, name: str) -> Obligation:

@@ -10,13 +10,14 @@ from ninja import Query, Router
 from ninja.params.functions import Path
 from pydantic import BaseModel, Field
 
+from agentflow.accounts.scopes import Scope
 from agentflow.engine import access, spending, starting
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from agentflow.interfaces.problems import Problem, invalid
 from agentflow.interfaces.representations import RunOut, describe_run
 from agentflow.interfaces.rest import naming, paging, replaying
-from agentflow.interfaces.rest.authentication import Call
+from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
 from agentflow.live.holding import hold
@@ -111,7 +112,9 @@ class ComparisonOut(BaseModel):
     changes: list[ChangeOut] | None = Field(description="Null for whoever may see the run but not its state.")
 
 
-@router.post("/runs", response={200: RunOut, 201: RunOut, **documented(403, 409, 413, 415)})
+@router.post(
+    "/runs", auth=BearerToken(Scope.START_RUNS), response={200: RunOut, 201: RunOut, **documented(409, 413, 415)}
+)
 def start_run(request: Call, body: StartIn) -> HttpResponse:
     """201 with a new run, or 200 with the run that already has this `key`."""
     account = request.auth
@@ -139,7 +142,7 @@ def start_run(request: Call, body: StartIn) -> HttpResponse:
     return replaying.once(request, start)
 
 
-@router.get("/runs", response={200: RunPage, **documented()})
+@router.get("/runs", auth=BearerToken(Scope.READ_RUNS), response={200: RunPage, **documented()})
 def list_runs(request: Call, query: Query[RunFilters]) -> HttpResponse:
     """The runs that the account may see, newest first."""
     filters = query.model_dump(exclude={"cursor", "limit"}, exclude_none=True)
@@ -154,21 +157,30 @@ def list_runs(request: Call, query: Query[RunFilters]) -> HttpResponse:
     )
 
 
-@router.get("/runs/{path:run}/events", response={200: EventPage, **documented(404, 409)})
+@router.get(
+    "/runs/{path:run}/events", auth=BearerToken(Scope.READ_RUNS), response={200: EventPage, **documented(404, 409)}
+)
 def list_events(request: Call, run: RunName, query: Query[EventsQuery]) -> HttpResponse:
     """The run's history from its first event, without payloads."""
     events = Event.objects.filter(trail=load(request, run, query).id).defer("payload")
     return paging.of_rows(events, ["seq"], query, _describe_event)
 
 
-@router.get("/runs/{path:run}/state", response={200: StateOut, **documented(404, 409)})
+@router.get(
+    "/runs/{path:run}/state", auth=BearerToken(Scope.READ_RUNS), response={200: StateOut, **documented(404, 409)}
+)
 def get_state(request: Call, run: RunName, query: Query[StateQuery]) -> HttpResponse:
     """The step and the state just after one event, rebuilt from history."""
     moment, state = _as_of(request, load(request, run, query), query.at, "at")
     return answer({**moment, "state": state})
 
 
-@router.get("/runs/{path:run}/compare", response={200: ComparisonOut, **documented(404, 409)}, by_alias=True)
+@router.get(
+    "/runs/{path:run}/compare",
+    auth=BearerToken(Scope.READ_RUNS),
+    response={200: ComparisonOut, **documented(404, 409)},
+    by_alias=True,
+)
 def compare_states(request: Call, run: RunName, query: Query[CompareQuery]) -> HttpResponse:
     """Each field that differs between the states just after two events."""
     found = load(request, run, query)
@@ -177,7 +189,7 @@ def compare_states(request: Call, run: RunName, query: Query[CompareQuery]) -> H
 
 
 # Last, since a key may hold slashes, and this route would take the others' endings for part of one.
-@router.get("/runs/{path:run}", response={200: RunOut, **documented(404, 409)})
+@router.get("/runs/{path:run}", auth=BearerToken(Scope.READ_RUNS), response={200: RunOut, **documented(404, 409)})
 def get_run(request: Call, run: RunName, query: Query[RunQuery]) -> HttpResponse:
     """With `wait`, the request is held while the run is `ready` or `running`, and answers 200 either way."""
     found = load(request, run, query)

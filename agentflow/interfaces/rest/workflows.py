@@ -8,10 +8,11 @@ from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from agentflow.accounts.scopes import Scope
 from agentflow.engine import access
 from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.rest import paging
-from agentflow.interfaces.rest.authentication import Call
+from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.files import File
@@ -32,7 +33,7 @@ class WorkflowPage(paging.Page):
     items: list[WorkflowOut]
 
 
-@router.get("/workflows", response={200: WorkflowPage, **documented(403)})
+@router.get("/workflows", auth=BearerToken(Scope.START_RUNS), response={200: WorkflowPage, **documented()})
 def list_workflows(request: Call, query: Query[paging.Paging]) -> HttpResponse:
     """The newest version of each workflow, by name."""
     if not access.sees_runs(request.auth):

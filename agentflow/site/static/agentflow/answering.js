@@ -1,4 +1,4 @@
-// Conveniences for answering a question. Its pages work without this file.
+// Conveniences for opening a link, and for answering a question. The pages work without this file.
 "use strict";
 
 const linkForm = document.querySelector("#open-link");

@@ -1,0 +1,64 @@
+"""The pages of tokens: one's own, an agent's, and for admins the list of all."""
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from agentflow.accounts import tokens
+from agentflow.accounts.models import Account, Token
+from agentflow.accounts.pages.acting import MANAGE, changing, signed_in
+from agentflow.accounts.pages.forms import TokenForm
+from agentflow.accounts.people import AccountError
+from audit import clock, paging
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def own(request: HttpRequest) -> HttpResponse:
+    account = signed_in(request)
+    return _making(request, account, account)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def of_agent(request: HttpRequest, account_id: int) -> HttpResponse:
+    admin, holder = signed_in(request, MANAGE), get_object_or_404(Account, pk=account_id)
+    if not tokens.offered_scopes(holder, admin):
+        raise PermissionDenied
+    return _making(request, holder, admin)
+
+
+def _making(request: HttpRequest, holder: Account, maker: Account) -> HttpResponse:
+    offered = tokens.offered_scopes(holder, maker)
+    form = TokenForm(request.POST if request.method == "POST" else None, offered)
+    try:
+        if form.is_valid():
+            with changing(maker, None if holder == maker else MANAGE):
+                secret = tokens.issue(holder, **form.cleaned_data, made_by=maker.username)
+            return render(request, "accounts/token.html", {"secret": secret, "holder": holder, **form.cleaned_data})
+    except AccountError as error:
+        form.add_error(None, str(error))
+    context = {"form": form, "offered": offered, "holder": holder, "tokens": holder.tokens.order_by("-id")}
+    return render(request, "accounts/tokens.html", {**context, "now": clock.now()}, status=422 if form.errors else 200)
+
+
+@require_safe
+def every(request: HttpRequest) -> HttpResponse:
+    signed_in(request, MANAGE)
+    listed, before = Token.objects.select_related("account").order_by("-id"), request.GET.get("before", "")
+    page = paging.newest(listed.filter(id__lt=int(before[:18])) if before.isdecimal() else listed)
+    return render(request, "accounts/all_tokens.html", {"page": page, "now": clock.now()})
+
+
+@require_POST
+def revoke(request: HttpRequest, account_id: int, token_id: int) -> HttpResponse:
+    is_own = request.user.pk == account_id
+    needing = None if is_own else MANAGE
+    account, holder = signed_in(request, needing), get_object_or_404(Account, pk=account_id)
+    try:
+        with changing(account, needing):
+            tokens.revoke(holder, token_id)
+        messages.success(request, f"Token {token_id} is revoked.")
+    except AccountError as error:
+        messages.error(request, str(error))
+    return redirect("all-tokens" if "among_all" in request.POST else "tokens" if is_own else holder)

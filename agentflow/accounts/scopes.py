@@ -1,0 +1,13 @@
+"""What a token may be used for. A scope only narrows: the account's roles still apply."""
+
+from django.db import models
+
+
+class Scope(models.TextChoices):
+    READ_RUNS = "runs:read", "Read runs, with their events and states"
+    START_RUNS = "runs:start", "List workflows, and start runs"
+    SIGNAL_RUNS = "runs:signal", "Send signals to runs"
+    OPERATE_RUNS = "runs:operate", "Pause, resume, cancel, retry, fork, roll back and correct runs"
+    READ_OBLIGATIONS = "obligations:read", "Read requests and their decisions"
+    DECIDE = "obligations:decide", "Approve, reject and answer"
+    READ_HISTORY = "history:read", "Read the whole history, as a SIEM does"
