@@ -30,6 +30,7 @@ __all__ = [
     "Reasoning",
     "Retry",
     "RolledBack",
+    "Sensitive",
     "Stage",
     "Started",
     "Table",
@@ -76,6 +77,7 @@ if TYPE_CHECKING:
     from agentflow.workflow.moves import Move, done, fail, goto, perform, roll_back, sleep, spawn, wait_for
     from agentflow.workflow.requests import Stage, WorkingDays, ask, question, release
     from agentflow.workflow.retry import Retry
+    from agentflow.workflow.sensitive import Sensitive
     from agentflow.workflow.undoing import RolledBack, Undo
     from agentflow.workflow.webhooks import ToRun, Webhook
 else:
@@ -92,6 +94,7 @@ else:
         ".workflow.moves",
         ".workflow.requests",
         ".workflow.retry",
+        ".workflow.sensitive",
         ".workflow.undoing",
         ".workflow.webhooks",
         ".agents.namespaces",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from audit import attachments, codec
+from audit import attachments, codec, screens
 
 _CONTEXT = 3
 # Matching lines takes quadratic time at worst. Longer texts are shown whole, one after the other.
@@ -36,7 +36,8 @@ class Change:
     @property
     def lines(self) -> list[Line]:
         are_texts = isinstance(self.old, str) and isinstance(self.new, str)
-        return lines(self.old, self.new) if are_texts and "\n" in self.old + self.new else []
+        is_masked = screens.current().conceals([self.old, self.new], self.path) if are_texts else False
+        return lines(self.old, self.new) if are_texts and "\n" in self.old + self.new and not is_masked else []
 
     @property
     def is_only_spacing(self) -> bool:
@@ -59,6 +60,7 @@ def between(old: Any, new: Any, path: tuple[Any, ...] = ()) -> list[Change]:
 
 def lines(old: str, new: str) -> list[Line]:
     """Split only at newlines: `splitlines` would swallow characters that a page must spell out."""
+    old, new = map(screens.current().text, (old, new))
     if ("\r\n" in old) == ("\r\n" in new):
         old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     was, now = (text.replace("\r", "⟨U+000D⟩").split("\n") if text else [] for text in (old, new))

@@ -108,6 +108,7 @@ def _count(trail: Trail[Any], obligation: Obligation, prepared: Prepared) -> Non
     decision.choice, decision.stage = vote.choice, obligation.stage
     if reading:
         attachments.store(obligation.keyring, reading.files)
+        trail.subject.mark(reading.marked)
     if vote.choice == Choice.ANSWER:
         assert reading is not None
         words["answer"] = reading.value

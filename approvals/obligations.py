@@ -15,7 +15,7 @@ from approvals import happenings, owners, staffing, stages
 from approvals.models import OF_THE_POLICY, Kind, Obligation, Status, in_words
 from approvals.owners import Reading
 from approvals.rules import judging, rulings, totals, versions
-from audit import clock, codec, keys, release
+from audit import clock, codec, keys, masks, release
 from audit.models import SYSTEM
 from audit.text import for_column
 from audit.trails import Trail
@@ -111,7 +111,8 @@ def open_alone(request: Request) -> Obligation:
 
 def _open(obligation: Obligation, trail: Trail[Any], request: Request, ruling: rulings.Ruling | None) -> None:
     obligation.kind = request.kind
-    obligation.title = for_column(request.title)
+    title = trail.subject.mask.text(masks.without_watched(request.title)) if obligation.owner_id else request.title
+    obligation.title = for_column(title)
     obligation.asked_by, obligation.started_by = request.asked_by, request.started_by
     obligation.action = request.action or ""
     obligation.barred = list(request.barred)

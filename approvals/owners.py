@@ -12,6 +12,7 @@ from django.db import transaction
 from approvals.models import Obligation, Status
 from audit import clock, rows
 from audit.access import Account
+from audit.masks import Marked
 from audit.trails import Trail
 
 
@@ -37,6 +38,7 @@ class Reading:
     """Who must approve the edited call, besides those who were asked."""
     for_owner: Any = None
     """Handed back to `Owner.revised`."""
+    marked: Sequence[Marked] = ()
 
 
 class Owner(Protocol):

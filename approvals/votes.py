@@ -9,7 +9,7 @@ from approvals import owners
 from approvals.errors import Malformed
 from approvals.models import Choice, Kind, Obligation
 from approvals.owners import Reading
-from audit import codec, editing
+from audit import codec, editing, masks
 
 MAX_COMMENT = 10_000
 MAX_CONDITIONS = 20
@@ -101,7 +101,12 @@ def _is_operators_answer(answer: Any) -> bool:
 
 def _edited(obligation: Obligation, vote: Vote) -> dict[str, Any] | None:
     stored = obligation.request["arguments"] or {}
-    edited = editing.with_changes(stored, vote.arguments or {})
+    given = vote.arguments or {}
+    try:
+        given = obligation.mask.restore(stored, given) if masks.holds_a_mask(given) else given
+    except masks.SentBack as error:
+        raise Malformed(f"arguments.{error.name}", str(error)) from None
+    edited = editing.with_changes(stored, given)
     if not (changed := editing.changed_names(stored, edited)):
         return None
     if vote.choice != Choice.APPROVE:

@@ -1,7 +1,8 @@
 """The rows of history: keys, events, files, and what every subject of a trail carries."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from functools import cached_property
 from typing import ClassVar
 
@@ -13,6 +14,7 @@ from django.urls import reverse
 
 from audit import chain
 from audit.cipher import Cipher, Erased
+from audit.masks import Marked, Mask
 from audit.masters import MasterKey
 
 SYSTEM = "system"
@@ -20,6 +22,9 @@ SYSTEM = "system"
 
 TOMBSTONE = b"\x00"
 """Begins what stands in place of a destroyed key. No box begins so."""
+
+opened: ContextVar["dict[uuid.UUID, Keyring] | None"] = ContextVar("audit_opened", default=None)
+"""The keyrings that the request being answered has opened, and so all whose sensitive values its page could show."""
 
 
 class Keyring(models.Model):
@@ -31,11 +36,19 @@ class Keyring(models.Model):
 
     @cached_property
     def cipher(self) -> Cipher:
-        return Cipher(self.unwrap("record"))
+        cipher = Cipher(self.unwrap("record"))
+        self._note_opened()
+        return cipher
 
     @cached_property
     def context_cipher(self) -> Cipher:
-        return Cipher(self.unwrap("context"))
+        cipher = Cipher(self.unwrap("context"))
+        self._note_opened()
+        return cipher
+
+    def _note_opened(self) -> None:
+        if (keyrings := opened.get()) is not None:
+            keyrings.setdefault(self.id, self)
 
     @property
     def is_erased(self) -> bool:
@@ -79,6 +92,32 @@ class Subject(models.Model):
     @property
     def cipher(self) -> Cipher:
         return self.keyring.cipher
+
+    @cached_property
+    def mask(self) -> Mask:
+        """The sensitive values under its keys. Whatever shows its data outside a page calls `mask.hide` on it."""
+        return Mask(self.marked_under({self.keyring_id: self.keyring}).get(self.keyring_id, ()))
+
+    @staticmethod
+    def load_masks(subjects: Iterable["Subject"]) -> None:
+        """For a list, in one query."""
+        listed = list(subjects)
+        marked = Subject.marked_under({each.keyring_id: each.keyring for each in listed})
+        for each in listed:
+            each.mask = Mask(marked.get(each.keyring_id, ()))
+
+    def mark(self, marked: Iterable[Marked]) -> None:
+        """Keep further sensitive values, with the commit under way. Only an author's code marks any."""
+        assert not list(marked), f"A {self.subject_kind} keeps no sensitive values."
+
+    @staticmethod
+    def marked_under(keyrings: Mapping[uuid.UUID, Keyring]) -> dict[uuid.UUID, list[Marked]]:
+        return {key: marked for kind in Subject.kinds().values() for key, marked in kind.read_marked(keyrings).items()}
+
+    @classmethod
+    def read_marked(cls, keyrings: Mapping[uuid.UUID, Keyring]) -> dict[uuid.UUID, list[Marked]]:
+        """For those of the keyrings that belong to a subject of this kind, and have any."""
+        return {}
 
     def stored_state(self) -> tuple[int, bytes] | None:
         """The encoded state that the row holds and the event as of which it holds it, for the verifier to compare."""

@@ -24,6 +24,8 @@ class Trail(Generic[S]):
         self.subject = subject
         self.now = now
         self.events: list[Event] = []
+        self.recorded: list[Any] = []
+        """The data of those events."""
 
     def append(
         self,
@@ -53,6 +55,7 @@ class Trail(Generic[S]):
         event.hash = chain.link(bytes(subject.head), event, event.commitment)
         subject.seq, subject.head = event.seq, event.hash
         self.events.append(event)
+        self.recorded.append(data)
 
     def take_staged(self) -> tuple[str, Mapping[str, Any], bytes]:
         """What the subject adds to the next event: its step, further data, and a change (see `audit.states`)."""

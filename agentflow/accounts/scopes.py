@@ -10,4 +10,5 @@ class Scope(models.TextChoices):
     OPERATE_RUNS = "runs:operate", "Pause, resume, cancel, retry, fork, roll back and correct runs"
     READ_OBLIGATIONS = "obligations:read", "Read requests and their decisions"
     DECIDE = "obligations:decide", "Approve, reject and answer"
+    REVEAL = "sensitive:reveal", "Read a run or a request with its sensitive values unmasked"
     READ_HISTORY = "history:read", "Read the whole history, as a SIEM does"

@@ -28,6 +28,7 @@ _USEFUL_WITH = {
     Scope.OPERATE_RUNS: ("engine.start_runs", "engine.correct_runs"),
     Scope.READ_OBLIGATIONS: ("approvals.review", "approvals.read_obligations", "engine.start_runs"),
     Scope.DECIDE: ("approvals.review", "approvals.settle_doubts", "rules.change_rules"),
+    Scope.REVEAL: ("approvals.review", "approvals.read_obligations", "engine.start_runs"),
     Scope.READ_HISTORY: ("audit.read_history",),
 }
 

@@ -4,6 +4,8 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
+from agentflow.accounts.people import OWNER
+from agentflow.engine import revealing
 from agentflow.engine.models import Run
 from agentflow.evals import saving
 from agentflow.site import bootstrap
@@ -19,6 +21,8 @@ def save_case(options: Namespace) -> None:
         with redirect_stdout(sys.stderr):
             bootstrap.load_workflows()
             case = saving.save(run, options.at)
+        for each in revealing.marked_in_family(run):
+            revealing.record(each, OWNER)
     except (saving.Unsaved, Unreadable, Diverged) as error:
         raise SetupError(str(error)) from None
     sys.stdout.buffer.write(case.encode())

@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from agentflow.console.start_form import choices_of, without_none
 from agentflow.engine.corrections import MAX_REASON
 from agentflow.workflow.errors import InvalidInput
-from audit import codec
+from audit import codec, screens
 from audit.text import revealed
 
 _PREFIX = "state."
@@ -26,8 +26,11 @@ _ON_ONE_LINE = (int, float, Decimal, date, datetime, time, UUID)
 class _Value(forms.Field):
     """`initial` is the stored value as text. `read` gives the value that an edited text stands for."""
 
-    def __init__(self, name: str, info: FieldInfo | None, stored: Mapping[str, Any]) -> None:
-        annotation, plain = info.annotation if info else Any, codec.plain(stored.get(name))
+    def __init__(self, name: str, info: FieldInfo | None, stored: Mapping[str, Any], typed: Any) -> None:
+        annotation, plain, screen = info.annotation if info else Any, codec.plain(stored.get(name)), screens.current()
+        # What was sent back was shown, even if it has been masked again since.
+        if is_masked := _PREFIX + name not in (typed or ()) and screen.conceals(stored.get(name), (name,)):
+            plain = codec.plain(screen.hide(stored[name], (name,)))
         kind, text = without_none(annotation), "" if plain is None else str(plain)
         self._nullable = NoneType in get_args(annotation)
         self._choices = {"True": True, "False": False} if kind is bool else choices_of(kind)
@@ -47,12 +50,19 @@ class _Value(forms.Field):
             text = json.dumps(plain, indent=2, ensure_ascii=False) if name in stored else ""
             text = text if _survives_a_form(text) else json.dumps(plain, indent=2)
             widget = _box(text, "code")
+        if is_masked:
+            hint = "It stays as it is. To change it, reveal it first."
         if is_too_long := len(text) > _LONGEST:
             text, widget, hint = "", forms.TextInput(), "This is too long to edit here. Use the API."
         help_text = f"{(info and info.description) or ''} {hint}".strip()
         label = (info and info.title) or name.replace("_", " ").capitalize()
         super().__init__(
-            required=False, widget=widget, label=label, initial=text, help_text=help_text, disabled=is_too_long
+            required=False,
+            widget=widget,
+            label=label,
+            initial=text,
+            help_text=help_text,
+            disabled=is_too_long or is_masked,
         )
 
     def read(self, text: str) -> Any:
@@ -73,7 +83,7 @@ class CorrectionForm(forms.Form):
     def __init__(self, model: type[BaseModel], stored: Mapping[str, Any], seq: int, typed: Any = None) -> None:
         """`stored` is the state as of event `seq`. A field that is not among the `typed` has its stored value."""
         names = dict.fromkeys([*model.model_fields, *stored])
-        self._values = {_PREFIX + name: _Value(name, model.model_fields.get(name), stored) for name in names}
+        self._values = {_PREFIX + name: _Value(name, model.model_fields.get(name), stored, typed) for name in names}
         shown = {name: field.initial for name, field in self._values.items()}
         # A browser sends every line break as CR LF.
         data = None if typed is None else shown | {k: v.replace("\r\n", "\n") for k, v in typed.items()} | {"seq": seq}

@@ -5,7 +5,7 @@ from datetime import date
 from decimal import Decimal
 from enum import Enum
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
@@ -169,7 +169,8 @@ class StartForm(forms.Form):
 
 def without_none(annotation: Any) -> Any:
     members = [each for each in get_args(annotation) if each is not type(None)]
-    return members[0] if get_origin(annotation) in (Union, UnionType) and len(members) == 1 else annotation
+    kind = members[0] if get_origin(annotation) in (Union, UnionType) and len(members) == 1 else annotation
+    return get_args(kind)[0] if get_origin(kind) is Annotated else kind
 
 
 def choices_of(kind: Any) -> dict[str, Any]:

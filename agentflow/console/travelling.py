@@ -12,7 +12,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from agentflow.console import story
 from agentflow.console.finding import find_run
-from agentflow.engine import access, forks
+from agentflow.engine import access, forks, revealing
 from agentflow.engine.starting import MAX_NAME
 from agentflow.engine.transition import IllegalTransition
 from agentflow.evals import saving
@@ -45,7 +45,7 @@ def event(request: HttpRequest, run_id: UUID, seq: int) -> HttpResponse:
     return render(request, "audit/event.html", {**context, "route": "run-event"})
 
 
-@require_safe
+@require_http_methods(["GET", "HEAD", "POST"])
 def save_case(request: HttpRequest, run_id: UUID, seq: int) -> HttpResponse:
     """A case holds more than the state: what reviewers said, and all that the run's children did."""
     account = account_of(request)
@@ -54,7 +54,12 @@ def save_case(request: HttpRequest, run_id: UUID, seq: int) -> HttpResponse:
         raise PermissionDenied
     get_object_or_404(Event, trail=run.id, seq=seq)
     try:
+        marked = revealing.marked_in_family(run)
+        if marked and request.method != "POST":
+            raise saving.Unsaved("It would reveal sensitive values, so it takes the button on this page.")
         case = saving.save(run, seq)
+        for each in marked:
+            revealing.record(each, account.username)
     except (saving.Unsaved, Unreadable, Diverged) as refusal:
         messages.error(request, f"No case was saved. {refusal}")
         return redirect("run-event", run.id, seq)

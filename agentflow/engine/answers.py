@@ -90,6 +90,7 @@ def _take_up_repeat(t: Transition, effect: Effect, answer: dict[str, Any], actor
         result = answer.get("result")
         if result is None and (same := lineage.same_call(t.run, effect.action, effect.encoded_arguments)):
             result = same.outcome.get("result")
+            t.run.mark(same.run.mask.within({"result": result}))
             attachments.store(t.run.keyring, attachments.read_all(same.run.keyring, result))
         effects.drop(t, effect, "reused", f"{actor} chose to count it as made.", result=result)
     elif not answer.get("retry"):

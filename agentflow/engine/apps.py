@@ -1,4 +1,4 @@
-"""Registers the engine as an owner of obligations, its actions, and what its events say."""
+"""Registers the engine as an owner of obligations, its actions, what its events say, and the guard on logs."""
 
 from django.apps import AppConfig
 
@@ -7,7 +7,7 @@ class EngineConfig(AppConfig):
     name = "agentflow.engine"
 
     def ready(self) -> None:
-        from agentflow.engine import copies
+        from agentflow.engine import copies, redacting
         from agentflow.engine.models import Run
         from agentflow.engine.owner import RunOwner
         from agentflow.engine.sentences import SENTENCES
@@ -20,3 +20,4 @@ class EngineConfig(AppConfig):
         known_actions.register(lambda: {name: each.parameter_names for name, each in actions.newest().items()})
         verification.copies.register(copies.copies)
         sentences.register(SENTENCES)
+        redacting.guard_logs()

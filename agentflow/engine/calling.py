@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -112,7 +113,7 @@ class Caller:
                 {"message": message}, {}, charges, lambda t: effects.miss(t, t.effect(), action, failure, message)
             )
         else:
-            outcome, files = _store(result)
+            outcome, files = _store(result, action)
             self._record(outcome, files, self._charges(may_have_cost=True), lambda t: self._succeed(t, outcome, files))
             self._lent.remember_messages(self._hold.run)
 
@@ -133,7 +134,7 @@ class Caller:
             else:
                 self._stumble("The world could not be asked whether it happened.", error)
         else:
-            outcome, files = _store(result)
+            outcome, files = _store(result, action)
             self._hold.commit(lambda t: self._succeed(t, outcome, files, found=True))
 
     def _run(self, work: Callable[[], Any]) -> Any:
@@ -228,7 +229,7 @@ def _start_if_allowed(t: Transition, effect: Effect, action: Action) -> None:
         effects.start(t, effect, action)
 
 
-def _store(result: object) -> tuple[dict[str, Any], Files]:
+def _store(result: object, action: Action) -> tuple[dict[str, Any], Files]:
     """The call has happened, so nothing about its result may raise."""
     try:
         with noticing_files() as files:
@@ -236,6 +237,11 @@ def _store(result: object) -> tuple[dict[str, Any], Files]:
             encoded = limits.require_size(codec.encode([[result]]), "The result")
         if any(map(redacting.is_in, unstored(files).values())):
             return {"unstorable": "A file in it holds a credential."}, {}
-        return {"result": redacting.from_value(codec.decode(encoded)[0][0])}, unstored(files)
+        stored = redacting.from_value(codec.decode(encoded)[0][0])
+        # Validating is what notices a sensitive value.
+        with suppress(*AUTHORS_ERRORS):
+            if action.has_sensitive_result:
+                action.restore_result(codec.decode(codec.encode(stored)))
+        return {"result": stored}, unstored(files)
     except AUTHORS_ERRORS as error:
         return {"unstorable": describe(error)}, {}

@@ -33,6 +33,7 @@ def append(t: Transition, messages: Mapping[int, bytes]) -> None:
         box = run.keyring.context_cipher.encrypt(salted, f"message {ordinal}")
         t.messages.append(Message(run=run, ordinal=ordinal, content_box=box))
         digests[str(ordinal)] = hashlib.sha256(salted).hexdigest()
+    t.said += messages.values()
     if digests:
         t.stage_data(messages=digests)
 

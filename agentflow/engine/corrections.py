@@ -12,7 +12,7 @@ from agentflow.workflow import state
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
 from approvals.models import Kind, Obligation
-from audit import attachments, editing
+from audit import attachments, editing, masks
 
 CORRECTABLE = (Status.PAUSED, Status.FAILED)
 MAX_REASON = 10_000
@@ -33,10 +33,13 @@ def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, 
     before = stored.value
     if unknown := [name for name in changes if name not in before and name not in workflow.state.model_fields]:
         raise InvalidInput(dict.fromkeys(unknown, "The workflow's state has no such field"))
-    with noticing_files() as noticed:
-        given = editing.with_changes(before, changes)
+    try:
+        given = editing.with_changes(before, seen.mask.restore(before, changes))
+    except masks.SentBack as error:
+        raise InvalidInput({error.name: str(error)}) from None
+    with noticing_files() as noticed, masks.watching(seen.mask.marked) as watched:
         valid, tree = state.to_tree(workflow.state, state.from_correction(workflow.state, given))
-    corrected, title = starting.state_of(tree), starting.title_of(workflow, valid)
+        corrected, title = starting.state_of(tree), starting.title_of(workflow, valid)
     if corrected.encoded == stored.encoded:
         raise InvalidInput({"changes": "Nothing differs from the stored state"})
 
@@ -47,6 +50,7 @@ def correct(run_id: UUID, changes: Mapping[str, Any], *, seq: int, reason: str, 
         if sign_offs.filter(owner_id=run.id, status="pending").exists():
             raise IllegalTransition("A sign-off is pending. Its reviewers would approve what they were not shown.")
         attachments.store(run.keyring, unstored(noticed))
+        run.mark(watched.within(corrected.value))
         t.state = stored
         t.stage_state(corrected)
         # Whoever has had a hand in the state may not approve what comes of it.

@@ -16,7 +16,7 @@ from agentflow.workflow.context import Context, Decision, Failure
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
 from approvals.models import Obligation
-from audit import codec
+from audit import codec, masks
 from audit.models import Event
 
 
@@ -79,7 +79,10 @@ def context_for(workflow: Workflow[Any], run: Run, entry: dict[str, Any], now: d
 
 def _outcome(child: Run) -> _FinalState | Failure:
     if child.status == Status.COMPLETED:
-        return _FinalState(child.workflow, child.version, child.read_state().tree)
+        final = child.read_state()
+        if child.mask:
+            masks.watch(child.mask.within(final.value))
+        return _FinalState(child.workflow, child.version, final.tree)
     return children.failure_of(child)
 
 

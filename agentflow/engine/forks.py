@@ -82,7 +82,10 @@ def beginning_at(original: Run, point: Event) -> starting.Beginning:
     entry = entries.recall(original, _last(original, point.seq, *_ENTERING))
     version = _last(original, point.seq, "run.started", "run.migrated").read(original.cipher).data["version"]
     files = attachments.read_all(original.keyring, [state.value, entry])
-    return starting.Beginning(original.workflow, version, point.step, state, original.title, files, entry)
+    marked = original.mask.marked
+    return starting.Beginning(
+        original.workflow, version, point.step, state, original.title, files, entry, marked=marked
+    )
 
 
 def messages_at(run: Run, seq: int) -> int:
@@ -114,6 +117,7 @@ def _ask_again(t: Transition, earlier: Obligation) -> str:
     run = t.run
     asked: Mapping[str, Any] = earlier.request
     text = f"This run is a fork of run {str(run.forked_from_id)[:8]}. It inherits no approval, so this is asked again."
+    run.mark(earlier.mask.within(asked))
     attachments.store(run.keyring, attachments.read_all(earlier.keyring, asked["evidence"]))
     request = obligations.Request(
         title=asked["title"],

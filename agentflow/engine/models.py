@@ -1,11 +1,12 @@
 """The three layers of state: execution (Run, Signal), world (Effect, OnceKey) and context (Message). And costs."""
 
 import uuid
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
-from django.db import models
+from django.db import connection, models
 from django.db.models import Q
 from django.urls import reverse
 
@@ -13,7 +14,8 @@ from agentflow.engine.statuses import FINISHED, EffectStatus, Status
 from approvals.models import Obligation
 from audit import states
 from audit.cipher import Erased
-from audit.models import Event, Subject
+from audit.masks import Marked, Mask
+from audit.models import Event, Keyring, Subject
 
 
 class Stand(models.TextChoices):
@@ -77,6 +79,7 @@ class Run(Subject):
     held = models.JSONField(default=dict, help_text="The call that was approved with conditions, until it is released.")
     entry_box = models.BinaryField(null=True, help_text="What the step is given: a result, a decision, an error.")
     ending_box = models.BinaryField(null=True, help_text="The note of a completed run, or the error of a failed one.")
+    marked_box = models.BinaryField(null=True, help_text="Each sensitive value that it has held, with its field.")
     cause = models.TextField(blank=True)
     interrupt = models.TextField(choices=Interrupt, blank=True)
     interrupted_by = models.TextField(blank=True)
@@ -175,6 +178,25 @@ class Run(Subject):
     def ending(self) -> dict[str, Any]:
         return self.cipher.read(self.ending_box, "ending") or {}
 
+    @cached_property
+    def mask(self) -> Mask:
+        return Mask(_read_marked(self.keyring, self.marked_box) if self.marked_box is not None else ())
+
+    def mark(self, marked: Iterable[Marked]) -> None:
+        known = len(self.mask)
+        self.mask.extend(marked)
+        if len(self.mask) > known:
+            self.marked_box = self.cipher.write([list(each) for each in self.mask.marked], "marked")
+            self.title = self.mask.text(self.title)
+
+    @classmethod
+    def read_marked(cls, keyrings: Mapping[uuid.UUID, Keyring]) -> dict[uuid.UUID, list[Marked]]:
+        # By hand, since nearly every page asks.
+        with connection.cursor() as cursor:
+            sql = "SELECT id, marked_box FROM engine_run WHERE id = ANY(%s::uuid[]) AND marked_box IS NOT NULL"
+            cursor.execute(sql, [list(keyrings)])
+            return {run_id: _read_marked(keyrings[run_id], box) for run_id, box in cursor.fetchall()}
+
     def stored_state(self) -> tuple[int, bytes]:
         return self.state_seq, self.cipher.decrypt(self.state_box, f"state {self.state_seq}")
 
@@ -206,6 +228,10 @@ class Run(Subject):
         if rebuilt is None or rebuilt.encoded != stored.encoded:
             raise states.Diverged("The stored state differs from the one that the run's history rebuilds.")
         return stored
+
+
+def _read_marked(keyring: Keyring, box: bytes | memoryview) -> list[Marked]:
+    return [] if keyring.is_erased else [Marked(*each) for each in keyring.cipher.read(box, "marked")]
 
 
 class PlannedChild(models.Model):

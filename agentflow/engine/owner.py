@@ -1,6 +1,7 @@
 """What `approvals` is told of runs: how to lock one, and what follows in the commit that settles its obligation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -8,6 +9,7 @@ from agentflow.engine import access, answers, asking, budgets, editing, forks, r
 from agentflow.engine.transition import Transition
 from approvals.models import Obligation, Status
 from approvals.owners import Milestone, Reading
+from audit import masks
 from audit.access import Account
 
 
@@ -16,12 +18,17 @@ class RunOwner:
         return transition.lock(owner_id)
 
     def read_answer(self, obligation: Obligation, answer: dict[str, Any]) -> Reading:
-        if obligation.is_for_operators:
-            return Reading(answers.read(obligation, answer))
-        return editing.read_answer(obligation, answer)
+        with masks.watching() as watched:
+            if obligation.is_for_operators:
+                reading = Reading(answers.read(obligation, answer))
+            else:
+                reading = editing.read_answer(obligation, answer)
+        return replace(reading, marked=watched.within(reading.value))
 
     def read_arguments(self, obligation: Obligation, edited: dict[str, Any]) -> Reading:
-        return editing.read_arguments(obligation, edited)
+        with masks.watching() as watched:
+            reading = editing.read_arguments(obligation, edited)
+        return replace(reading, marked=watched.within(reading.value))
 
     def revised(self, trail: Transition, obligation: Obligation, reading: Reading) -> None:
         editing.take_edit(trail, obligation, reading.for_owner)

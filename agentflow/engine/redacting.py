@@ -1,4 +1,4 @@
-"""Taking credentials out of whatever leaves an author's code: results, errors, logs and what is printed.
+"""Taking credentials out of whatever leaves an author's code, and sensitive values out of errors, logs and output.
 
 Every credential that this process has held is looked for, since an action can keep a client that another then uses.
 """
@@ -12,7 +12,9 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TextIO
-from urllib.parse import quote, quote_plus, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
+
+from audit import masks, quoting
 
 SHORTEST = 8
 """A shorter secret would be found in innocent text."""
@@ -32,8 +34,7 @@ def watch_for(secret: str) -> None:
     with _adding:
         if secret in _held or len(secret) < SHORTEST:
             return
-        if not _held:
-            _guard_logs()
+        guard_logs()
         _forms.update(form for part in _parts(secret) for form in _encodings(part) if len(form) >= SHORTEST)
         either = "|".join(map(re.escape, sorted(_forms, key=len, reverse=True)))
         _patterns = re.compile(either), re.compile(either.encode(errors="replace"))
@@ -42,6 +43,23 @@ def watch_for(secret: str) -> None:
 
 def from_text(text: str) -> str:
     return _SHORTENED.sub(_hide_ends, _patterns[0].sub(_HIDDEN, text)) if _patterns else text
+
+
+def from_error(text: str) -> str:
+    """Also without the sensitive values of the run in hand."""
+    return _without(text, masks.watched.get())
+
+
+def from_log(text: str) -> str:
+    """Also without those of any run in this process, since an author's own threads belong to none."""
+    return _without(text, *masks.in_use.copy().values())
+
+
+def _without(text: str, *watched: masks.Mask | None) -> str:
+    text = from_text(text)
+    for mask in filter(None, watched):
+        text = _SHORTENED.sub(f"input_value={masks.HIDDEN}", mask.text(text))
+    return text
 
 
 def _hide_ends(found: re.Match[str]) -> str:
@@ -84,7 +102,7 @@ class _Guarded:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        self._stream.write(from_text(text))
+        self._stream.write(from_log(text))
         return len(text)
 
     def writelines(self, lines: list[str]) -> None:
@@ -94,22 +112,26 @@ class _Guarded:
         return getattr(self._stream, name)
 
 
-def _guard_logs() -> None:
+def guard_logs() -> None:
     """Where records are made, so that it holds for handlers that an author or a library adds."""
     make = logging.getLogRecordFactory()
+    if getattr(make, "__module__", None) == __name__:
+        return
 
     def make_clean(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make(*args, **kwargs)
+        if not (_patterns or any(masks.in_use.copy().values())):
+            return record
         try:
             message = record.getMessage()
         except (TypeError, ValueError, KeyError):
             # Logging would report the mistake, with the arguments.
             message = f"{record.msg} {record.args}"
-        if (clean := from_text(message)) != message:
+        if (clean := from_log(message)) != message:
             record.msg, record.args = clean, None
         if record.exc_info:
             trace = logging.Formatter().formatException(record.exc_info)
-            if (clean := from_text(trace)) != trace:
+            if (clean := from_log(trace)) != trace:
                 record.exc_info, record.exc_text = None, clean
         return record
 
@@ -136,8 +158,7 @@ def _encodings(part: str) -> Iterator[str]:
     if len(part) < SHORTEST:
         return
     raw = part.encode(errors="replace")
-    yield from (part, quote(raw), quote(raw, safe=""), quote_plus(raw), raw.hex())
-    yield from (json.dumps(part)[1:-1], json.dumps(part, ensure_ascii=False)[1:-1], repr(part)[1:-1], repr(raw)[2:-1])
+    yield from (*quoting.escapes(part), raw.hex())
     # In a Basic header it follows a user's name, so it can begin at any of three places in a group of base64.
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(raw).decode()

@@ -55,6 +55,7 @@ def _refer(
     t: Transition, kind: Kind, title: str, effect: Effect, evidence: dict[str, Any], **wording: str
 ) -> Obligation:
     t.need_lock()
+    t.run.mark(effect.run.mask.within(codec.decode(effect.encoded_arguments)))
     request = obligations.Request(
         kind=kind,
         title=title,

@@ -25,7 +25,7 @@ from agentflow.workflow.evidence import Facts, Wording
 from agentflow.workflow.moves import Move
 from agentflow.workflow.retry import Retry
 from agentflow.workflow.undoing import RolledBack
-from audit import attachments, codec
+from audit import attachments, codec, masks
 from audit.models import SYSTEM
 from audit.states import State
 from audit.text import for_column
@@ -184,6 +184,7 @@ def _undo(original: Effect, action: Action) -> Move:
     assert action.undo is not None
     encoded, result = original.encoded_arguments, original.outcome.get("result")
     files = attachments.read_all(original.run.keyring, [codec.decode(encoded), result])
+    masks.watch(original.run.mask.marked)
     connection.close()
     try:
         arguments = action.restore(encoded)

@@ -3,6 +3,7 @@
 import logging
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from uuid import UUID
 
@@ -31,7 +32,7 @@ from agentflow.workflow import state
 from agentflow.workflow.errors import DefinitionError, InvalidInput, OverLimit
 from agentflow.workflow.loading import authors_line
 from agentflow.workflow.retry import Retry
-from audit import codec
+from audit import codec, masks
 from audit.cipher import Unreadable
 from audit.outages import DATABASE_LOST
 from audit.states import Diverged
@@ -55,7 +56,7 @@ def advance(
         if (claimed := statements.claim(run_id, settings.AGENTFLOW_LEASE, deploys.code(), unless_lost)) is None:
             return False
         run, now = claimed
-        with leases.holding(run.id, run.epoch) as lease:
+        with leases.holding(run.id, run.epoch) as lease, masks.watching():
             Runner(take_hold(run, now, leases), lease).go()
     except LeaseLost:
         logger.warning("Run %s was taken from this worker, which leaves it alone.", run_id)
@@ -70,6 +71,7 @@ class Runner:
     def __init__(self, hold: Hold, lease: Lease) -> None:
         self._hold, self._lease = hold, lease
         self._known = Known()
+        self._watched_box: bytes | memoryview | None = None
         self._has_read_state = False
         """Whether this code has seen the stored state fit it, field for field."""
 
@@ -77,6 +79,7 @@ class Runner:
         hold, inherited = self._hold, True
         while hold.is_held:
             try:
+                self._watch_marked()
                 if catalog.find(hold.run.workflow, hold.run.version) is None:
                     with self._lease.limited_to(deploys.MIGRATION_TIMEOUT, recovery.overrun_migration):
                         migrate = deploys.prepare_migration(hold)
@@ -94,6 +97,13 @@ class Runner:
                 self._fail("damaged", str(error))
             except deploys.NoMigration as error:
                 self._fail("no_migration", str(error))
+
+    def _watch_marked(self) -> None:
+        """A signal may add to them while this worker holds the run."""
+        run = self._hold.run
+        if run.marked_box != self._watched_box:
+            masks.watch(run.mask.marked)
+            self._watched_box = run.marked_box
 
     def _run_step(self) -> None:
         hold, run = self._hold, self._hold.run
@@ -114,7 +124,13 @@ class Runner:
                 context = entries.context_for(workflow, run, entry, hold.now())
             except InvalidInput as error:
                 raise deploys.NoMigration(f"What is stored does not fit the code: {error}") from None
-            move = shielding.finish(step.function(typed, context), step.timeout)
+            try:
+                move = shielding.finish(step.function(typed, context), step.timeout)
+            except shielding.AUTHORS_ERRORS:
+                # The error may quote what the step had just put into a sensitive field. Validating notices that.
+                with suppress(*shielding.AUTHORS_ERRORS):
+                    state.to_tree(workflow.state, typed)
+                raise
             return stepping.prepare(workflow, step, run, typed, move)
 
         def end_step(t: Transition) -> None:
@@ -140,7 +156,7 @@ class Runner:
         if isinstance(error, DefinitionError | InvalidInput | codec.Unstorable):
             retry = Retry(attempts=1)
         cause, message = "limit" if isinstance(error, OverLimit) else "error", shielding.describe(error)
-        trace = redacting.from_text("".join(traceback.format_exception(error)))
+        trace = redacting.from_error("".join(traceback.format_exception(error)))
         detail = {"where": where, "traceback": trace[-_LONGEST_TRACEBACK:]}
 
         def end_step(t: Transition) -> None:

@@ -29,6 +29,7 @@ SENTENCES = {
     "rollback.waiting": Sentence("Rollback held", "Began to wait for the outcome of {about}", "waiting"),
     "state.migrated": Sentence("State migrated", "The changes that {step} had made were migrated too"),
     "state.corrected": Sentence("State corrected", "{actor} corrected the state", "bad"),
+    "sensitive.revealed": Sentence("Sensitive value revealed", "{actor} revealed {about}", "waiting"),
     "context.dropped": Sentence("Context dropped", "{actor} dropped the messages that the model reads"),
     "credential.set": Sentence("Credential stored", "{actor} stored the credential {about}"),
     "credential.removed": Sentence("Credential removed", "{actor} removed the credential {about}"),

@@ -52,7 +52,7 @@ async def _within(work: Awaitable[Any], timeout: timedelta) -> Any:
 
 
 def describe(error: BaseException) -> str:
-    text = redacting.from_text(str(error))[:_LONGEST_MESSAGE]
+    text = redacting.from_error(str(error))[:_LONGEST_MESSAGE]
     if text and isinstance(error, NotDone | DefinitionError | InvalidInput | codec.Unstorable):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

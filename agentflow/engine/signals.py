@@ -1,6 +1,6 @@
 """Signals and timers. Signals queue by name, in order, and each is consumed once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -16,7 +16,7 @@ from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
 from agentflow.workflow.moves import Sleep, WaitFor
 from agentflow.workflow.requirements import is_name
-from audit import attachments, codec
+from audit import attachments, codec, masks
 from audit.models import Event
 
 _ASKING = (Stand.APPROVAL, Stand.QUESTION)
@@ -29,6 +29,7 @@ class Prepared:
     name: str
     payload: Any
     files: Mapping[UUID, bytes]
+    marked: Sequence[masks.Marked] = ()
 
 
 def send(run_id: UUID, name: str, payload: Any, actor: str) -> None:
@@ -43,12 +44,13 @@ def prepare_for(workflow: Workflow[Any] | None, name: str, payload: Any) -> Prep
     if not is_name(name):
         raise InvalidInput({"name": "A signal's name has up to 100 letters, digits, '_', '-' and '.'"})
     try:
-        with noticing_files() as files:
+        with noticing_files() as files, masks.watching() as watched:
             # Wrapped as deeply as events and entries will wrap it, so that no later encoding can hit the limit.
             encoded = codec.encode([[workflow.read_signal(name, payload) if workflow else payload]])
     except codec.Unstorable as error:
         raise InvalidInput({"payload": str(error)}) from None
-    return Prepared(name, codec.decode(limits.require_size(encoded, "The payload"))[0][0], unstored(files))
+    stored = codec.decode(limits.require_size(encoded, "The payload"))[0][0]
+    return Prepared(name, stored, unstored(files), watched.within(stored))
 
 
 def deliver(run_id: UUID, signal: Prepared, actor: str) -> None:
@@ -64,6 +66,7 @@ def deliver(run_id: UUID, signal: Prepared, actor: str) -> None:
             # An older one, that came while a worker held the run, goes first.
             t.end_backoff()
         attachments.store(run.keyring, signal.files)
+        run.mark(signal.marked)
         t.append("signal.received", actor=actor, about=signal.name, data={"payload": signal.payload})
         if run.stand == Stand.SIGNAL and signal.name in run.move["signals"]:
             _enter(t, run.move["signals"], signal.name, run.seq, signal.payload)

@@ -17,7 +17,7 @@ from agentflow.workflow import limits, scope, state
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
-from audit import attachments, clock, codec, keys
+from audit import attachments, clock, codec, keys, masks, quoting
 from audit.states import State
 from audit.text import fits_column, for_column
 
@@ -40,6 +40,7 @@ class Beginning:
     entry: Mapping[str, Any] = field(default_factory=dict)
     """What the first step finds in its context, as `Transition.enter` takes it."""
     rolls_back: uuid.UUID | None = None
+    marked: Sequence[masks.Marked] = ()
 
 
 def find_workflow(name: str) -> Workflow[Any]:
@@ -52,13 +53,17 @@ def find_workflow(name: str) -> Workflow[Any]:
 
 def prepare(workflow: Workflow[Any], given: object) -> Beginning:
     workflow.check()
-    with noticing_files() as files:
+    with noticing_files() as files, masks.watching() as watched:
         valid, tree = state.to_tree(workflow.state, state.from_input(workflow.state, given))
+    marked = watched.within(codec.unpack(tree)) if watched else []
     if scope.current.get() is None and files.keys() - unstored(files).keys():
         raise InvalidInput({"": "A file must come with its content: a reference to another run's file is of no use."})
     contents = {file.id: file.read() for file in files.values()}
-    title = title_of(workflow, valid)
-    return Beginning(workflow.name, workflow.version, workflow.first_step, state_of(tree), title, contents)
+    with masks.watching(marked):
+        title = title_of(workflow, valid)
+    return Beginning(
+        workflow.name, workflow.version, workflow.first_step, state_of(tree), title, contents, marked=marked
+    )
 
 
 def state_of(tree: codec.Tree) -> State:
@@ -69,7 +74,7 @@ def state_of(tree: codec.Tree) -> State:
 
 def title_of(workflow: Workflow[Any], valid: BaseModel) -> str:
     try:
-        return for_column(workflow.title(valid) or "") if workflow.title else ""
+        return for_column(masks.without_watched(workflow.title(valid) or "")) if workflow.title else ""
     except Exception as error:
         # A title is a convenience, and no reason to stop work.
         logger.warning("The title of a run of %s raised %s.", workflow.name, type(error).__name__)
@@ -95,6 +100,7 @@ def start(
     labels = dict(labels or {})
     check_names(key, requested_by, labels)
     beginning = given if isinstance(given, Beginning) else prepare(workflow, given)
+    _refuse_sensitive_names(beginning, key, labels)
     requested_by = (requested_by or "").strip()
     barred = list(dict.fromkeys(filter(None, [started_by, requested_by, *behind])))
     run = Run(key=key, started_by=started_by, requested_by=requested_by, barred=barred, labels=labels)
@@ -108,6 +114,14 @@ def start(
         return existing, False
 
 
+def _refuse_sensitive_names(beginning: Beginning, key: str | None, labels: Mapping[str, str]) -> None:
+    """Masking would change what they name. A short value may well be there by chance, so that is let through."""
+    mask = masks.Mask(each for each in beginning.marked if len(quoting.fold(str(each.value))) >= quoting.DISTINCTIVE)
+    for name, given in (("key", key), ("labels", labels)):
+        if quoted := mask.within(given):
+            raise InvalidInput({name: f"This is stored in the clear, and quotes the sensitive field {quoted[0].field}"})
+
+
 def create(run: Run, beginning: Beginning, *, actor: str | None = None) -> Run:
     """Store a new run and its first event, in the caller's transaction."""
     name, now = beginning.workflow, clock.now()
@@ -118,6 +132,7 @@ def create(run: Run, beginning: Beginning, *, actor: str | None = None) -> Run:
     run.ring_at = now + doorbell.PATIENCE if run.status == Status.READY else None
     run.keyring = keys.new_keyring(run.id)
     run.keyring.save(force_insert=True)
+    run.mark(beginning.marked)
     data = {"version": run.version, "key": run.key, "requested_by": run.requested_by or None, "labels": run.labels}
     if beginning.entry:
         run.entry_box = run.cipher.write(beginning.entry, "entry")

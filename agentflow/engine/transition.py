@@ -15,7 +15,7 @@ from django.db import transaction
 from agentflow.engine import doorbell, statements
 from agentflow.engine.models import NEEDS_WORKER, Cost, Effect, Message, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, Status
-from audit import clock, rows, states
+from audit import clock, codec, masks, rows, states
 from audit.models import Event
 from audit.trails import Trail
 
@@ -46,6 +46,8 @@ class Transition(Trail[Run]):
         self.policy_stamps: list[UUID | None] = []
         """Holds one if a call was judged by the policy as last seen, which must then still be in force."""
         self.messages: list[Message] = []
+        self.said: list[bytes] = []
+        """What those messages hold, encoded."""
         self.costs: list[Cost] = []
         self._before = dict(vars(run))
         self._effects: dict[str, tuple[Effect, dict[str, Any] | None]] = {}
@@ -129,7 +131,8 @@ class Transition(Trail[Run]):
         run.entered_seq = run.seq
 
     def fail(self, cause: str, message: str, **detail: Any) -> None:
-        error = {"message": message, **detail}
+        # Operators read it, who may not read the state.
+        error = {"message": masks.without_watched(message), **detail}
         self.set_status(Status.FAILED)
         self.run.cause, self.run.ending_box = cause, self.run.cipher.write(error, "ending")
         self.append("run.failed", about=cause, data=error)
@@ -148,6 +151,7 @@ class Transition(Trail[Run]):
         run = self.run
         run.updated_at = self.now
         self._store_state()
+        self._keep_watched()
         new = [effect for effect, was in self._effects.values() if was is None]
         changed = [(effect, was) for effect, was in self._effects.values() if was is not None]
         added = [*self.events, *self.messages, *new, *self.costs]
@@ -159,6 +163,13 @@ class Transition(Trail[Run]):
             effect._state.adding = False
         if run.status == Status.READY != self._before["status"] and run.not_before is None:
             transaction.on_commit(lambda: doorbell.ring(run.id))
+
+    def _keep_watched(self) -> None:
+        """Of the sensitive values that an author's code has handled, the run keeps those that it stores anyway."""
+        watched = masks.watched.get()
+        if watched and any(each not in self.run.mask for each in watched.marked):
+            stored = [self.state and self.state.value, self.recorded, list(map(codec.decode, self.said))]
+            self.run.mark(watched.within(stored))
 
     def _store_state(self) -> None:
         run, state = self.run, self.state

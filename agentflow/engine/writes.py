@@ -9,7 +9,7 @@ from agentflow.engine import asking, lineage
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import CONCLUDED, EffectStatus
 from agentflow.workflow.context import Decision, Write
-from audit import codec
+from audit import codec, masks
 
 
 def read(run: Run, known: dict[tuple[UUID, str], Write]) -> list[Write]:
@@ -33,6 +33,8 @@ def read(run: Run, known: dict[tuple[UUID, str], Write]) -> list[Write]:
 
 def _as_write(effect: Effect, reader: Run) -> Write:
     outcome = effect.outcome
+    if effect.run_id != reader.id:
+        masks.watch(effect.run.mask.marked)
     # An operator has counted a fork's call as made.
     is_reused = effect.status == EffectStatus.DROPPED and "result" in outcome
     return Write(

@@ -14,14 +14,12 @@ from agentflow.engine.statuses import Status
 from approvals import models as approvals
 from approvals import votes
 from audit import codec
+from audit.masks import Mask
 
 # Written out in schemas, where its name would clash with that of a run's status.
 ObligationStatus = Annotated[approvals.Status, WithJsonSchema({"type": "string", "enum": approvals.Status.values})]
 
-_FROM_THE_REQUEST = (
-    *("title", "action", "action_version", "arguments", "evidence", "wording"),
-    *("asked_by", "started_by", "requested_by"),
-)
+_FROM_THE_REQUEST = ("action", "action_version", "asked_by", "started_by", "requested_by")
 _FROM_THE_ROW = (
     *("reviewers", "barred", "quorum", "stage", "is_escalated", "is_undecidable"),
     *("revision", "digest", "created_at", "deadline", "settled_at"),
@@ -115,7 +113,7 @@ class ObligationOut(BaseModel):
     title: str
     action: str | None = Field(description="Null for a plain sign-off.")
     action_version: int | None
-    arguments: dict[str, Any] | None = Field(description="Exactly what will run.")
+    arguments: dict[str, Any] | None = Field(description="Exactly what will run, but that sensitive values are masked.")
     reversible: bool | None = Field(
         description="Whether the call can be undone. Null if not known, or beside the point."
     )
@@ -155,15 +153,17 @@ class ObligationOut(BaseModel):
     url: str
 
 
-def describe_run(run: Run, *, with_state: bool, cost: spending.Total | None = None) -> dict[str, Any]:
+def describe_run(
+    run: Run, *, with_state: bool, cost: spending.Total | None = None, masked: bool = True
+) -> dict[str, Any]:
     """Fits `RunOut`. It is built by hand, since pydantic's JSON cannot carry every text that a state can."""
-    ending = run.ending
+    ending, mask = run.ending, run.mask if masked else Mask()
     described = {
         **{name: getattr(run, name) for name in ("id", "workflow", "version", "key", "title", "status", "step")},
         "waiting_for": run.stand if run.status == Status.WAITING else None,
-        "state": run.read_state().value if with_state else None,
-        "note": ending.get("note") if with_state or run.rolls_back_id else None,
-        "error": {"cause": run.cause, "message": ending["message"]} if run.status == Status.FAILED else None,
+        "state": mask.hide_fields(run.read_state().value) if with_state else None,
+        "note": mask.hide(ending.get("note")) if with_state or run.rolls_back_id else None,
+        "error": {"cause": run.cause, "message": mask.text(ending["message"])} if run.status == Status.FAILED else None,
         "seq": run.seq,
         "parent": run.parent_id,
         "child_count": run.child_count,
@@ -180,19 +180,24 @@ def describe_run(run: Run, *, with_state: bool, cost: spending.Total | None = No
     return plain
 
 
-def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
+def describe_obligation(obligation: approvals.Obligation, *, masked: bool = True) -> dict[str, Any]:
     """Fits `ObligationOut`. What is asked comes from what the digest covers, and who has it now from the row."""
     request, offer = obligation.request, choices.offer(obligation)
     edit, previous = request.get("edit"), request.get("previous")
+    mask = obligation.mask if masked else Mask()
     decisions = sorted(obligation.decisions.all(), key=lambda each: each.pk)
     described = {
         **{name: getattr(obligation, name) for name in ("id", "kind", "status")},
         "run": obligation.owner_id if obligation.owner_kind == Run.subject_kind else None,
         **{name: request[name] for name in _FROM_THE_REQUEST},
+        "title": mask.text(request["title"]),
+        "arguments": request["arguments"] and mask.hide_fields(request["arguments"]),
+        "evidence": [mask.hide_fields(block, but=("block", "passed")) for block in request["evidence"]],
+        "wording": mask.hide_fields(request["wording"]),
         "reversible": request.get("reversible"),
         "choices": [{name: getattr(each, name) for name in ChoiceOut.model_fields} for each in offer.choices],
         "may_arrive_until": offer.may_arrive_until,
-        "withdrawn_because": receipts.why_withdrawn(obligation),
+        "withdrawn_because": mask.hide(receipts.why_withdrawn(obligation)),
         "valid_for_seconds": request["valid_for"].total_seconds() if request["valid_for"] else None,
         **{name: getattr(obligation, name) for name in _FROM_THE_ROW},
         "stages": [_describe_stage(obligation, index) for index in range(len(obligation.stages))]
@@ -203,7 +208,7 @@ def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
         "conditional": request.get("conditional", False),
         "editable": request.get("editable", []),
         "schema": request.get("schema"),
-        "edit": edit and {"by": edit["by"], "before": edit["from"], "original": edit["original"]},
+        "edit": edit and {"by": edit["by"], "before": mask.hide(edit["from"]), "original": mask.hide(edit["original"])},
         "previous": previous and previous["obligation"],
         "decisions": [
             {
@@ -211,9 +216,9 @@ def describe_obligation(obligation: approvals.Obligation) -> dict[str, Any]:
                 "actor": each.actor,
                 "at": each.at,
                 "digest": each.digest,
-                "comment": each.words["comment"],
-                "answer": each.words["answer"],
-                "conditions": each.conditions,
+                "comment": mask.text(each.words["comment"]),
+                "answer": mask.hide(each.words["answer"]),
+                "conditions": mask.hide(each.conditions),
                 "on_behalf_of": each.on_behalf_of or None,
                 "rule": each.rule or None,
                 "revision": each.revision,

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from audit import attachments, codec
+from audit import attachments, codec, masks, screens
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 _LONGEST_WRITTEN_OUT = 40
@@ -47,7 +47,7 @@ def exact(moment: datetime) -> str:
 
 
 def raw(value: object) -> str:
-    return json.dumps(codec.plain(value), indent=2, ensure_ascii=False)
+    return json.dumps(codec.plain(screens.current().hide(value)), indent=2, ensure_ascii=False)
 
 
 class Writer:
@@ -57,21 +57,30 @@ class Writer:
         self._budget = budget
         self._longest_text = budget * 10
         self._cut = False
+        self._screen = screens.current()
 
-    def write(self, value: Any) -> SafeString:
+    def write(self, value: Any, under: tuple[object, ...] = ()) -> SafeString:
+        """`under` are the names of the fields that it is in, by which even a short sensitive value is known."""
         self._budget -= 1
         if isinstance(value, Mapping) and next(attachments.files_in(value), None) is value:
             return format_html("{} <span class='quiet'>{}</span>", value["name"], filesizeformat(value["size"]))
         if isinstance(value, Mapping) and value:
             rows = self._within_budget(value.items())
             pairs = format_html_join(
-                "", "<div><dt>{}</dt><dd>{}</dd></div>", ((label(k), self.write(v)) for k, v in rows)
+                "", "<div><dt>{}</dt><dd>{}</dd></div>", ((label(k), self.write(v, (*under, k))) for k, v in rows)
             )
             return format_html("<dl class='rows'>{}</dl>{}", pairs, self._left_out())
         if isinstance(value, list | tuple | set | frozenset) and value:
-            items = format_html_join("", "<li>{}</li>", ((self.write(item),) for item in self._within_budget(value)))
+            written = ((self.write(item, under),) for item in self._within_budget(value))
+            items = format_html_join("", "<li>{}</li>", written)
             return format_html("<ol class='items'>{}</ol>{}", items, self._left_out())
         kind, text = _scalar(value)
+        if field := self._screen.field_of(value, under):
+            place, is_revealed = field
+            shown = ("unmasked", place, text) if is_revealed else ("masked", place, masks.HIDDEN)
+            return format_html("<span class='{}' data-field='{}'>{}</span>", *shown)
+        # Before it is cut short, or half of a value would get past the page's last pass.
+        text = self._screen.text(text)
         if len(text) > self._longest_text:
             text = f"{text[: int(self._longest_text)]}… ({len(text):,} characters in all)"
         return format_html("<span class='{}'>{}</span>", kind, text)

@@ -71,6 +71,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "agentflow.site.middleware.use_readers_zone",
+    "agentflow.site.masking.ScreenPages",
 ]
 ROOT_URLCONF = "agentflow.site.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from django import template
 from django.conf import settings
+from django.template.defaultfilters import truncatechars
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
@@ -21,7 +22,7 @@ from agentflow.live import views as live_views
 from agentflow.site import demo, formats, markup, navigation
 from approvals import reassigning
 from approvals.models import Obligation, in_words
-from audit import sentences
+from audit import screens, sentences
 from audit.access import account_of
 from audit.models import Event
 
@@ -29,7 +30,9 @@ register = template.Library()
 register.filter("label", formats.label)
 register.filter("raw", formats.raw)
 register.filter("span", formats.span)
-register.filter("markdown", markup.markdown)
+# These two mask first, since they could leave a value in pieces that the page's last pass would not know.
+register.filter("markdown", lambda text: markup.markdown(screens.current().text(text)))
+register.filter("truncatechars", lambda text, most: truncatechars(screens.current().text(str(text)), most))
 register.filter("link_to", markup.link)
 register.filter("workflow", story.workflow_name)
 register.filter("cause", lambda cause: causes.of(cause).label)
@@ -71,14 +74,18 @@ def without(mapping: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 @register.filter
-def value(stored: object) -> SafeString:
+def value(stored: object, under: str | tuple[object, ...] = ()) -> SafeString:
     """All of it: what a reviewer approves is never cut short."""
-    return formats.Writer().write(stored)
+    return formats.Writer().write(stored, _names(under))
 
 
 @register.filter
-def summary(stored: object) -> SafeString:
-    return formats.Writer(_SUMMARY_BUDGET).write(stored)
+def summary(stored: object, under: str | tuple[object, ...] = ()) -> SafeString:
+    return formats.Writer(_SUMMARY_BUDGET).write(stored, _names(under))
+
+
+def _names(path: str | tuple[object, ...]) -> tuple[object, ...]:
+    return tuple(path.split(".")) if isinstance(path, str) else path
 
 
 @register.filter
@@ -126,7 +133,7 @@ def facts(values: dict[str, Any]) -> SafeString:
 
     def shown(item: Any) -> Any:
         with suppress(OverflowError):
-            if isinstance(item, datetime) and item.tzname() == "UTC":
+            if isinstance(item, datetime) and item.tzname() == "UTC" and not screens.current().conceals(item):
                 return formats.exact(timezone.localtime(item))
         return item
 

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 
-from agentflow.workflow import business_keys, scope
+from agentflow.workflow import business_keys, scope, sensitive
 from agentflow.workflow.credentials import require_names
 from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone
 from agentflow.workflow.exactness import require_same_models
@@ -128,6 +128,10 @@ class Action:
             # The effect has happened, whatever the annotation promised: its result must reach the workflow.
             return stored
 
+    @cached_property
+    def has_sensitive_result(self) -> bool:
+        return sensitive.is_in(self._result_type.core_schema)
+
     def read_found_result(self, given: Any) -> Any:
         """The result that a person found, in its stored form. Text may hold JSON. Raises InvalidInput."""
         readings = [given]
@@ -235,11 +239,13 @@ class Action:
     def _validate(self, given: Mapping[str, Any]) -> dict[str, Any]:
         if unknown := [name for name in given if name not in self._parameters]:
             raise InvalidInput(dict.fromkeys(unknown, f"The action {self.name!r} has no such parameter"))
+        names = {f"field {index}": name for index, name in enumerate(self._parameters)}
         try:
-            valid = self.parameters.model_validate(given, strict=False, by_name=True)
+            with sensitive.fields_named(names):
+                valid = self.parameters.model_validate(given, strict=False, by_name=True)
         except ValidationError as error:
             raise InvalidInput.from_pydantic(error) from None
-        return {name: getattr(valid, f"field {index}") for index, name in enumerate(self._parameters)}
+        return {name: getattr(valid, field) for field, name in names.items()}
 
 
 def call_with(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:

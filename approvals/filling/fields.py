@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from django.http import QueryDict
 
 from approvals.filling import scalars, shapes
 from approvals.filling.shapes import ABSENT, Schema, Shape
 from approvals.filling.uploads import LOST, MAX_FILE, Ticket, Uploads
-from audit import codec
+from audit import codec, screens
 from audit.text import revealed
 
 MAX_FILES = 50 * 1024 * 1024
@@ -179,6 +179,20 @@ class Kept(Field):
         return self.stored
 
 
+class Masked(Kept):
+    """A sensitive value. The page does not hold it, so it can be changed only once it has been revealed."""
+
+    widget = "masked"
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return _path(self.name)
+
+
+def _path(name: str) -> tuple[str, ...]:
+    return tuple(map(unquote, name.split(".")))
+
+
 class Group(Field):
     widget = "group"
 
@@ -252,6 +266,9 @@ def make(
     kind: type[Field] = {"group": Group, "list": Items}.get(shape.kind, Scalar)
     if "file" in (shape.kind, item.kind):
         kind = Upload if sheet.takes_files else Kept
+    # What was sent back was shown, even if it has been masked again since.
+    elif kind is Scalar and stored is not ABSENT and name not in (sheet.typed or ()):
+        kind = Masked if screens.current().conceals(stored, _path(name)) else Scalar
     # pydantic makes up a title for each field. One that the author wrote says more than the name.
     title, words = str(shape.schema.get("title", "")), key.replace("_", " ")
     label = title if title and title.lower() != words.lower().strip() else words[:1].upper() + words[1:]

@@ -13,7 +13,8 @@ def describe(obligation: Obligation) -> dict[str, Any]:
     named = ("id", "kind", "status", "title", "reviewers", "revision", "deadline")
     data = {name: getattr(obligation, name) for name in named} | {"url": wording.link_to(obligation.get_absolute_url())}
     if obligation.request.get("disclose"):
-        data |= {name: obligation.request[name] for name in ("action", "arguments")}
+        shown = wording.disclosed(obligation)
+        data |= {name: shown[name] for name in ("action", "arguments")}
     return data
 
 

@@ -71,12 +71,25 @@ def about(obligation: Obligation, what: str, reader: Account | None = None, zone
     notes = list(_notes(obligation, ZoneInfo(zone)))
     if not obligation.request.get("disclose"):
         return Message(heading, title, link, notes)
-    alerts, call = list(_alerts(obligation.request)), list(_call(obligation.request))
+    shown = disclosed(obligation)
+    alerts, call = list(_alerts(shown)), list(_call(shown))
     if sum(len(escaped(line)) + 3 for line in [*alerts, *call]) > LONGEST_CALL:
         return Message(heading, title, link, [*notes, "It is too long to show here."])
     has_files = any(attachments.files_in(obligation.request["arguments"]))
     is_whole = obligation.kind == Kind.APPROVAL and call and not has_files
+    if obligation.mask.within(obligation.request["arguments"]):
+        notes, is_whole = [*notes, "Its sensitive values are masked. The page can reveal them."], False
     return Message(heading, title, link, notes, alerts, call, decides=obligation if is_whole else None)
+
+
+def disclosed(obligation: Obligation) -> dict[str, Any]:
+    """What `disclose` lets out, which is never a sensitive value."""
+    asked, mask = obligation.request, obligation.mask
+    evidence = [mask.hide_fields(block, but=("block", "passed")) for block in asked["evidence"]]
+    original = asked["edit"]["original"] if asked.get("edit") else {}
+    changed = {name: was for name, was in original.items() if changes.between(was, asked["arguments"].get(name))}
+    arguments, before = mask.hide(asked["arguments"]), mask.hide(changed)
+    return {"action": asked["action"], "arguments": arguments, "before_the_edit": before, "evidence": evidence}
 
 
 def outcome(obligation: Obligation, account: Account | None, revision: int) -> Message:
@@ -157,10 +170,8 @@ def _moment(moment: datetime, zone: ZoneInfo) -> str:
 
 
 def _alerts(request: Mapping[str, Any]) -> Iterator[str]:
-    if edit := request.get("edit"):
-        for name, was in edit["original"].items():
-            if changes.between(was, request["arguments"].get(name)):
-                yield from (f"Before the edit, {row}" for row in _rows(name, codec.plain(was)))
+    for name, was in request["before_the_edit"].items():
+        yield from (f"Before the edit, {row}" for row in _rows(name, codec.plain(was)))
     for block in request["evidence"]:
         if block["block"] == "alert":
             change = [f"{name} {block[name]}" for name in ("was", "now") if block.get(name)]

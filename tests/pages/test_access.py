@@ -60,6 +60,8 @@ RULES = {
     "start-run": ("POST /runs/new/refund/", {"operator", "agent"}),
     "run": ("GET /runs/{run}/", {"operator", *AUDIT}),
     "run-file": ("GET /runs/{run_with_file}", AUDIT),
+    "reveal": ("POST /runs/{run}/reveal", {"reviewer", *AUDIT}),
+    "mask-again": ("POST /mask-again", EVERYONE),
     "signal-run": ("POST /runs/{run}/signal", {"operator"}),
     "control-run": ("POST /runs/{run}/pause", {"operator"}),
     "retry-runs": ("POST /runs/retry", {"operator"}),

@@ -5,6 +5,8 @@ from decimal import Decimal
 
 from pydantic import BaseModel
 
+from agentflow import Sensitive
+
 CURRENCY = "EUR"
 
 
@@ -14,7 +16,7 @@ class Order(BaseModel):
     item: str
     total: Decimal
     currency: str = CURRENCY
-    account: str = "DE89 3704 0044 0532 0130 00"
+    account: Sensitive[str] = "DE89 3704 0044 0532 0130 00"
 
 
 ORDERS = {

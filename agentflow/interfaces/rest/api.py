@@ -11,7 +11,7 @@ from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
 from agentflow.interfaces.problems import MEDIA_TYPE
-from agentflow.interfaces.rest import mending, obligations, problems, replaying, runs, steering, workflows
+from agentflow.interfaces.rest import mending, obligations, problems, replaying, revealing, runs, steering, workflows
 from agentflow.interfaces.rest.authentication import AnyToken, BearerToken
 from agentflow.interfaces.rest.wire import ExactParser
 
@@ -86,8 +86,8 @@ api = Api(
     docs=Swagger({"validatorUrl": None}),
     docs_decorator=_for_accounts,
 )
-# Steering and mending come before the other routes of runs, the last of which takes any path for a key.
-for router in (steering.router, mending.router, runs.router, obligations.router, workflows.router):
+# The others come before `runs`, the last route of which takes any path for a key.
+for router in (steering.router, mending.router, revealing.router, runs.router, obligations.router, workflows.router):
     api.add_router("", router)
 for kind in (Exception, HttpError, ValidationError):
     api.add_exception_handler(kind, problems.handle)

@@ -61,7 +61,7 @@ def list_obligations(request: Call, query: Query[ObligationFilters]) -> HttpResp
     if query.kind is not None:
         obligations = obligations.filter(kind=query.kind)
     obligations = obligations.select_related("keyring").prefetch_related("decisions")
-    return paging.of_rows(obligations, ["created_at", "id"], query, describe_obligation)
+    return paging.of_rows(obligations, ["created_at", "id"], query, describe_obligation, first=Obligation.load_masks)
 
 
 @router.get(
@@ -69,7 +69,7 @@ def list_obligations(request: Call, query: Query[ObligationFilters]) -> HttpResp
 )
 def get_obligation(request: Call, id: str, query: Query[Waiting]) -> HttpResponse:
     """With `wait`, the request is held while the obligation is `pending`, and answers 200 either way."""
-    obligation = _load(request, id)
+    obligation = load(request, id)
     response = answer(describe_obligation(obligation))
     if query.wait and obligation.is_pending:
         hold(response, obligation.trail_id, query.wait)
@@ -98,7 +98,7 @@ def decide(request: Call, id: str, body: DecisionIn) -> HttpResponse:
         return replaying.once(request, record)
 
 
-def _load(request: Call, name: str) -> Obligation:
+def load(request: Call, name: str) -> Obligation:
     if (obligation_id := naming.as_id(name)) and (obligation := access.find(request.auth, obligation_id)):
         return obligation
     raise NotVisible

@@ -171,8 +171,9 @@ def list_events(request: Call, run: RunName, query: Query[EventsQuery]) -> HttpR
 )
 def get_state(request: Call, run: RunName, query: Query[StateQuery]) -> HttpResponse:
     """The step and the state just after one event, rebuilt from history."""
-    moment, state = _as_of(request, load(request, run, query), query.at, "at")
-    return answer({**moment, "state": state})
+    found = load(request, run, query)
+    moment, state = _as_of(request, found, query.at, "at")
+    return answer({**moment, "state": state and found.mask.hide_fields(state)})
 
 
 @router.get(
@@ -185,7 +186,8 @@ def compare_states(request: Call, run: RunName, query: Query[CompareQuery]) -> H
     """Each field that differs between the states just after two events."""
     found = load(request, run, query)
     (first, old), (second, new) = _as_of(request, found, query.old, "from"), _as_of(request, found, query.new, "to")
-    return answer({"from": first, "to": second, "changes": None if old is None else list(comparing.changes(old, new))})
+    changes = None if old is None else [_masked(found, each) for each in comparing.changes(old, new)]
+    return answer({"from": first, "to": second, "changes": changes})
 
 
 # Last, since a key may hold slashes, and this route would take the others' endings for part of one.
@@ -222,6 +224,12 @@ def _as_of(request: Call, run: Run, seq: int | None, parameter: str) -> tuple[di
         raise states.Diverged(f"Event {seq} of the run {run.id} is missing.")
     state = states.state_at(run, seq) if access.may_read_state(request.auth, run) else None
     return {"seq": seq, "step": step}, state.value if state else None
+
+
+def _masked(run: Run, change: dict[str, Any]) -> dict[str, Any]:
+    """After comparing, or one masked value would pass for another."""
+    path = tuple(change["field"].split("."))
+    return {name: run.mask.hide(item, path) for name, item in change.items()}
 
 
 def _describe_event(event: Event) -> dict[str, Any]:
