@@ -13,6 +13,7 @@ ROLES = {
         "engine.correct_runs",
         "engine.manage_credentials",
         "memory.manage_memory",
+        "privacy.erase",
         "rules.change_rules",
     },
     "agent": {"engine.start_runs", "approvals.act_as_agent"},

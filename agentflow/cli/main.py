@@ -16,7 +16,18 @@ from agentflow.site.errors import SetupError
 
 _DJANGO_COMMANDS = ("check", "clearsessions", "dbshell", "makemigrations", "shell", "showmigrations")
 # Django must be set up before these modules can be imported.
-_USING_MODELS = ("accounts", "auditing", "credentials", "keys", "memory", "rules", "saving", "seeding", "starting")
+_USING_MODELS = (
+    "accounts",
+    "auditing",
+    "credentials",
+    "keys",
+    "memory",
+    "privacy",
+    "rules",
+    "saving",
+    "seeding",
+    "starting",
+)
 # With Python's default, a tenth of a start goes on searching what was just imported for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
@@ -160,6 +171,25 @@ def _parser() -> argparse.ArgumentParser:
 
     memory = family("memory", "look after long-term memory")
     add(memory, "embed", "memory.embed", "fetch the embedding model, and give a vector to each entry that lacks one")
+
+    privacy = family("privacy", "erase, and set retention periods and legal holds")
+    erase = add(privacy, "erase", "privacy.erase", "preview an erasure, or carry out one that was previewed")
+    erase.add_argument("--confirm", metavar="CODE", help="the code that the preview printed")
+    hold = add(privacy, "hold", "privacy.hold", "place a legal hold")
+    for command in (erase, hold):
+        command.add_argument("what", metavar="LABEL_OR_ID", help="such as customer=acme, or a run's or request's id")
+    lift = add(privacy, "lift", "privacy.lift", "lift a legal hold")
+    lift.add_argument("hold", metavar="HOLD", help="its id")
+    for command in (erase, hold, lift):
+        command.add_argument("--reason", default="", required=command is not erase, help="kept in the history")
+    retain = add(privacy, "retain", "privacy.retain", "set a workflow's periods, each in days or `none`")
+    retain.add_argument("workflow", metavar="WORKFLOW")
+    retain.add_argument("--keep", dest="keep_days", metavar="DAYS", help="erase runs after this")
+    retain.add_argument("--transcripts", dest="transcript_days", metavar="DAYS", help="erase transcripts after this")
+    retain.add_argument("--minimum", dest="minimum_days", metavar="DAYS", help="refuse to erase runs before this")
+    retain.add_argument("--yes", action="store_true", help="even if something is already older, and so goes at once")
+    add(privacy, "show", "privacy.show", "list the periods, the holds and any unfinished erasure")
+    add(privacy, "catch-up", "privacy.catch_up", "finish erasures, and apply again those that a restore has undone")
 
     preflight = add(commands, "preflight", "preflight.preflight", "tell which live runs new code could not carry on")
     preflight.add_argument(

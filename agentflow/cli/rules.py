@@ -44,7 +44,7 @@ def backtest_rules(options: Namespace) -> None:
     report = backtest.run(policy)
     print(f"Requests judged: {report.judged:,}{', the latest' if report.is_cut_short else ''}")
     if report.unreadable:
-        print(f"Requests that could not be read: {report.unreadable:,}")
+        print(f"Requests that are erased or damaged: {report.unreadable:,}")
     if report.stopped:
         print(f"Waiting requests whose calls would be stopped: {report.stopped:,}")
     heads = list(backtest.ANSWERS.values())

@@ -23,6 +23,9 @@ def check_workflows(options: Namespace) -> None:
 
 def migrate(options: Namespace) -> None:
     bootstrap.connect(migrate=True)
+    from agentflow.privacy import upkeep
+
+    upkeep.undo_a_restore()
     print("The database is up to date.")
 
 
@@ -31,7 +34,9 @@ def prepare(options: Namespace) -> None:
     from django.contrib.auth import get_user_model
 
     from agentflow.engine import presence
+    from agentflow.privacy import upkeep
 
+    upkeep.undo_a_restore()
     presence.forget_this_host()
     if not get_user_model().objects.exists() and not os.environ.get("AGENTFLOW_DEMO"):
         print("There is no account yet. Add one with: agentflow user add NAME --role admin operator", file=sys.stderr)
@@ -110,9 +115,10 @@ def scheduler(options: Namespace) -> None:
     bootstrap.configure()
     from agentflow.accounts import changes
     from agentflow.engine import routines, scheduler
+    from agentflow.privacy import upkeep
 
     _connect(lock_timeout=scheduler.LOCK_TIMEOUT)
-    with routines.repeating(changes.record_noted, _NOTED_SECONDS):
+    with routines.repeating(changes.record_noted, _NOTED_SECONDS), upkeep.running():
         scheduler.serve(stop)
 
 

@@ -74,6 +74,7 @@ def shown(request: HttpRequest, run_id: UUID, ordinal: int) -> HttpResponse:
     run = find_run(account, run_id)
     if not _may_see_prompts(account):
         raise PermissionDenied
+    run.require_unerased()
     if not 1 <= ordinal <= run.message_count:
         raise Http404
     context: dict[str, Any] = {"run": run}

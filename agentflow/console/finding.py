@@ -16,4 +16,6 @@ def find_run(account: Account, run_id: UUID, to: str | None = None) -> Run:
         raise Http404
     if to is not None and not access.may(account, to, found):
         raise PermissionDenied
+    if to is not None:
+        found.require_unerased()
     return found

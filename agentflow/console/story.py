@@ -16,7 +16,7 @@ from approvals import owners
 from approvals.models import Obligation
 from audit import attachments, paging
 from audit.access import Account
-from audit.cipher import Unreadable
+from audit.cipher import Erased, Unreadable
 from audit.models import Event
 from audit.states import Diverged
 
@@ -39,7 +39,7 @@ class Line:
 
 
 def tell(run: Run, account: Account, before: int | None, before_message: int | None) -> dict[str, Any]:
-    with_state = access.may_read_state(account, run)
+    with_state = access.may_read_state(account, run) and not run.erased_at
     its_own = Q(owner_id=run.id) | Q(id=run.awaited_grant_id)
     asked = list(Obligation.objects.filter(its_own).defer("request_box").order_by("-created_at")[:_SHOWN])
     owners.note_mishaps(asked)
@@ -56,6 +56,7 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
         "requests": [(each, links.get(each.id)) for each in asked],
         "may_roll_back": access.may(account, "roll back", run) and _can_roll_back(run, relatives["rollbacks"]),
         "may_correct": access.may(account, "correct", run) and _can_correct(run),
+        "may_erase": run.is_finished and not run.erased_at and account.has_perm("privacy.erase"),
         "effects": _calls(run),
         "cost": costs.of_run(run),
         "advice": causes.of(run.cause).advice,
@@ -66,6 +67,8 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
         "drawing": _draw(run),
         "unattended": run.status == Status.READY and _has_no_worker(run),
     }
+    if run.erased_at:
+        return story | {"timeline": _condense([_line(run, each, False, links, {}) for each in reversed(page.rows)])}
     try:
         story["ending"], story["reused"] = run.ending, _reused(run)
         # Its stages are read here, where damage is caught.
@@ -79,6 +82,8 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
             if setback := story.get("setback"):
                 story["why_set_back"] = setback.read(run.cipher).data.get("message")
             story |= agents.tell(run, state, account, before_message)
+    except Erased:
+        story["lacks_relative"] = True
     except (Unreadable, Diverged) as error:
         story["damage"] = str(error)
     return story
@@ -94,7 +99,8 @@ def detail_of(data: dict[str, Any]) -> dict[str, Any]:
 
 def _can_roll_back(run: Run, rollbacks: list[Run]) -> bool:
     has_acted = bool(run.effect_count or run.child_count)
-    return has_acted and not run.rolls_back_id and all(each.is_finished or each.cause for each in rollbacks)
+    is_possible = has_acted and not run.rolls_back_id and not run.erased_at
+    return is_possible and all(each.is_finished or each.cause for each in rollbacks)
 
 
 def _can_correct(run: Run) -> bool:

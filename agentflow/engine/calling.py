@@ -158,6 +158,9 @@ class Caller:
 
         def note_late() -> None:
             with changing(effect.run_id) as t:
+                if t.run.erased_at:
+                    late_words.keep_what_can_be(t, effect, outcome)
+                    return
                 # The answer to an earlier try can be lost with the connection although its commit was not.
                 if late_words.is_kept(effect, attempt):
                     return

@@ -29,6 +29,9 @@ def point_for(run: Run, seq: int) -> Event:
 def fork(run_id: UUID, seq: int, actor: str, *, key: str | None = None, paused: bool = False) -> Run:
     with transition.changing(run_id) as o:
         original = o.run
+        original.require_unerased()
+        if lineage.any_erased(lineage.with_relatives([run_id])):
+            raise IllegalTransition("A related run was erased, so nothing could tell which calls a fork would repeat.")
         if original.rolls_back_id:
             raise IllegalTransition("A rollback cannot be forked.")
         starting.check_names(key, None, {})

@@ -1,5 +1,6 @@
 """The word of a worker that had lost its run. It is always kept, and a success outweighs any no."""
 
+import logging
 from typing import Any
 
 from agentflow.engine import controls, effects, referring
@@ -8,12 +9,21 @@ from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import Transition
 from audit.models import Event
 
+logger = logging.getLogger(__name__)
+
 _WRITTEN_OFF = (EffectStatus.INTENDED, EffectStatus.FAILED, EffectStatus.DROPPED)
 
 
 def is_kept(effect: Effect, attempt: int) -> bool:
     words = Event.objects.filter(trail=effect.run_id, kind="effect.late", ref=effect.id)
     return any(word.read(effect.run.cipher).data["attempt"] == attempt for word in words)
+
+
+def keep_what_can_be(t: Transition, effect: Effect, outcome: dict[str, Any]) -> None:
+    """The run was erased, long after the attempt's timeout. A success still takes its business key."""
+    if "message" not in outcome and not effect.read_only:
+        effects.reserve_once(t, effect)
+        logger.warning("%s of run %s, which was erased, has reported late that it succeeded.", effect.action, t.run.id)
 
 
 def keep(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -> None:

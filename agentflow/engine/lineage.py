@@ -20,6 +20,16 @@ def with_descendants(run_ids: Iterable[UUID]) -> RawSQL:
     return RawSQL(statements.WITH_DESCENDANTS, [list(run_ids)])
 
 
+def with_relatives(run_ids: Iterable[UUID]) -> RawSQL:
+    """A subquery of ids: all that is tied to these runs, however distantly, as parent, child, fork or rollback."""
+    return RawSQL(statements.WITH_RELATIVES, [list(run_ids)])
+
+
+def any_erased(runs: RawSQL) -> bool:
+    """An erasure locks every relative, so this stays true while the caller holds the lock of one."""
+    return Run.objects.filter(id__in=runs, erased_at__isnull=False).exists()
+
+
 def root(run: Run) -> Run:
     while run.parent is not None:
         run = run.parent

@@ -52,6 +52,7 @@ def retry_each(run_ids: Iterable[UUID], actor: str) -> tuple[list[UUID], dict[UU
 
 def reenter(t: Transition, actor: str, *, with_children: bool) -> None:
     run = t.run
+    run.require_unerased()
     if run.status != Status.FAILED:
         raise IllegalTransition(f"Only a failed run can be retried, and this one is {run.status}.")
     t.set_status(Status.READY)

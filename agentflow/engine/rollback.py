@@ -64,6 +64,9 @@ def request(run_id: UUID, actor: str) -> Run:
         controls.cancel(failed, actor)
     with transition.changing(run_id) as t:
         run = t.run
+        run.require_unerased()
+        if lineage.any_erased(lineage.with_descendants([run_id])):
+            raise IllegalTransition("A child of this run was erased, so its calls can no longer be undone.")
         if run.rolls_back_id:
             raise IllegalTransition("A rollback cannot be rolled back.")
         if earlier := run.rollbacks.exclude(status__in=FINISHED).first():

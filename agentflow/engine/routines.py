@@ -35,7 +35,7 @@ def repeating(duty: Callable[[], object], seconds: float, *, keeps_connection: b
             except DATABASE_LOST:
                 pause = min(seconds, 2 * _TICK_SECONDS)
             except Exception:
-                logger.exception("The worker could not %s, and goes on.", duty.__name__)
+                logger.exception("This process could not %s, and goes on.", duty.__name__)
             finally:
                 if not (went_well and keeps_connection):
                     connection.close()

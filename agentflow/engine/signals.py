@@ -56,6 +56,7 @@ def prepare_for(workflow: Workflow[Any] | None, name: str, payload: Any) -> Prep
 def deliver(run_id: UUID, signal: Prepared, actor: str) -> None:
     with changing(run_id) as t:
         run = t.run
+        run.require_unerased()
         if run.is_finished:
             raise IllegalTransition(f"This run is {run.status}, so it takes no more signals.")
         # What was due before this signal came has happened before it, even if the scheduler has not noticed.

@@ -54,6 +54,23 @@ WITH_DESCENDANTS = """
     SELECT id FROM family
 """
 
+# Up to the first of each family, and down again.
+WITH_RELATIVES = """
+    WITH RECURSIVE above (id, elder) AS (
+        SELECT id, coalesce(parent_id, forked_from_id, rolls_back_id) FROM engine_run WHERE id = ANY(%s::uuid[])
+        UNION SELECT run.id, coalesce(parent_id, forked_from_id, rolls_back_id)
+        FROM engine_run AS run JOIN above ON run.id = elder
+    ), family (id) AS (
+        SELECT id FROM above WHERE elder IS NULL
+        UNION SELECT run.id FROM family, LATERAL (
+            SELECT id FROM engine_run WHERE parent_id = family.id
+            UNION ALL SELECT id FROM engine_run WHERE forked_from_id = family.id
+            UNION ALL SELECT id FROM engine_run WHERE rolls_back_id = family.id
+        ) AS run
+    )
+    SELECT id FROM family
+"""
+
 
 def claim(run_id: UUID, lease: timedelta, code: Sequence[Any], unless_lost: int | None) -> tuple[Run, datetime] | None:
     """Take a ready run, and count the attempt. Also gives the database's time. `code` fills in `CLAIMABLE`."""

@@ -1,5 +1,7 @@
 """Runs and obligations as JSON, the same from the API and from the command line."""
 
+import copy
+from collections import defaultdict
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any
@@ -68,6 +70,7 @@ class RunOut(BaseModel):
     labels: dict[str, str]
     cost: CostOut = Field(description="With that of its descendants.")
     created_at: datetime
+    erased: bool = Field(description="If so, it has no state, note, key or labels any more.")
     url: str
 
 
@@ -150,6 +153,7 @@ class ObligationOut(BaseModel):
     created_at: datetime
     deadline: datetime | None
     settled_at: datetime | None
+    erased: bool = Field(description="If so, what was asked and what was said are empty.")
     url: str
 
 
@@ -157,11 +161,11 @@ def describe_run(
     run: Run, *, with_state: bool, cost: spending.Total | None = None, masked: bool = True
 ) -> dict[str, Any]:
     """Fits `RunOut`. It is built by hand, since pydantic's JSON cannot carry every text that a state can."""
-    ending, mask = run.ending, run.mask if masked else Mask()
+    ending, mask = {} if run.erased_at else run.ending, run.mask if masked else Mask()
     described = {
         **{name: getattr(run, name) for name in ("id", "workflow", "version", "key", "title", "status", "step")},
         "waiting_for": run.stand if run.status == Status.WAITING else None,
-        "state": mask.hide_fields(run.read_state().value) if with_state else None,
+        "state": mask.hide_fields(run.read_state().value) if with_state and not run.erased_at else None,
         "note": mask.hide(ending.get("note")) if with_state or run.rolls_back_id else None,
         "error": {"cause": run.cause, "message": mask.text(ending["message"])} if run.status == Status.FAILED else None,
         "seq": run.seq,
@@ -174,6 +178,7 @@ def describe_run(
         "labels": run.labels,
         "cost": vars(cost or spending.total(spending.of_family(run))),
         "created_at": run.created_at,
+        "erased": run.erased_at is not None,
         "url": settings.AGENTFLOW_URL + run.get_absolute_url(),
     }
     plain: dict[str, Any] = codec.plain(described)
@@ -182,10 +187,14 @@ def describe_run(
 
 def describe_obligation(obligation: approvals.Obligation, *, masked: bool = True) -> dict[str, Any]:
     """Fits `ObligationOut`. What is asked comes from what the digest covers, and who has it now from the row."""
+    if is_erased := obligation.keyring.is_erased:
+        obligation = _hollow(obligation)
     request, offer = obligation.request, choices.offer(obligation)
     edit, previous = request.get("edit"), request.get("previous")
     mask = obligation.mask if masked else Mask()
     decisions = sorted(obligation.decisions.all(), key=lambda each: each.pk)
+    for each in decisions if is_erased else ():
+        each.words = {"comment": "", "answer": None}
     described = {
         **{name: getattr(obligation, name) for name in ("id", "kind", "status")},
         "run": obligation.owner_id if obligation.owner_kind == Run.subject_kind else None,
@@ -201,10 +210,10 @@ def describe_obligation(obligation: approvals.Obligation, *, masked: bool = True
         "valid_for_seconds": request["valid_for"].total_seconds() if request["valid_for"] else None,
         **{name: getattr(obligation, name) for name in _FROM_THE_ROW},
         "stages": [_describe_stage(obligation, index) for index in range(len(obligation.stages))]
-        if obligation.reviewers
+        if obligation.reviewers and not is_erased
         else [],
         "assignee": obligation.assignee or None,
-        "offered": [choice.value for choice in votes.offered(obligation)],
+        "offered": [choice.value for choice in votes.offered(obligation)] if not is_erased else [],
         "conditional": request.get("conditional", False),
         "editable": request.get("editable", []),
         "schema": request.get("schema"),
@@ -226,10 +235,19 @@ def describe_obligation(obligation: approvals.Obligation, *, masked: bool = True
             }
             for each in decisions
         ],
+        "erased": is_erased,
         "url": settings.AGENTFLOW_URL + obligation.get_absolute_url(),
     }
     plain: dict[str, Any] = codec.plain(described)
     return plain
+
+
+def _hollow(erased: approvals.Obligation) -> approvals.Obligation:
+    """A copy with as much of a request as its row still tells."""
+    hollow = copy.copy(erased)
+    told = {name: getattr(erased, name) or None for name in ("title", "action", "asked_by", "started_by")}
+    hollow.request = defaultdict(lambda: None, {**told, "evidence": [], "wording": {}})
+    return hollow
 
 
 def _describe_stage(obligation: approvals.Obligation, index: int) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def remember(
             raise NotDone(f"Nothing was written: {address} has no entry {min(unknown)} to link to.")
         entry = Entry(id=entry_id, links=list(dict.fromkeys(links)), word_count=stems.total())
         entry.expires_at = None if keep_for is None else trail.now + keep_for
-        namespace.wants_vectors = with_vector
+        namespace.title, namespace.wants_vectors = str(address), with_vector
         enter(trail, entry, text, origin)
         entry.save(force_insert=True)
         by_text.add(namespace, [(entry, stems)])
@@ -77,6 +77,14 @@ def forget(address: Address, entry_id: UUID, origin: Origin) -> None:
 
 def delete(namespace_id: UUID, entry_ids: Sequence[UUID], actor: str) -> int:
     return _destroy(namespace_id, entry_ids, "memory.deleted", actor=actor)
+
+
+def drop_label_if_empty(namespace_id: UUID) -> None:
+    """Its title holds a label's value. The key stays, since the same label leads here again if it comes back."""
+    namespace = _lock(namespace_id).subject
+    name, is_divided, _ = namespace.title.partition("/")
+    if is_divided and not namespace.entry_count:
+        Namespace.objects.filter(id=namespace_id).update(title=f"{name}/erased {str(namespace_id)[:8]}")
 
 
 def batches(due: Entries) -> list[tuple[UUID, list[UUID]]]:

@@ -36,6 +36,7 @@ ADMIN = [
     Tab("Tokens", "all-tokens", "accounts.manage_accounts"),
     Tab("Credentials", "credentials", "engine.manage_credentials"),
     Tab("Memory", "memory", "memory.manage_memory"),
+    Tab("Privacy", "privacy", "privacy.erase"),
 ]
 """They share one place in the top bar."""
 

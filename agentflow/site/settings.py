@@ -55,6 +55,7 @@ INSTALLED_APPS = [
     "agentflow.memory",
     "agentflow.engine",
     "agentflow.live",
+    "agentflow.privacy",
     "agentflow.interfaces.rest",
     "agentflow.interfaces.webhooks",
     "approvals.notifications",
@@ -72,6 +73,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "agentflow.site.middleware.use_readers_zone",
     "agentflow.site.masking.ScreenPages",
+    "agentflow.privacy.middleware.SayErased",
 ]
 ROOT_URLCONF = "agentflow.site.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -5,6 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlencode
+from uuid import UUID
 
 from django import template
 from django.conf import settings
@@ -19,6 +20,7 @@ from agentflow.engine import choices
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
 from agentflow.live import views as live_views
+from agentflow.privacy import finding
 from agentflow.site import demo, formats, markup, navigation
 from approvals import reassigning
 from approvals.models import Obligation, in_words
@@ -177,6 +179,12 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
         "samples": demo.sample_people() if demo.is_sample(request) else None,
         "is_demo": settings.AGENTFLOW_DEMO,
     }
+
+
+@register.inclusion_tag("privacy/notice.html", takes_context=True)
+def erasure_notice(context: template.Context, trail: UUID) -> dict[str, Any]:
+    """Who erased it and when, if anyone did. Why is for those who read the history."""
+    return {"erasure": finding.erasure_of(trail), "with_reason": context["request"].user.has_perm("audit.read_history")}
 
 
 @register.inclusion_tag("components/live.html", takes_context=True)

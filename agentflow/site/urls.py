@@ -18,6 +18,7 @@ urlpatterns = [
     path("", include("agentflow.accounts.pages.urls")),
     path("", include("agentflow.console.urls")),
     path("", include("agentflow.memory.urls")),
+    path("", include("agentflow.privacy.urls")),
     path("", include("approvals.urls")),
     path("", include("approvals.rules.urls")),
     path("", include("audit.urls")),

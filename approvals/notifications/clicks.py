@@ -22,6 +22,7 @@ from approvals.errors import NotAllowed, Refused
 from approvals.notifications import channels, contacts, outbox, slack, wording
 from approvals.notifications.models import Channel, Contact, Delivery, Medium
 from audit import clock
+from audit.cipher import Erased
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ def _take(channel: Channel, click: Click) -> None:
         who = contact.account if contact else f"slack:{click.member}"
         with refusals.recorded(refusals.Attempt(click.obligation_id, who, "slack", click.choice)):
             _decide(channel, click, contact)
-    except Refused as refusal:
+    except (Refused, Erased) as refusal:
         _tell(channel, click, str(refusal))
     except Exception:
         logger.exception("A click on obligation %s could not be taken.", click.obligation_id)

@@ -7,6 +7,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from django.db import connection
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from approvals.rules.expressions import EXACT
@@ -41,10 +42,7 @@ def count(shares: Mapping[Key, Decimal], now: datetime) -> list[Count]:
     """Nobody else counts until the caller's transaction ends."""
     if not shares:
         return []
-    assert connection.in_atomic_block
-    # One lock for all, since a commit that opens several calls could not take one for each total in a fixed order.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
+    _lock()
     cipher, counts = Keyring.objects.get(id=POLICY_ID).cipher, []
     for (name, label), amount in shares.items():
         key = keys.fingerprint(codec.encode(["total", name, label, day_of(now)])).hex()
@@ -55,6 +53,13 @@ def count(shares: Mapping[Key, Decimal], now: datetime) -> list[Count]:
             total = EXACT.subtract(total, cipher.read(share.amount_box, f"share {key} {share.holder}"))
         counts.append(Count(name, key, day_of(now), amount, total, [share.id for share in given_back], cipher))
     return counts
+
+
+def _lock() -> None:
+    assert connection.in_atomic_block
+    # One lock for all, since a commit that opens several calls could not take one for each total in a fixed order.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
 
 
 def reserve(counts: list[Count], holder: UUID) -> None:
@@ -68,6 +73,23 @@ def reserve(counts: list[Count], holder: UUID) -> None:
 def give_back(holder: UUID) -> None:
     """It takes no lock but its own rows', so it is safe wherever a call ends."""
     Share.objects.filter(holder=holder, is_given_back=False).update(is_given_back=True)
+
+
+def forget(holders: list[UUID]) -> None:
+    """Erase these calls' amounts, and each total that was only theirs. One that others share stays as high as it is."""
+    shares = Share.objects.filter(holder__in=holders)
+    if not shares.exists():
+        return
+    _lock()
+    cipher, forgotten = Keyring.objects.get(id=POLICY_ID).cipher, list(shares)
+    for share in forgotten:
+        if share.is_given_back and (tally := Tally.objects.filter(key=share.tally_id).first()):
+            amount = cipher.read(share.amount_box, f"share {tally.key} {share.holder}")
+            total = EXACT.subtract(cipher.read(tally.sum_box, f"total {tally.key}"), amount)
+            Tally.objects.filter(key=tally.key).update(sum_box=cipher.write(total, f"total {tally.key}"))
+    shares.delete()
+    shared = Exists(Share.objects.filter(tally=OuterRef("key")))
+    Tally.objects.filter(~shared, key__in={share.tally_id for share in forgotten}).delete()
 
 
 def prune(now: datetime, limit: int) -> bool:

@@ -8,9 +8,11 @@ from django.urls import URLResolver, get_resolver
 from agentflow import File, Image, Webhook, Workflow, done
 from agentflow.accounts import people
 from agentflow.live import views as live
+from agentflow.privacy import holds
 from agentflow.site import demo
 from tests.agents.scripted import PROMPT, define_shop, stored
 from tests.memory.errands import write_entry
+from tests.privacy import erasing
 from tests.support import requests, slack
 from tests.support.refunds import Refund, define_refund
 from tests.webhooks.sending import define_order
@@ -86,6 +88,14 @@ class Things:
     @cached_property
     def group(self):
         return self.cast.reviewer.groups.get(name="finance").pk
+
+    @cached_property
+    def erasure(self):
+        return erasing.erase(self.engine.start(erasing.define_note())).id
+
+    @cached_property
+    def hold(self):
+        return holds.place(erasing.ACME, "A sample matter", "sample-admin").id
 
     @cached_property
     def _entry(self):

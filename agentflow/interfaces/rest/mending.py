@@ -23,7 +23,7 @@ from agentflow.workflow.errors import InvalidInput
 
 router = Router(tags=["Runs"])
 
-_ERRORS = documented(404, 409, 413, 415)
+_ERRORS = documented(404, 409, 410, 413, 415)
 
 
 class ForkIn(Fields):

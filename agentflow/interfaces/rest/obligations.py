@@ -79,7 +79,7 @@ def get_obligation(request: Call, id: str, query: Query[Waiting]) -> HttpRespons
 @router.post(
     "/obligations/{id}/decisions",
     auth=BearerToken(Scope.DECIDE),
-    response={200: ObligationOut, **documented(404, 409, 413, 415)},
+    response={200: ObligationOut, **documented(404, 409, 410, 413, 415)},
 )
 def decide(request: Call, id: str, body: DecisionIn) -> HttpResponse:
     """The same decision again changes nothing. 409 if the digest is stale, or the obligation is settled."""

@@ -14,7 +14,7 @@ from agentflow.engine.transition import IllegalTransition
 from agentflow.interfaces.problems import Problem, invalid
 from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
-from audit.cipher import Unreadable
+from audit.cipher import Erased, Unreadable
 from audit.codec import Unstorable
 from audit.outages import DATABASE_LOST
 from audit.states import Diverged
@@ -76,6 +76,8 @@ def _problem_of(error: Exception) -> Problem:
             return Problem(413, f"A body can have {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MB, and a file 20 MB.")
         case _ if isinstance(error, DATABASE_LOST):
             return Problem(503, "The database cannot be reached. Nothing committed is lost: try again shortly.")
+        case Erased():
+            return Problem(410, f"{error} Only who did what, and when, is left.")
         case Unreadable() | Diverged():
             logger.error("%s", error)
             return Problem(500, f"{error} Run `agentflow audit verify`.")

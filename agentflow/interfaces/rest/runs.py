@@ -113,7 +113,7 @@ class ComparisonOut(BaseModel):
 
 
 @router.post(
-    "/runs", auth=BearerToken(Scope.START_RUNS), response={200: RunOut, 201: RunOut, **documented(409, 413, 415)}
+    "/runs", auth=BearerToken(Scope.START_RUNS), response={200: RunOut, 201: RunOut, **documented(409, 410, 413, 415)}
 )
 def start_run(request: Call, body: StartIn) -> HttpResponse:
     """201 with a new run, or 200 with the run that already has this `key`."""
@@ -167,7 +167,7 @@ def list_events(request: Call, run: RunName, query: Query[EventsQuery]) -> HttpR
 
 
 @router.get(
-    "/runs/{path:run}/state", auth=BearerToken(Scope.READ_RUNS), response={200: StateOut, **documented(404, 409)}
+    "/runs/{path:run}/state", auth=BearerToken(Scope.READ_RUNS), response={200: StateOut, **documented(404, 409, 410)}
 )
 def get_state(request: Call, run: RunName, query: Query[StateQuery]) -> HttpResponse:
     """The step and the state just after one event, rebuilt from history."""
@@ -179,7 +179,7 @@ def get_state(request: Call, run: RunName, query: Query[StateQuery]) -> HttpResp
 @router.get(
     "/runs/{path:run}/compare",
     auth=BearerToken(Scope.READ_RUNS),
-    response={200: ComparisonOut, **documented(404, 409)},
+    response={200: ComparisonOut, **documented(404, 409, 410)},
     by_alias=True,
 )
 def compare_states(request: Call, run: RunName, query: Query[CompareQuery]) -> HttpResponse:
@@ -207,6 +207,8 @@ def load(request: Call, name: str, which: Which, to: str | None = None) -> Run:
         raise Problem(404, "There is no run with this id or key, or it is not yours to see.")
     if to is not None and not access.may(request.auth, to, run):
         raise Problem(403, f"To {to} this run takes the {'admin' if to == 'correct' else 'operator'} role.")
+    if to is not None:
+        run.require_unerased()
     return run
 
 
@@ -216,6 +218,7 @@ def describe(request: Call, run: Run, cost: spending.Total | None = None) -> dic
 
 def _as_of(request: Call, run: Run, seq: int | None, parameter: str) -> tuple[dict[str, Any], Any]:
     """The event's `seq` and `step`, and the state if the caller may read it."""
+    run.require_unerased()
     seq = seq or run.seq
     if seq > run.seq:
         raise invalid({parameter: f"This run's events go from 1 to {run.seq}"})

@@ -19,7 +19,7 @@ from agentflow.interfaces.rest.wire import Fields, answer
 
 router = Router(tags=["Runs"])
 
-_ERRORS = documented(404, 409, 413, 415)
+_ERRORS = documented(404, 409, 410, 413, 415)
 
 
 class Nothing(Fields):

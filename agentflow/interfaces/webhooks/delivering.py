@@ -19,6 +19,7 @@ from agentflow.interfaces.webhooks.verifying import where_raised
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.webhooks import Headers, ToRun, Webhook
 from audit import clock, codec, keys
+from audit.cipher import Erased
 from audit.text import fits_column
 
 logger = logging.getLogger(__name__)
@@ -83,7 +84,7 @@ def _act(webhook: Webhook, asked: ToRun, fingerprint: bytes) -> Receipt:
                     return Receipt("exists", run.id)
             if signal is not None:
                 signals.deliver(run.id, signal, actor)
-    except IllegalTransition as error:
+    except (IllegalTransition, Erased) as error:
         if not Run.objects.filter(id=run.id, status__in=FINISHED).exists():
             # Its queue of signals is full, which may pass.
             raise Problem(409, str(error), headers=_RETRY_SOON) from None

@@ -1,0 +1,1 @@
+"""Erasure, retention periods and legal holds."""

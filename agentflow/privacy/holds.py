@@ -1,0 +1,58 @@
+"""Legal holds. Under one, nothing is erased, by a person or by a retention period."""
+
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from agentflow.engine.models import Run
+from agentflow.privacy import locks, ordering, scopes
+from agentflow.privacy.errors import Refused
+from agentflow.privacy.models import Hold, Part, Target
+from agentflow.privacy.scopes import Label, Scope
+from approvals.models import Obligation
+from audit import clock
+from audit.trails import Trail
+
+
+def in_force() -> QuerySet[Hold]:
+    return Hold.objects.filter(lifted_at=None).select_related("keyring").order_by("-placed_at", "id")
+
+
+def place(scope: Scope, reason: str, actor: str) -> Hold:
+    """One on a label also covers what is given that label later. One on a run covers all of its relatives."""
+    reason, about = scopes.require_reason(reason), scopes.in_words(scope)
+    hold = Hold(title=f"Legal hold on {about}", placed_by=actor)
+    with locks.one_at_a_time():
+        if isinstance(scope, Label):
+            hold.fingerprint = scope.fingerprint
+        elif Target.objects.filter(part__in=[Part.RUN, Part.OBLIGATION], subject=scope.id).exists():
+            raise Refused("It has been erased, so there is nothing left to hold.", "what")
+        else:
+            hold.subject = scope.id
+        terms = {"reason": reason, "on": str(scope) if isinstance(scope, Label) else about}
+        for same in in_force().filter(fingerprint=hold.fingerprint, subject=hold.subject, placed_by=actor):
+            if same.terms == terms:
+                return same
+        hold.placed_at = clock.now()
+        ordering.begin(hold, "hold.placed", actor, about, terms)
+    return hold
+
+
+def lift(hold_id: UUID, reason: str, actor: str) -> None:
+    reason = scopes.require_reason(reason)
+    with locks.one_at_a_time():
+        hold = Hold.objects.select_for_update(no_key=True).get(id=hold_id)
+        if hold.lifted_at is None:
+            trail = Trail(hold, clock.now())
+            hold.lifted_at = trail.now
+            about = hold.title.removeprefix("Legal hold on ")
+            trail.append("hold.lifted", actor=actor, about=about, data={"reason": reason})
+            trail.save()
+
+
+def confirmation(scope: Scope) -> str:
+    """With how much it covers, which is how a mistyped label is noticed."""
+    if not isinstance(scope, Label):
+        return "The legal hold is placed."
+    count = sum(scopes.tagged(rows, scope).count() for rows in (Run.objects.all(), Obligation.objects.all()))
+    return f"The legal hold is placed. Runs and requests that have this label now: {count:,}."

@@ -1,0 +1,145 @@
+"""A marker that was put into everything cannot be got out again, by any route or from the database."""
+
+import base64
+import io
+import itertools
+import re
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.apps import apps
+from django.db import connection
+
+from agentflow.accounts import people, tokens
+from agentflow.engine.models import Message, Run
+from agentflow.memory.models import Entry, Mention, Namespace, Sketch, Word
+from agentflow.privacy.models import Erasure, Hold
+from approvals.models import Obligation
+from audit import sealing, witness
+from audit.models import Attachment, Event
+from audit.verification import verify
+from tests.pages.walking import routes
+from tests.privacy.erasing import erase
+from tests.privacy.marked import MARKER, SUBJECT, plant
+
+PARAMETER = re.compile(r"<(?:(\w+):)?(\w+)>")
+QUERY = {"from": 1, "since": "2000-01-01", "until": "2100-01-01"}
+
+
+def what_addresses_can_name(run, *, everything):
+    """By a parameter's name, or else by its converter. A route that is added later is tried with these."""
+
+    def some(rows, column="id"):
+        return list(rows.values_list(column, flat=True)[: None if everything else 1])
+
+    runs = list(
+        dict.fromkeys(
+            [run.id, *some(Run.objects.filter(message_count__gt=0)), *(some(Run.objects.all()) if everything else ())]
+        )
+    )
+    asked = [
+        *some(Obligation.objects.exclude(owner_id=None).order_by("-action")),
+        *some(Obligation.objects.filter(owner_id=None)),
+    ]
+    trails = [*runs, asked[-1], *some(Namespace.objects.all()), *some(Hold.objects.all())]
+    seqs = Event.objects.filter(trail=run.id).order_by("kind", "seq").distinct("kind")
+    return {
+        **dict.fromkeys(["run", "run_id"], runs),
+        **dict.fromkeys(["id", "obligation_id"], asked),
+        "trail": trails,
+        "file_id": some(Attachment.objects.filter(keyring=run.id), "file_id"),
+        "namespace_id": some(Namespace.objects.all()),
+        "entry_id": some(Entry.objects.all()),
+        "hold_id": some(Hold.objects.all()),
+        "seq": some(seqs, "seq") if everything else [1],
+        "ordinal": some(Message.objects.order_by("ordinal").distinct(), "ordinal") if everything else [3],
+        "verb": ["retry", "cancel"],
+        "uuid": [*trails, *asked],
+        "int": [1],
+        "": ["case"],
+    }
+
+
+def addresses(named):
+    for route, _ in routes():
+        choices = [named.get(name) or named.get(converter) or named[""] for converter, name in PARAMETER.findall(route)]
+        for values in itertools.product(*choices):
+            filled = iter(values)
+            yield "/" + PARAMETER.sub(lambda _, filled=filled: str(next(filled)), route).removesuffix("$")
+
+
+def all_that_is_in(response):
+    """With what a download holds packed or encoded."""
+
+    async def gather():
+        return [part async for part in response]
+
+    body = b"".join(async_to_sync(gather)() if getattr(response, "is_async", False) else response)
+    if zipfile.is_zipfile(io.BytesIO(body)):
+        with zipfile.ZipFile(io.BytesIO(body)) as archive:
+            body = b"\n".join(map(archive.read, archive.namelist()))
+    decoded = [base64.b64decode(each[: len(each) // 4 * 4]) for each in re.findall(rb"[A-Za-z0-9+/]{24,}", body)]
+    return b"\n".join([response.serialize_headers(), body, *decoded]).decode(errors="replace")
+
+
+def walk(reader, named, methods):
+    for address in addresses(named):
+        # Of the routes that name nothing, only exports are posted to: the others would end the session.
+        is_harmless = re.search("[0-9a-f]{8}-|export|evidence", address)
+        for method in methods if is_harmless else methods[:1]:
+            response = reader.client.generic(
+                method,
+                address,
+                b"{}" if address.startswith("/api/") else b"",
+                "application/json",
+                query_params=QUERY if "compare" in address or "export" in address or "evidence" in address else None,
+                headers=reader.bearer if address.startswith("/api/") else None,
+            )
+            yield f"{method} {address}", response.status_code, all_that_is_in(response)
+
+
+def in_the_database():
+    found = []
+    with connection.cursor() as cursor:
+        for table in {model._meta.db_table for model in apps.get_models()}:
+            cursor.execute(f"SELECT 1 FROM {table} AS row WHERE row::text ~* %s", [f"{MARKER}|{MARKER.encode().hex()}"])
+            found += [table] * bool(cursor.fetchone())
+    return sorted(found)
+
+
+@pytest.fixture
+def reader(visitor):
+    account = people.add("sample-everything", ["admin", "operator", "reviewer"], ["finance"])
+    return SimpleNamespace(client=visitor(account), bearer={"Authorization": f"Bearer {tokens.issue(account)}"})
+
+
+@pytest.mark.parametrize("everything", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_after_erasure_nothing_can_produce_the_marker(engine, cast, reader, agentflow, everything):
+    run = plant(engine, cast)
+    named = what_addresses_can_name(run, everything=everything)
+    sealing.seal()
+    if everything:
+        assert sum(MARKER in text for _, _, text in walk(reader, named, ["GET"])) > 50
+    assert in_the_database() == ["approvals_obligation", "engine_run", "memory_namespace"]
+    assert Word.objects.exists()
+
+    erase(SUBJECT)
+    sealing.seal()
+
+    named["erasure_id"] = [Erasure.objects.get().id]
+    answers = list(walk(reader, named, ["GET", "POST"]))
+    assert [request for request, _, text in answers if MARKER in text.lower()] == []
+    assert [request for request, status, _ in answers if status >= 500] == ["GET /readyz"]
+    assert [request for request, _, text in answers if "damaged" in text and "/api/v1/openapi" not in request] == []
+    its_own = [
+        each for each in answers if each[0].startswith("GET") and re.search(f"{run.id}|{named['id'][0]}", each[0])
+    ]
+    silent = [request for request, status, text in its_own if status in (200, 410) and "erased" not in text.lower()]
+    assert (silent, len(its_own) > 15) == ([], True)
+    assert in_the_database() == []
+    assert not any(model.objects.exists() for model in (Word, Mention, Sketch))
+    assert MARKER not in "".join(file.read_text("latin-1") for file in witness.folder().rglob("*") if file.is_file())
+    assert "erased" in agentflow("save-case", run.id)[0]
+    assert verify().erased_trails == Run.objects.count() + 2

@@ -1,0 +1,80 @@
+import json
+from contextlib import contextmanager
+
+from django.apps import apps
+
+from agentflow.engine import signals
+from agentflow.memory.models import Entry
+from agentflow.privacy import holds, upkeep
+from agentflow.privacy.models import Erasure
+from audit import witness
+from audit.verification import verify
+from tests.memory.errands import Clerk, define_facts
+from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased, sweep
+from tests.support.refunds import SMALL, answering, define_refund, settle_doubt
+from tests.support.requests import approve, fresh, open_one
+from tests.support.storage import past_the_triggers
+
+
+@contextmanager
+def then_restored():
+    """The database is put back as it was before the block. The witness is not."""
+    backup = {}
+    with past_the_triggers() as cursor:
+        for table in {model._meta.db_table for model in apps.get_models(include_auto_created=True)}:
+            with cursor.copy(f"COPY {table} TO STDOUT") as rows:
+                backup[table] = b"".join(map(bytes, rows))
+    yield
+    with past_the_triggers() as cursor:
+        for table, content in backup.items():
+            cursor.execute(f"DELETE FROM {table}")
+            with cursor.copy(f"COPY {table} FROM STDIN") as rows:
+                rows.write(content)
+
+
+def test_a_running_scheduler_erases_again_what_a_restore_brought_back(engine):
+    clerk, scheduler = Clerk(engine, customer="acme"), upkeep.Upkeep()
+    clerk.write(define_facts(per="customer"), "Likes tea")
+    other, hold = engine.start(define_note()), holds.place(ACME, "Matter 1", "sample-admin")
+    with then_restored():
+        holds.lift(hold.id, "Settled", "sample-admin")
+        first = erase(ACME, "Ticket 7")
+        scheduler.erase_what_is_due()
+    assert erased(clerk.run) == [False]
+    scheduler.erase_what_is_due(seconds=600)
+    again = Erasure.objects.get()
+    assert (erased(clerk.run, other), Entry.objects.all().kept().count()) == ([True, False], 0)
+    assert (again.id, again.ordered_by, again.terms["reason"]) == (first.id, "sample-admin", "Ticket 7")
+    assert engine.kinds(again) == ["erasure.reapplied", "erasure.finished"]
+    assert (verify().erased_trails, upkeep.catch_up()) == (2, 0)
+
+
+def test_what_the_backup_shows_as_live_is_stopped_and_not_done_twice(engine, cast, agentflow):
+    run, asked = engine.start(define_parent(define_note()), {"waits": True}, **OF_ACME), open_one(**OF_ACME)
+    with then_restored():
+        signals.send(run.id, "go", None, "sample-operator")
+        approve(asked, cast.reviewer)
+        engine.work()
+        erase(ACME)
+    assert agentflow("migrate")[0] == 0
+    assert (engine.fresh(run).status, fresh(asked).status, verify().erased_trails) == ("cancelled", "withdrawn", 3)
+
+
+def test_a_doubt_that_comes_back_is_settled_first(engine, cast, agentflow):
+    run, operator = engine.start(define_refund(bank=answering(OSError())).workflow, SMALL), cast.operator
+    with then_restored():
+        erase(settle_doubt(engine, run, operator, happened=True, result="paid"))
+    status, said = agentflow("privacy", "catch-up")
+    assert (status, "doubt" in said, erased(run)) == (1, True, [False])
+    settle_doubt(engine, run, operator, happened=True, result="paid")
+    sweep()
+    assert (erased(run), verify().erased_trails) == ([True], 1)
+
+
+def test_a_note_that_was_altered_erases_nothing(engine):
+    run, other = engine.start(note := define_note()), engine.start(note)
+    with then_restored():
+        erase(run)
+    file = witness.folder() / "erasures.jsonl"
+    file.write_text(file.read_text().replace(str(run.id), str(other.id)) + json.dumps({"erasure": 1}) + "\n")
+    assert (upkeep.catch_up(), erased(other)) == (0, [False])
