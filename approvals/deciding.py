@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from approvals import access, links, obligations, owners, refusals, staffing, stages, votes
+from approvals import access, freshness, links, obligations, owners, refusals, staffing, stages, votes
 from approvals.access import Standing
 from approvals.errors import NotAllowed, NotVisible, Outdated
 from approvals.links import Link
@@ -47,9 +48,10 @@ def decide(
     arguments: Mapping[str, Any] | None = None,
     conditions: Sequence[str] = (),
     route: votes.Route = "python",
+    signed_in_at: datetime | None = None,
 ) -> Obligation:
     """Record one person's decision on the revision with this digest. The same decision again changes nothing."""
-    vote = Vote(choice, digest, comment, answer, arguments, conditions, route)
+    vote = Vote(choice, digest, comment, answer, arguments, conditions, route, signed_in_at)
     who = links.OUTSIDER if isinstance(voter, Link) else voter
     with refusals.recorded(refusals.Attempt(obligation_id, who, route, choice)):
         return cast(prepare(obligation_id, voter, vote))
@@ -104,6 +106,10 @@ def _count(trail: Trail[Any], obligation: Obligation, prepared: Prepared) -> Non
             raise NotVisible
         standing = access.standing(current, obligation)
         decision = Decision(account_id=voter.pk, actor=voter.username, on_behalf_of=standing.on_behalf_of)
+    noted: dict[str, Any] = {"groups": standing.groups, "route": vote.route, **prepared.provenance}
+    if vote.choice == Choice.APPROVE and freshness.demanded(obligation):
+        freshness.require(obligation, vote.signed_in_at, trail.now)
+        noted["signed_in_at"] = vote.signed_in_at
     words = {"comment": vote.comment, "answer": None, "conditions": [each.strip() for each in vote.conditions]}
     decision.choice, decision.stage = vote.choice, obligation.stage
     if reading:
@@ -118,7 +124,6 @@ def _count(trail: Trail[Any], obligation: Obligation, prepared: Prepared) -> Non
         decision.stage = _editors_stage(obligation, decision.stage, addressed, standing)
     elif vote.choice == Choice.APPROVE and decision.actor in obligation.counted:
         raise NotAllowed("Your approval, or one given for you, already counts. The rest must come from other people.")
-    noted = {"groups": standing.groups, "route": vote.route, **prepared.provenance}
     record(trail, obligation, decision, words, intent=vote.intent, **noted)
 
 
@@ -194,7 +199,7 @@ def is_approval_of(obligation: Obligation, action: str, version: int, arguments:
         return False
     people = [name for vote in cast_votes for name in vote.people]
     by_people = stages.first_open(stages.of(request), (vote.stage for vote in cast_votes if not vote.rule)) is None
-    by_rule = request.get("by_rule") and any(vote.rule for vote in cast_votes)
+    by_rule = request.get("by_rule") and not request.get("fresh_sign_in") and any(vote.rule for vote in cast_votes)
     return (
         obligation.status == Status.APPROVED
         and all(vote.choice == Choice.APPROVE for vote in cast_votes)

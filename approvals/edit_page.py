@@ -11,8 +11,8 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from approvals import access, changes, deciding, evidence, owners, refusals, stages
-from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated, Refused
+from approvals import access, changes, deciding, detour, evidence, owners, refusals, stages
+from approvals.errors import Malformed, NeedsFreshSignIn, NotAllowed, NotVisible, Outdated, Refused
 from approvals.filling import forms
 from approvals.inbox import place
 from approvals.models import Choice, Obligation
@@ -20,7 +20,7 @@ from approvals.owners import Reading
 from approvals.rules import rulings
 from approvals.votes import Vote
 from audit import codec
-from audit.access import Account, account_of
+from audit.access import Account, account_of, signed_in_at
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -42,17 +42,20 @@ def edit(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
             messages.error(request, f"Your edit was not recorded. {why_not}")
             refusals.record(attempt, NotAllowed(why_not) if found.is_pending else Outdated(why_not))
         return redirect(found)
-    form, review = forms.for_edit(request, found), None
+    resumed = detour.resume(request)
+    form, review = forms.for_edit(request, found, resumed), None
     try:
         if form.is_valid():
             with refusals.recorded(attempt) if is_deciding else nullcontext():
-                prepared = _prepare(found, account, form)
+                prepared = _prepare(request, found, form)
                 review = _review(prepared)
                 if is_deciding and request.POST.get("reviewed") == review["fingerprint"]:
                     return redirect(place.after_decision(request, deciding.cast(prepared)))
             review["is_changed_again"] = is_deciding
     except NotVisible:
         raise Http404 from None
+    except NeedsFreshSignIn:
+        return detour.leave(request, found)
     except Refused as refusal:
         form.refuse(refusal)
         review = None
@@ -65,6 +68,7 @@ def edit(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
         "place_query": place.query(request),
         "fixed": {name: value for name, value in asked["arguments"].items() if name not in asked["editable"]},
         "alerts": evidence.for_page(found)["alerts"],
+        **detour.for_page(request, [found], resumed),
     }
     return render(request, "approvals/edit.html", context, status=form.status)
 
@@ -77,10 +81,19 @@ def _why_not(account: Account, obligation: Obligation) -> str | None:
     return access.why_not(account, obligation)
 
 
-def _prepare(obligation: Obligation, account: Account, form: forms.FilledForm) -> deciding.Prepared:
+def _prepare(request: HttpRequest, obligation: Obligation, form: forms.FilledForm) -> deciding.Prepared:
     typed = form.cleaned_data
-    vote = Vote(Choice.APPROVE, typed["digest"], typed["comment"], None, form.value, typed["conditions"], route="page")
-    prepared = deciding.prepare(obligation.id, account, vote)
+    vote = Vote(
+        Choice.APPROVE,
+        typed["digest"],
+        typed["comment"],
+        None,
+        form.value,
+        typed["conditions"],
+        route="page",
+        signed_in_at=signed_in_at(request),
+    )
+    prepared = deciding.prepare(obligation.id, account_of(request), vote)
     if not vote.digest == obligation.digest == prepared.obligation.digest:
         raise Outdated("Someone else has edited this request since you opened it. Review your changes against theirs.")
     if prepared.reading is None:

@@ -17,6 +17,11 @@ class NotAllowed(Refused):
     pass
 
 
+class NeedsFreshSignIn(NotAllowed):
+    def __init__(self) -> None:
+        super().__init__("Approving this takes a fresh sign-in. Open its page in a browser, and approve it there.")
+
+
 class Outdated(Refused):
     """The obligation was settled, or changed, since the person looked."""
 

@@ -67,6 +67,8 @@ class Request:
     conditional: bool = False
     bulk: bool = True
     by_rule: bool = False
+    fresh_sign_in: timedelta | None = None
+    """How recently each approver must have signed in."""
     outsiders: bool = False
     disclose: bool = False
     """Whether messages may show the call."""

@@ -7,14 +7,14 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import access, deciding, evidence, links, owners, progress, refusals
-from approvals.errors import NotVisible, Refused
+from approvals import access, deciding, detour, evidence, links, owners, progress, refusals
+from approvals.errors import NeedsFreshSignIn, NotVisible, Refused
 from approvals.filling.forms import FilledForm, for_answer
 from approvals.forms import DecisionForm
 from approvals.inbox import place
 from approvals.models import Kind, Obligation
 from audit import attachments, downloads
-from audit.access import Account, account_of
+from audit.access import Account, account_of, signed_in_at
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -25,22 +25,30 @@ def obligation(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
             attempt = refusals.Attempt(obligation_id, account, "page", request.POST.get("decision"))
             refusals.record(attempt, NotVisible())
         raise Http404
+    resumed = detour.resume(request)
     form = (
-        for_answer(request, found) if found.kind == Kind.QUESTION else DecisionForm(request.POST if is_sent else None)
+        for_answer(request, found)
+        if found.kind == Kind.QUESTION
+        else DecisionForm(request.POST if is_sent else None, initial=resumed and resumed.dict())
     )
     if is_sent:
         try:
             if form.is_valid():
-                decided = deciding.decide(obligation_id, account, **form.as_decision(), route="page")
+                decided = deciding.decide(
+                    obligation_id, account, **form.as_decision(), route="page", signed_in_at=signed_in_at(request)
+                )
                 return redirect(place.after_decision(request, decided))
         except NotVisible:
             raise Http404 from None
+        except NeedsFreshSignIn:
+            return detour.leave(request, found)
         except Refused as refusal:
             form.refuse(refusal)
             found = _find(account, obligation_id)
     if isinstance(form, FilledForm) and found.is_pending:
         form.uploads.keep()
-    context = _page(found, account) | place.in_inbox(request, found)
+    context = _page(found, account) | place.in_inbox(request, found) | detour.for_page(request, [found], resumed)
+    context["is_changed_meanwhile"] = resumed is not None and resumed.get("digest") != found.digest
     # A live update says which revision its page shows.
     context["is_outdated"] = request.GET.get("seen", found.digest) != found.digest
     return render(request, "approvals/obligation.html", {**context, "form": form}, status=form.status)

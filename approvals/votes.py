@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 from approvals import owners
@@ -28,6 +29,8 @@ class Vote:
     arguments: Mapping[str, Any] | None = None
     conditions: Sequence[str] = ()
     route: Route = "python"
+    signed_in_at: datetime | None = None
+    """Only a page knows it, so no other route can approve a request that demands a fresh sign-in."""
 
     @property
     def intent(self) -> str:

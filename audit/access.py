@@ -1,16 +1,21 @@
 """Who is asking. Every app checks access through `django.contrib.auth` alone."""
 
+from datetime import datetime
 from typing import Any, cast
 
 from django.contrib.auth import get_backends
 from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
+from django.urls import reverse
 
 Account = AbstractUser
 
 ROLE_PREFIX = "role:"
 """Roles are Django groups too. This tells them from groups of reviewers."""
+
+SIGNED_IN_AT = "signed in at"
+"""In a session, the moment at which its person last proved who they are."""
 
 
 def account_of(request: HttpRequest, needing: str | None = None) -> Account:
@@ -35,3 +40,14 @@ def as_it_is_now(account: Account) -> Account | None:
 def provenance(account: Account) -> dict[str, Any]:
     """For an event's data: the token that was used, or who else could have chosen the account's password."""
     return dict(getattr(account, "provenance", {}))
+
+
+def signed_in_at(request: HttpRequest) -> datetime | None:
+    """By the database's clock. None if it is not known, as when an identity provider does not say."""
+    written = request.session.get(SIGNED_IN_AT)
+    return datetime.fromisoformat(written) if written else None
+
+
+def sign_in_again(then: str) -> str:
+    """The address of the page that renews `signed_in_at`, and leads on to `then`."""
+    return reverse("sign-in-again", query={"next": then})

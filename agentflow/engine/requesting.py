@@ -97,6 +97,7 @@ def request_for(t: Transition, frozen: Frozen) -> obligations.Request:
         conditional="conditional" in asked.ways,
         bulk=asked.bulk,
         by_rule=asked.by_rule,
+        fresh_sign_in=call.action.fresh_sign_in if call else None,
         previous=_came_back_from(t, asked),
         follows_a_no=asked.by_rule and (run.origin_id is not None or _turned_down(t, asked).exists()),
     )

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from agentflow.engine import choices, receipts, spending
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
+from approvals import freshness, votes
 from approvals import models as approvals
-from approvals import votes
 from audit import codec
 from audit.masks import Mask
 
@@ -147,6 +147,9 @@ class ObligationOut(BaseModel):
     edit: EditOut | None = Field(description="The latest edit.")
     previous: UUID | None = Field(description="The request that this one follows, which was sent back or rejected.")
     valid_for_seconds: float | None = Field(description="How long an approval stays good.")
+    fresh_sign_in_seconds: float | None = Field(
+        description="How recently an approver must have signed in. If set, only the page can approve."
+    )
     revision: int
     digest: str = Field(description="Covers the whole request. A decision names the one that it saw.")
     decisions: list[DecisionOut]
@@ -208,6 +211,7 @@ def describe_obligation(obligation: approvals.Obligation, *, masked: bool = True
         "may_arrive_until": offer.may_arrive_until,
         "withdrawn_because": mask.hide(receipts.why_withdrawn(obligation)),
         "valid_for_seconds": request["valid_for"].total_seconds() if request["valid_for"] else None,
+        "fresh_sign_in_seconds": within.total_seconds() if (within := freshness.demanded(obligation)) else None,
         **{name: getattr(obligation, name) for name in _FROM_THE_ROW},
         "stages": [_describe_stage(obligation, index) for index in range(len(obligation.stages))]
         if obligation.reviewers and not is_erased

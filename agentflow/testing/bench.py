@@ -22,7 +22,7 @@ from agentflow.testing.driving import Crash, Driver, survives, turns
 from agentflow.testing.handles import Refused
 from agentflow.testing.reading import Standing
 from agentflow.workflow.definition import Workflow
-from approvals import deciding, errors
+from approvals import deciding, errors, freshness
 from approvals.access import groups_of
 from approvals.models import FOR_OPERATORS, Choice, Kind, Obligation
 from audit import clock, codec
@@ -167,6 +167,8 @@ class Bench:
             raise _refusal(str(error), run_id) from None
 
     def _vote(self, obligation: Obligation, account: Account, choice: str, **words: Any) -> None:
+        # A test's reviewer has always just signed in.
+        words["signed_in_at"] = clock.now() if freshness.demanded(obligation) else None
         self._ask(
             obligation.trail_id, lambda: deciding.decide(obligation.id, account, choice, obligation.digest, **words)
         )

@@ -30,6 +30,8 @@ _TIMEOUT = timedelta(minutes=10)
 _RETRY = Retry(attempts=10)
 # Providers forget keys: Stripe may after 24 hours.
 _KEY_LIFETIME = timedelta(hours=23)
+# In less, a reviewer might never get from signing in to the button.
+_FRESHEST = timedelta(minutes=1)
 
 actions: Registry["Action"] = Registry("action")
 
@@ -68,12 +70,15 @@ class Action:
     authority: Callable[..., object] | None = None
     metered: bool = False
     credentials: tuple[str, ...] = ()
+    fresh_sign_in: timedelta | None = None
 
     def __post_init__(self) -> None:
         self.place = place_of(self.function)
         require_name(self.name, "An action's name")
         require_duration(self.timeout, "An action's timeout")
         require_duration(self.key_lifetime, "An action's key_lifetime")
+        if self.fresh_sign_in is not None and require_duration(self.fresh_sign_in, "fresh_sign_in=") < _FRESHEST:
+            raise DefinitionError("fresh_sign_in= must be at least a minute.")
         parameters = dict(inspect.signature(self.function).parameters)
         self._takes_key = parameters.pop(_KEY, None) is not None
         self._parameters = parameters
@@ -275,6 +280,7 @@ def action(
     authority: Callable[..., object] | None = ...,
     metered: bool = ...,
     credentials: Sequence[str] = ...,
+    fresh_sign_in: timedelta | None = ...,
 ) -> Callable[[Callable[..., Any]], Action]: ...
 def action(
     function: Callable[..., Any] | None = None,
@@ -294,6 +300,7 @@ def action(
     authority: Callable[..., object] | None = None,
     metered: bool = False,
     credentials: Sequence[str] = (),
+    fresh_sign_in: timedelta | None = None,
 ) -> Action | Callable[[Callable[..., Any]], Action]:
     """Declare a function that touches the world.
 
@@ -305,6 +312,7 @@ def action(
     no two calls with that key ever run, in any run. `precondition` must return True just before the call. `reconcile`,
     which may also name `idempotency_key`, returns the result if the call happened, and raises NotDone if it did not.
     `authority` names any further group that must approve these arguments, whoever was asked and whatever was edited.
+    `fresh_sign_in` is how recently whoever approves a call must have signed in, which rules out tokens, chat and rules.
 
     `metered` says that each attempt costs money, so that one which reports no cost is recorded as of unknown cost.
     `credentials` names those that it and its checks read with `credential(name)`.
@@ -326,6 +334,7 @@ def action(
             authority=authority,
             metered=bool(metered),
             credentials=require_names(credentials),
+            fresh_sign_in=fresh_sign_in,
             undo=undo if undo is None or isinstance(undo, Undo) else Undo(undo),
         )
 

@@ -5,7 +5,7 @@ from datetime import tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 from django.utils import timezone
 
 from approvals.errors import Malformed, Refused
@@ -17,10 +17,18 @@ from approvals.models import Choice, Obligation
 
 
 class FilledForm(WordsForm):
-    def __init__(self, request: HttpRequest, obligation: Obligation, part: str, schema: Schema, stored: Any) -> None:
-        typed = request.POST if request.method == "POST" else None
+    def __init__(
+        self,
+        request: HttpRequest,
+        obligation: Obligation,
+        part: str,
+        schema: Schema,
+        stored: Any,
+        resumed: QueryDict | None = None,
+    ) -> None:
+        typed = request.POST if request.method == "POST" else resumed
         super().__init__(typed)
-        self.zone = _zone_shown(request)
+        self.zone = _zone_shown(typed or QueryDict())
         self.uploads = Uploads(request, request.user.pk or obligation.id)
         sheet = fields.Sheet(schema.get("$defs", {}), self.zone, typed, self.uploads, takes_files=stored is ABSENT)
         self.root = fields.make(sheet, {**schema, "title": "", "description": ""}, part, "", stored, True)
@@ -59,18 +67,17 @@ def for_answer(request: HttpRequest, obligation: Obligation) -> FilledForm:
     return FilledForm(request, obligation, "answer", obligation.request.get("schema") or {}, ABSENT)
 
 
-def for_edit(request: HttpRequest, obligation: Obligation) -> FilledForm:
+def for_edit(request: HttpRequest, obligation: Obligation, resumed: QueryDict | None) -> FilledForm:
     asked = obligation.request
     schema = asked.get("schema") or {}
     stored = {name: value for name, value in asked["arguments"].items() if name in asked["editable"]}
     properties = {name: schema.get("properties", {}).get(name, {}) for name in stored}
-    return FilledForm(
-        request, obligation, "arguments", {"$defs": schema.get("$defs", {}), "properties": properties}, stored
-    )
+    editable = {"$defs": schema.get("$defs", {}), "properties": properties}
+    return FilledForm(request, obligation, "arguments", editable, stored, resumed)
 
 
-def _zone_shown(request: HttpRequest) -> tzinfo:
+def _zone_shown(typed: QueryDict) -> tzinfo:
     """Times are read in the zone in which they were shown, even if the reader's has become known since."""
     with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-        return ZoneInfo(request.POST.get("zone", ""))
+        return ZoneInfo(typed.get("zone", ""))
     return timezone.get_current_timezone()

@@ -1,6 +1,7 @@
 """Deciding several requests at once. Each is shown whole, is bound to its own digest, and stands or falls alone."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -20,16 +21,24 @@ class Outcome:
     refusal: str = ""
 
 
+def found(account: Account, ids: list[UUID]) -> list[Obligation]:
+    visible = access.visible_to(account).select_related("keyring").in_bulk(ids)
+    return [visible[each] for each in ids if each in visible]
+
+
 def shown(account: Account, ids: list[UUID]) -> list[dict[str, Any]]:
-    found = access.visible_to(account).select_related("keyring").in_bulk(ids)
-    return [_item(account, found[each]) for each in ids if each in found]
+    return [_item(account, each) for each in found(account, ids)]
 
 
-def decide_each(account: Account, digests: dict[UUID, str], choice: str, comment: str) -> list[Outcome]:
-    return [_decide(account, each, digest, choice, comment) for each, digest in digests.items()]
+def decide_each(
+    account: Account, digests: dict[UUID, str], choice: str, comment: str, signed_in_at: datetime | None = None
+) -> list[Outcome]:
+    return [_decide(account, each, digest, choice, comment, signed_in_at) for each, digest in digests.items()]
 
 
-def _decide(account: Account, obligation_id: UUID, digest: str, choice: str, comment: str) -> Outcome:
+def _decide(
+    account: Account, obligation_id: UUID, digest: str, choice: str, comment: str, signed_in_at: datetime | None
+) -> Outcome:
     seen = access.find(account, obligation_id)
     try:
         with refusals.recorded(refusals.Attempt(obligation_id, account, "bulk", choice)):
@@ -38,7 +47,11 @@ def _decide(account: Account, obligation_id: UUID, digest: str, choice: str, com
             # No lock is needed for this: an edit changes neither the evidence nor the author's terms.
             if reason := _why_only_singly(seen):
                 raise NotAllowed(reason)
-            return Outcome(deciding.decide(obligation_id, account, choice, digest, comment=comment, route="bulk"))
+            return Outcome(
+                deciding.decide(
+                    obligation_id, account, choice, digest, comment=comment, route="bulk", signed_in_at=signed_in_at
+                )
+            )
     except Refused as refusal:
         return Outcome(seen, str(refusal))
 

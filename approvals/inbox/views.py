@@ -11,12 +11,12 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from approvals import access, owners
+from approvals import access, detour, owners
 from approvals.errors import Refused
 from approvals.inbox import bulk, claims, comments, forms, place, snoozes
 from approvals.inbox.filters import InboxFilters
-from approvals.models import Kind, Obligation, SavedFilter
-from audit.access import Account, account_of
+from approvals.models import Choice, Kind, Obligation, SavedFilter
+from audit.access import Account, account_of, signed_in_at
 
 PAGE_SIZE = bulk.LIMIT
 MAX_SAVED_FILTERS = 20
@@ -79,24 +79,33 @@ def save_filter(request: HttpRequest) -> HttpResponse:
 def decide_together(request: HttpRequest) -> HttpResponse:
     account = account_of(request, "approvals.review")
     chosen = forms.Chosen(request.GET)
-    form = forms.BulkDecision(request.POST if request.method == "POST" else None)
+    resumed = detour.resume(request)
+    form = forms.BulkDecision(request.POST if request.method == "POST" else None, initial=resumed and resumed.dict())
     context = {"inbox_address": reverse("inbox") + InboxFilters(request.GET, account).query()}
     if form.is_valid():
         typed = form.cleaned_data
-        outcomes = bulk.decide_each(account, typed["item"], typed["decision"], typed["comment"])
+        # Before any is decided, so that the choice comes back whole.
+        if typed["decision"] == Choice.APPROVE and (
+            lacking := detour.first_lacking(request, bulk.found(account, list(typed["item"])))
+        ):
+            return detour.leave(request, lacking)
+        outcomes = bulk.decide_each(account, typed["item"], typed["decision"], typed["comment"], signed_in_at(request))
         recorded = sum(not each.refusal for each in outcomes)
         return render(request, "approvals/inbox/decided.html", {**context, "outcomes": outcomes, "recorded": recorded})
     if not chosen.is_valid() and not form.is_bound:
         messages.error(request, str(chosen.errors["chosen"][0]))
         return redirect(context["inbox_address"])
     ticked = form.cleaned_data.get("item", {}) if form.is_bound else {}
+    if resumed:
+        ticked = forms.Items().to_python(resumed.getlist("item"))
     items = bulk.shown(account, list(chosen.cleaned_data["chosen"] if chosen.is_valid() else ticked))
     for item in items:
         each = item["obligation"]
         # A tick is never carried over to another revision, and never made for the reviewer where there is doubt.
         is_routine = not each.warnings and not item["asked"].get("previous")
-        item["is_ticked"] = ticked.get(each.id) == each.digest if form.is_bound else is_routine
+        item["is_ticked"] = ticked.get(each.id) == each.digest if form.is_bound or resumed else is_routine
     page = {**context, "items": items, "form": form, "any_open": any(not item["why_not"] for item in items)}
+    page |= detour.for_page(request, [item["obligation"] for item in items if not item["why_not"]], resumed)
     return render(request, "approvals/inbox/bulk.html", page, status=422 if form.is_bound else 200)
 
 

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db.models import F
 from django.urls import reverse
 
-from approvals import access, changes, owners
+from approvals import access, changes, freshness, owners
 from approvals.models import Kind, Obligation, Status
 from approvals.notifications import recipients
 from audit import attachments, codec
@@ -79,7 +79,8 @@ def about(obligation: Obligation, what: str, reader: Account | None = None, zone
     is_whole = obligation.kind == Kind.APPROVAL and call and not has_files
     if obligation.mask.within(obligation.request["arguments"]):
         notes, is_whole = [*notes, "Its sensitive values are masked. The page can reveal them."], False
-    return Message(heading, title, link, notes, alerts, call, decides=obligation if is_whole else None)
+    has_buttons = is_whole and not freshness.demanded(obligation)
+    return Message(heading, title, link, notes, alerts, call, decides=obligation if has_buttons else None)
 
 
 def disclosed(obligation: Obligation) -> dict[str, Any]:

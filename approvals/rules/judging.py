@@ -36,6 +36,8 @@ class Case:
             for block in terms["evidence"]
             if "by_policy" not in block
         )
+        # Asking again must not get round a person's no, and a rule cannot sign in.
+        needs_a_person = terms.get("follows_a_no") or terms.get("fresh_sign_in")
         return cls(
             action=terms["action"],
             arguments=terms["arguments"] or {},
@@ -44,8 +46,7 @@ class Case:
             started_by=terms["started_by"],
             requested_by=terms["requested_by"],
             groups=[*(group for stage in stages for group in stage["reviewers"]), *terms.get("escalate_to", ())],
-            # Or asking again would get round a person's no.
-            may_approve=bool(terms.get("by_rule")) and not (required or is_flagged or terms.get("follows_a_no")),
+            may_approve=bool(terms.get("by_rule")) and not (required or is_flagged or needs_a_person),
         )
 
     def names(self) -> dict[str, Any]:
