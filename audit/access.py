@@ -48,6 +48,6 @@ def signed_in_at(request: HttpRequest) -> datetime | None:
     return datetime.fromisoformat(written) if written else None
 
 
-def sign_in_again(then: str) -> str:
-    """The address of the page that renews `signed_in_at`, and leads on to `then`."""
-    return reverse("sign-in-again", query={"next": then})
+def sign_in_again(then: str, back: str = "") -> str:
+    """The address that renews `signed_in_at` and leads on to `then`. So does giving up, unless `back` is given."""
+    return reverse("sign-in-again", query={"next": then} | ({"back": back} if back else {}))

@@ -1,1 +1,1 @@
-"""People and agents: accounts, roles, groups, tokens and sign-in."""
+"""People and agents: accounts, roles, groups and tokens."""

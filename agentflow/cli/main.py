@@ -26,6 +26,7 @@ _USING_MODELS = (
     "rules",
     "saving",
     "seeding",
+    "signing_in",
     "starting",
 )
 # With Python's default, a tenth of a start goes on searching what was just imported for garbage.
@@ -139,6 +140,11 @@ def _parser() -> argparse.ArgumentParser:
         source = command.add_mutually_exclusive_group()
         source.add_argument("--password-stdin", action="store_true", help="read the password from standard input")
         source.add_argument("--link", action="store_true", help="make a link by which the person chooses it")
+    add(user, "reset-two-step", "signing_in.reset_two_step", "end an account's one-time codes").add_argument("name")
+    connect = add(user, "connect", "signing_in.connect", "move an account over to single sign-on")
+    connect.add_argument("name", metavar="NAME")
+    connect.add_argument("subject", metavar="SUBJECT", help="the person's `sub` at the provider")
+    add(user, "disconnect", "signing_in.disconnect", "make an account a local one again").add_argument("name")
 
     rules = family("rules", "import, export and backtest the rules")
     add(rules, "import", "rules.import_rules", "replace the rules with a TOML file's").add_argument("file")

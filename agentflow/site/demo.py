@@ -4,7 +4,6 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
 from django.core import signing
 from django.db.models import QuerySet
@@ -15,6 +14,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from agentflow.accounts.models import Account
 from agentflow.examples.sandbox import client as sandbox
+from agentflow.signin import sessions
 from audit.text import for_column
 
 _SALT = "demo sign-in"
@@ -44,7 +44,7 @@ def enter(request: HttpRequest, signed: str) -> HttpResponse:
     except signing.BadSignature:
         messages.error(request, "That link is incomplete or more than a day old. Sign in with a password instead.")
         return redirect("sign-in")
-    login(request, get_object_or_404(sample_people(), pk=account_id))
+    sessions.begin(request, get_object_or_404(sample_people(), pk=account_id), "the demo's link", None)
     return redirect("home")
 
 
@@ -52,7 +52,8 @@ def enter(request: HttpRequest, signed: str) -> HttpResponse:
 def switch(request: HttpRequest) -> HttpResponse:
     if not is_sample(request):
         raise Http404
-    login(request, get_object_or_404(sample_people(), username=for_column(request.POST.get("account", ""))))
+    account = get_object_or_404(sample_people(), username=for_column(request.POST.get("account", "")))
+    sessions.begin(request, account, "the demo's menu", None)
     return redirect("home")
 
 

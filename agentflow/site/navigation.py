@@ -45,6 +45,7 @@ OWN = [
     Tab("While you are away", "away", "approvals.review"),
     Tab("Your tokens", "tokens"),
     Tab("Password", "password"),
+    Tab("Two-step sign-in", "two-step"),
 ]
 """The pages of one's own account, in the menu under one's name."""
 

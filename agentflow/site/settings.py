@@ -6,7 +6,7 @@ import warnings
 from datetime import timedelta
 from pathlib import Path
 
-from agentflow.site import environment, working_week
+from agentflow.site import environment, sign_in_settings, working_week
 
 _package = Path(__file__).resolve().parent.parent
 _home = environment.adopt_running()
@@ -48,10 +48,14 @@ INSTALLED_APPS = [
     "django.contrib.postgres",
     "django_htmx",
     "ninja",
+    "allauth.account",
+    "allauth.socialaccount",
+    "allauth.mfa",
     "audit",
     "approvals",
     "approvals.rules",
     "agentflow.accounts",
+    "agentflow.signin",
     "agentflow.memory",
     "agentflow.engine",
     "agentflow.live",
@@ -70,6 +74,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "agentflow.site.middleware.use_readers_zone",
     "agentflow.site.masking.ScreenPages",
@@ -86,6 +91,14 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"
+AGENTFLOW_OIDC = sign_in_settings.provider()
+AGENTFLOW_REQUIRE_TWO_STEP = sign_in_settings.requires_two_step()
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
+MFA_ADAPTER = "agentflow.signin.two_step.Adapter"
+MFA_TOTP_ISSUER = f"agentflow {_address.hostname}".replace(":", " ")
+# The code before and the code after count too, for slow fingers and phones whose clock is off.
+MFA_TOTP_TOLERANCE = 1
+MFA_RECOVERY_CODE_DIGITS = 12
 MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
 
 TEMPLATES = [

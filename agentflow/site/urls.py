@@ -14,7 +14,7 @@ urlpatterns = [
     path("api/v1/", include("agentflow.interfaces.rest.urls")),
     path("webhooks/<str:name>", webhooks.receive, name="webhook"),
     path("demo/", include("agentflow.site.demo")),
-    path("", include("agentflow.accounts.urls")),
+    path("", include("agentflow.signin.urls")),
     path("", include("agentflow.accounts.pages.urls")),
     path("", include("agentflow.console.urls")),
     path("", include("agentflow.memory.urls")),

@@ -1,4 +1,5 @@
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -49,8 +50,9 @@ def test_a_click_approves_the_call_that_was_shown_and_every_message_says_so(engi
         {"evidence": [ALERT | {"text": "x" * 3000}]},
         {"action": None, "arguments": None},
         {"kind": Kind.QUESTION},
+        {"fresh_sign_in": timedelta(minutes=5)},
     ],
-    ids=["undisclosed", "long", "long once escaped", "long alert", "no call", "question"],
+    ids=["undisclosed", "long", "long once escaped", "long alert", "no call", "question", "fresh sign-in"],
 )
 def test_a_message_that_does_not_show_the_whole_call_has_no_buttons_and_takes_no_click(cast, chat, changes):
     obligation = ask(**{"disclose": True} | changes)
