@@ -7,11 +7,12 @@ class ApprovalsConfig(AppConfig):
     name = "approvals"
 
     def ready(self) -> None:
-        from approvals import copies, happenings, staffing
+        from approvals import copies, happenings, searching, staffing
         from audit import verification
         from audit.sentences import Sentence, register
 
         happenings.happened.connect(staffing.on_happening)
+        searching.register()
         verification.copies.register(copies.copies)
         register(
             {

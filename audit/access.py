@@ -11,6 +11,8 @@ from django.urls import reverse
 
 Account = AbstractUser
 
+READ_HISTORY = "audit.read_history"
+
 ROLE_PREFIX = "role:"
 """Roles are Django groups too. This tells them from groups of reviewers."""
 

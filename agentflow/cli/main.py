@@ -171,7 +171,27 @@ def _parser() -> argparse.ArgumentParser:
     token_revoke = add(token, "revoke", "accounts.revoke_tokens", "revoke some of an account's tokens, or all")
     token_revoke.add_argument("name", metavar="NAME")
     token_revoke.add_argument("ids", nargs="*", type=_count, metavar="ID", help="as listed; default: all")
-    add(family("audit", "check the history"), "verify", "auditing.verify", "check that the history is whole")
+
+    audit = family("audit", "check and export the history")
+    add(audit, "verify", "auditing.verify", "check that the history is whole").add_argument(
+        "--checkpoint", action="append", default=[], metavar="FILE", help="one kept outside, to have grown from"
+    )
+    add(audit, "checkpoint", "auditing.checkpoint", "print a signed checkpoint of all that has happened, to keep")
+    add(audit, "key", "auditing.key", "print the public key that checks checkpoints and bundles")
+    export = add(audit, "export", "auditing.export", "print events, or calls with who authorised each")
+    export.add_argument("table", choices=("events", "effects"))
+    export.add_argument("--format", choices=("csv", "jsonl"), default="csv")
+    for flag, value, about in (
+        ("--since", "YYYY-MM-DD", "the first day, in UTC"),
+        ("--until", "YYYY-MM-DD", "the last day, in UTC"),
+        ("--person", "NAME", "who did it, or who authorised the call"),
+        ("--action", "NAME", "only what concerns this action"),
+        ("--workflow", "NAME", "only this workflow's runs"),
+        ("--outcome", "OUTCOME", "such as request.rejected, call.done or run.failed"),
+        ("--event", "KIND", "such as decision, or decision.approve"),
+        ("--run", "ID", "only this run"),
+    ):
+        export.add_argument(flag, metavar=value, help=about)
 
     add(family("keys", "look after the master key"), "rotate", "keys.rotate", "change it, while everything runs")
 

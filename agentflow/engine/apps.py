@@ -7,17 +7,20 @@ class EngineConfig(AppConfig):
     name = "agentflow.engine"
 
     def ready(self) -> None:
-        from agentflow.engine import copies, redacting
+        from agentflow.engine import copies, redacting, searching
+        from agentflow.engine.exporting import EFFECTS
         from agentflow.engine.models import Run
         from agentflow.engine.owner import RunOwner
         from agentflow.engine.sentences import SENTENCES
         from agentflow.workflow.actions import actions
         from approvals import owners
         from approvals.rules import known_actions
-        from audit import sentences, verification
+        from audit import exporting, sentences, verification
 
         owners.register(Run.subject_kind, RunOwner())
         known_actions.register(lambda: {name: each.parameter_names for name, each in actions.newest().items()})
+        searching.register()
+        exporting.TABLES["effects"] = EFFECTS
         verification.copies.register(copies.copies)
         sentences.register(SENTENCES)
         redacting.guard_logs()

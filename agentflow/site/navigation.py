@@ -7,7 +7,7 @@ from django.urls import reverse
 from agentflow.engine import access as runs
 from approvals import access as obligations
 from approvals.inbox.queue import Queue
-from audit.access import Account
+from audit.access import READ_HISTORY, Account
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ ADMIN = [
     Tab("Privacy", "privacy", "privacy.erase"),
 ]
 """They share one place in the top bar."""
+
+HISTORY = [
+    Tab("Events", "history", READ_HISTORY),
+    Tab("Proof", "proof", READ_HISTORY),
+    Tab("Export", "export", READ_HISTORY),
+]
 
 OWN = [
     Tab("Notifications", "notifications"),
@@ -74,7 +80,7 @@ def sections(account: Account) -> list[Section]:
         offered.append(Section("Dashboard", "dashboard"))
     if runs.sees_all(account):
         offered.append(Section("Costs", "costs"))
-    if account.has_perm("audit.read_history"):
+    if account.has_perm(READ_HISTORY):
         offered.append(Section("History", "history"))
     if account.has_perm("rules.read_rules"):
         offered.append(Section("Rules", "rules"))

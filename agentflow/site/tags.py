@@ -166,6 +166,7 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
     request = context["request"]
     account = account_of(request)
     admin = navigation.area("Admin", navigation.ADMIN, account, request.path)
+    history = navigation.area("History", navigation.HISTORY, account, request.path)
     own = navigation.area("Your account", navigation.OWN, account, request.path)
     return {
         "request": request,
@@ -175,7 +176,7 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
         "sections": navigation.sections(account),
         "admin": admin,
         "own": own,
-        "area": next((each for each in (admin, own) if each.current), None),
+        "area": next((each for each in (admin, history, own) if each.current), None),
         "samples": demo.sample_people() if demo.is_sample(request) else None,
         "is_demo": settings.AGENTFLOW_DEMO,
     }

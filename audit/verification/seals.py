@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from functools import partial
 
 from django.db import connection
 
@@ -11,7 +11,7 @@ from audit.checkpoints import Checkpoint
 from audit.gaps import Gap
 from audit.leaves import Leaf
 from audit.models import Event, Sealer, Subject
-from audit.tree import BrokenSeal, Tree
+from audit.tree import BrokenSeal
 from audit.verification.faults import Fault
 
 _BATCH = 5000
@@ -20,6 +20,9 @@ SELECT int8send(id) || uuid_send(trail) || int4send(seq) || hash FROM audit_even
 WHERE id > %s AND id <= %s ORDER BY id LIMIT %s
 """
 _BEFORE_ANY = -(2**63)
+
+Source = Callable[[], Iterator[bytes]]
+"""Gives the leaves of a tree that has been proved, from the first."""
 
 
 def check(witnessed: Checkpoint | None, held: Iterable[Checkpoint], on_progress: Callable[[int], None]) -> int:
@@ -30,13 +33,12 @@ def check(witnessed: Checkpoint | None, held: Iterable[Checkpoint], on_progress:
         # The database's seals cannot say which event it was, but the witness has its own.
         if witnessed and _is_copied_whole(witnessed):
             try:
-                _compare(_copied(witnessed), on_progress)
+                _compare(partial(_copied, witnessed), on_progress)
             except Fault as fault:
                 fault.args = (f"{fault} {broken}",)
                 raise
         raise Fault(str(broken)) from None
-    stored = (leaf for seal in tree.seals_from(0) for leaf in leaves.split(bytes(seal.leaves)))
-    _account_for(_compare(stored, on_progress))
+    _account_for(_compare(_stored, on_progress))
     return size
 
 
@@ -63,6 +65,10 @@ def _prove(held: list[Checkpoint]) -> int:
     return frontier.size
 
 
+def _stored() -> Iterator[bytes]:
+    return (leaf for seal in tree.seals_from(0) for leaf in leaves.split(bytes(seal.leaves)))
+
+
 def _copied(witnessed: Checkpoint) -> Iterator[bytes]:
     return itertools.islice(
         (leaf for packed, _ in witnessing.copies() for leaf in leaves.split(packed)), witnessed.size
@@ -76,16 +82,16 @@ def _is_copied_whole(witnessed: Checkpoint) -> bool:
     return frontier.root == witnessed.root
 
 
-def _compare(sealed: Iterator[bytes], on_progress: Callable[[int], None]) -> set[bytes]:
+def _compare(source: Source, on_progress: Callable[[int], None]) -> set[bytes]:
     """Gives the events that later ones were sealed ahead of, and that were not sealed afterwards."""
     waiting: set[bytes] = set()
-    through, done = _BEFORE_ANY, 0
+    sealed, through, done = source(), _BEFORE_ANY, 0
     while batch := list(itertools.islice(sealed, _BATCH)):
         highest = max(through, _id_of(max(batch)))
         waiting.update(_events(through, highest))
         for leaf in batch:
             if leaf not in waiting:
-                raise _what_became_of(next(leaves.read(leaf)))
+                raise _what_became_of(next(leaves.read(leaf)), source)
             waiting.remove(leaf)
         through, done = highest, done + len(batch)
         on_progress(done)
@@ -115,7 +121,7 @@ def _account_for(unsealed: set[bytes]) -> None:
             raise Fault.at(event.subject, event.trail, event.seq, problem, order=event_id)
 
 
-def _what_became_of(leaf: Leaf) -> Fault:
+def _what_became_of(leaf: Leaf, source: Source) -> Fault:
     events = Event.objects.defer("payload")
     of_trail = events.filter(trail=leaf.trail)
     itself, in_its_place = events.filter(id=leaf.id).first(), of_trail.filter(seq=leaf.seq).first()
@@ -126,7 +132,7 @@ def _what_became_of(leaf: Leaf) -> Fault:
         problem = "was sealed twice." if itself.hash == leaf.hash else "was changed: it is not the one that was sealed."
     elif itself and itself.trail != leaf.trail:
         problem = f"was moved to the trail {itself.trail}."
-    elif itself and in_its_place and not _was_sealed_elsewhere(in_its_place):
+    elif itself and in_its_place and not _was_sealed_elsewhere(in_its_place, source):
         problem = f"was added: the one that was sealed in its place is now event {itself.seq}."
     elif itself:
         problem = f"was reordered: it is now event {itself.seq}."
@@ -141,9 +147,6 @@ def _what_became_of(leaf: Leaf) -> Fault:
     return Fault.at(subject, leaf.trail, leaf.seq, problem, order=leaf.id)
 
 
-def _was_sealed_elsewhere(event: Event) -> bool:
-    with suppress(BrokenSeal, ValueError):
-        sealed = Tree.latest()
-        if (index := sealed.index_of(event.id)) is not None:
-            return next(sealed.leaves(index, index + 1))[1:3] != (event.trail, event.seq)
-    return False
+def _was_sealed_elsewhere(event: Event, source: Source) -> bool:
+    own = next((leaf for leaf in source() if _id_of(leaf) == event.id), b"")
+    return any((leaf.trail, leaf.seq) != (event.trail, event.seq) for leaf in leaves.read(own))

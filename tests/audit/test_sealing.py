@@ -1,52 +1,21 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from uuid import uuid4
 
 import pytest
 from django.db import IntegrityError, connection, transaction
 
-from audit import checkpoints, journals, merkle, sealing, tree, witness, witnessing
+from audit import checkpoints, merkle, sealing, tree, witness, witnessing
 from audit.models import Event, Seal, Sealer
 from audit.tree import BrokenSeal, Tree
+from tests.audit.happenings import happen, slow_writer
 from tests.support import storage
 
 pytestmark = pytest.mark.usefixtures("database")
 
 
-def happen(times=1):
-    name = journals.Name(uuid4(), "Sample")
-    return [journals.record(name, "sample.happened") for _ in range(times)]
-
-
 def sealed_ids():
     return [leaf.id for leaf in Tree.latest().leaves()]
-
-
-@contextmanager
-def slow_writer(*, commits=True):
-    """An event whose transaction stays open until the block ends."""
-    written, go_on, events = threading.Event(), threading.Event(), []
-
-    def write():
-        try:
-            with transaction.atomic():
-                events.extend(happen())
-                written.set()
-                go_on.wait(30)
-                transaction.set_rollback(not commits)
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(write)
-        assert written.wait(30)
-        try:
-            yield events[0]
-        finally:
-            go_on.set()
-        writing.result()
 
 
 def test_each_event_is_sealed_once_under_a_signed_checkpoint():

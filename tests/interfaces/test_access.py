@@ -7,6 +7,7 @@ CALLERS = (None, "reviewer", "outsider", "operator", "auditor", "admin", "agent"
 # The run is the first agent's, and waits for finance. A 409 has passed the check of access.
 TABLE = {
     "GET /workflows": (401, 403, 403, 200, 200, 200, 200, 200),
+    "GET /events": (401, 403, 403, 403, 200, 200, 403, 403),
     "POST /runs": (401, 403, 403, 201, 403, 403, 201, 201),
     "GET /runs": (401, 200, 200, 200, 200, 200, 200, 200),
     "GET /runs/{run}": (401, 404, 404, 200, 200, 200, 200, 404),

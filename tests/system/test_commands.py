@@ -1,5 +1,6 @@
 """The commands, against a running `up` with a user's own workflow file."""
 
+import json
 import re
 import signal
 import subprocess
@@ -155,6 +156,14 @@ def test_verify_names_the_first_fault(site):
     [run] = site.start_runs("refund", "--input", '{"order": "V", "amount": 1}')
     whole = site.run("audit", "verify")
     assert (whole.returncode, whole.stdout.startswith("The history is whole")) == (0, True)
+
+    until(lambda: (site.home.path / "witness" / "checkpoint").exists(), "the scheduler to seal")
+    (kept := site.folder / "kept.txt").write_text(site.run("audit", "checkpoint").stdout, "utf-8")
+    assert site.run("audit", "key").stdout == (site.home.path / "witness" / "key").read_text()
+    assert "It has grown from the checkpoint" in site.run("audit", "verify", "--checkpoint", str(kept)).stdout
+    [call] = site.run("audit", "export", "effects", "--format", "jsonl", "--run", run["id"]).stdout.splitlines()
+    assert json.loads(call)["arguments"]["order"] == "V"
+    assert "--outcome: " in site.run("audit", "export", "events", "--outcome", "fine").stderr
 
     query(
         site, f"SET session_replication_role = replica; UPDATE audit_event SET actor = 'x' WHERE trail = '{run['id']}'"

@@ -11,7 +11,17 @@ from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
 from agentflow.interfaces.problems import MEDIA_TYPE
-from agentflow.interfaces.rest import mending, obligations, problems, replaying, revealing, runs, steering, workflows
+from agentflow.interfaces.rest import (
+    feed,
+    mending,
+    obligations,
+    problems,
+    replaying,
+    revealing,
+    runs,
+    steering,
+    workflows,
+)
 from agentflow.interfaces.rest.authentication import AnyToken, BearerToken
 from agentflow.interfaces.rest.wire import ExactParser
 
@@ -87,7 +97,7 @@ api = Api(
     docs_decorator=_for_accounts,
 )
 # The others come before `runs`, the last route of which takes any path for a key.
-for router in (steering.router, mending.router, revealing.router, runs.router, obligations.router, workflows.router):
-    api.add_router("", router)
+for routes in (steering, mending, revealing, runs, obligations, workflows, feed):
+    api.add_router("", routes.router)
 for kind in (Exception, HttpError, ValidationError):
     api.add_exception_handler(kind, problems.handle)
