@@ -24,7 +24,7 @@ class AccountsConfig(AppConfig):
                 ),
                 "account.link_used": Sentence("Password link used", "The link that was mailed to {about} was used"),
                 "account.shown_link_used": Sentence(
-                    "Shown password link used", "The password of {actor} was set by a link that {about} had seen"
+                    "Shown password link used", "The password of {actor} was set by a link that {about} could read"
                 ),
                 "account.link_withdrawn": Sentence("Password link withdrawn", "{actor} withdrew the link for {about}"),
                 "role.given": Sentence("Role given", "{actor} gave the role {about}"),

@@ -14,12 +14,14 @@ from agentflow.accounts.people import OWNER, AccountError
 from agentflow.accounts.roles import roles_of
 from approvals.notifications import letters, wording
 from approvals.notifications.changes import need_a_second_admin
-from approvals.notifications.models import Contact
+from approvals.notifications.models import Contact, Medium
 from audit import clock
 from audit.clock import Now
+from audit.models import Event
 
 INVITATION_LASTS, RESET_LASTS, ASKED_FOR_LASTS = timedelta(days=7), timedelta(days=1), timedelta(hours=1)
 BETWEEN_ASKING = timedelta(minutes=15)
+DIVERTED_FOR = timedelta(days=7)
 STRANGER = "outsider:forgot-password"
 """The actor of a reset that is asked for on the sign-in page, which anyone can do for anyone."""
 
@@ -130,7 +132,7 @@ def use(link: PasswordLink, password: str) -> bool:
         account = _locked(link.account_id)
         if why_none(account) or not open_ones().filter(pk=link.pk).exists():
             return False
-        shown_to = "" if link.mailed_to else link.made_by
+        shown_to = _diverted_by(link) if link.mailed_to else link.made_by
         people.set_password(account, password, link_shown_to=shown_to)
         if shown_to:
             changes.note(account, "account.shown_link_used", about=shown_to)
@@ -139,6 +141,15 @@ def use(link: PasswordLink, password: str) -> bool:
         # Whoever had the old password could have made these.
         account.tokens.exclude(made_by=OWNER).delete()
     return True
+
+
+def _diverted_by(link: PasswordLink) -> str:
+    """An admin who has lately changed the person's address, or the mail server, could read the link as well."""
+    account = link.account
+    since = max(account.date_joined, link.created_at - DIVERTED_FOR)
+    of_address = Q(kind="contact.changed", about=account.username)
+    lately = Event.objects.filter(of_address | Q(kind="channel.changed", about=Medium.MAIL), at__gte=since)
+    return ", ".join(sorted(set(lately.values_list("actor", flat=True)) - {OWNER, account.username}))
 
 
 def withdraw(account: Account) -> None:

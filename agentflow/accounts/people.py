@@ -121,7 +121,7 @@ def _assign(
 def _cautions(account: Account, roles: Sequence[str], admin: Account | None) -> list[list[str]]:
     """For the admin who must agree: the account could be another admin's second hat."""
     if account.link_shown_to:
-        return [["Its password was set by a link shown to", "", account.link_shown_to]]
+        return [["Its password was set by a link that could be read by", "", account.link_shown_to]]
     if not account.is_claimed and "agent" not in roles:
         inviter = account.links.values_list("made_by", flat=True).first() or (admin and admin.username)
         return [["Nobody has signed in to it yet. It is invited by", "", inviter]] if inviter else []

@@ -10,6 +10,7 @@ from agentflow.accounts import people, tokens
 from agentflow.engine import controls
 from approvals.inbox import claims
 from approvals.models import Decision, Obligation
+from audit.models import Event
 from tests.support import policy, slack
 from tests.support.refunds import define_refund
 from tests.support.requests import approve, change, delegate, fresh, reviewer
@@ -119,12 +120,17 @@ def attempt(engine, way, reason):
 @pytest.mark.parametrize("way", WAYS)
 def test_each_way_decides_for_someone_who_is_allowed(engine, way):
     assert attempt(engine, way, None) == (1, 1, True)
+    assert not Event.objects.filter(kind="refusal.decision").exists()
 
 
 @pytest.mark.parametrize("reason", {**STARTS, **ASKS, **EVENTS})
 @pytest.mark.parametrize("way", WAYS)
 def test_no_way_decides_for_someone_who_is(engine, way, reason):
     assert attempt(engine, way, reason) == (0, 0, False)
+    # A repeat is no refusal. Nor is a click with a session or a token that has ended: it is nobody's.
+    is_signed_out = reason == "switched off" and way in ("page", "bulk", "API", "a delegate who is")
+    is_repeat = reason == "already counted"
+    assert Event.objects.filter(kind="refusal.decision").count() == (not is_signed_out and not is_repeat)
 
 
 @pytest.mark.parametrize(
