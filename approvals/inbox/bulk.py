@@ -36,6 +36,12 @@ def decide_each(
     return [_decide(account, each, digest, choice, comment, signed_in_at) for each, digest in digests.items()]
 
 
+def refuse_each(account: Account, digests: dict[UUID, str], choice: str) -> None:
+    refusal = NotAllowed("Deciding in bulk takes the reviewer role.")
+    for each in digests:
+        refusals.record(refusals.Attempt(each, account, "bulk", choice), refusal)
+
+
 def _decide(
     account: Account, obligation_id: UUID, digest: str, choice: str, comment: str, signed_in_at: datetime | None
 ) -> Outcome:

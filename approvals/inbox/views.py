@@ -77,10 +77,13 @@ def save_filter(request: HttpRequest) -> HttpResponse:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def decide_together(request: HttpRequest) -> HttpResponse:
-    account = account_of(request, "approvals.review")
-    chosen = forms.Chosen(request.GET)
+    account, chosen = account_of(request), forms.Chosen(request.GET)
     resumed = detour.resume(request)
     form = forms.BulkDecision(request.POST if request.method == "POST" else None, initial=resumed and resumed.dict())
+    if not account.has_perm("approvals.review"):
+        if form.is_valid():
+            bulk.refuse_each(account, form.cleaned_data["item"], form.cleaned_data["decision"])
+        raise PermissionDenied
     context = {"inbox_address": reverse("inbox") + InboxFilters(request.GET, account).query()}
     if form.is_valid():
         typed = form.cleaned_data

@@ -10,8 +10,6 @@ from agentflow.interfaces.rest.api import api, scope_of
 from agentflow.interfaces.rest.authentication import BearerToken
 from tests.accounts.reading import bearer
 
-_FOR_DECIDING = {"decide"}
-
 
 def test_every_route_states_a_scope():
     assert [each.view_func.__name__ for each in api.operations() if scope_of(each) not in Scope.values] == []
@@ -20,7 +18,7 @@ def test_every_route_states_a_scope():
 def test_a_reading_scope_opens_no_post_and_only_one_scope_decides():
     for each in api.operations():
         assert each.methods == ["GET"] or not scope_of(each).endswith(":read")
-        assert (scope_of(each) == Scope.DECIDE) == (each.view_func.__name__ in _FOR_DECIDING)
+        assert (scope_of(each) == Scope.DECIDE) == (each.view_func.__name__ == "decide")
 
 
 def test_each_route_takes_its_own_scope_and_no_other(database):

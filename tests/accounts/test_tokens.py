@@ -1,6 +1,8 @@
 import json
 import re
+import shlex
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.db import connection, transaction
@@ -8,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from agentflow.accounts import people, tokens
 from agentflow.accounts.models import Token
+from agentflow.accounts.scopes import Scope
 from tests.accounts.reading import News, bearer, decision_data, sql
 from tests.support.requests import open_one
 from tests.support.waiting import in_background
@@ -125,3 +128,14 @@ def test_an_agents_token_never_decides_even_once_the_account_is_a_reviewer(cast,
 
     assert (bearer(token).get("/api/v1/runs").status_code, approve_with(token, open_one())) == (200, 403)
     assert "Made by sample-admin" in admin.read("/tokens/all/")
+
+
+def test_the_manuals_commands_run_and_it_names_every_scope(command):
+    manual = (Path(__file__).parents[2] / "docs" / "people.md").read_text()
+    [script] = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
+
+    added, token, listed, revoked = (command(*shlex.split(line)[1:]) for line in script.splitlines())
+
+    assert ("/welcome/#" in added, token[:3], "Nightly import" in listed) == (True, "af_", True)
+    assert revoked == "Tokens revoked: 1\n"
+    assert [scope for scope in Scope.values if f"| `{scope}` |" not in manual] == []

@@ -129,7 +129,7 @@ def test_no_way_decides_for_someone_who_is(engine, way, reason):
     assert attempt(engine, way, reason) == (0, 0, False)
     # A repeat is no refusal. Nor is a click with a session or a token that has ended: it is nobody's.
     is_signed_out = reason == "switched off" and way in ("page", "bulk", "API", "a delegate who is")
-    is_repeat = reason == "already counted"
+    is_repeat = reason == "already counted" and way != "a delegate of one who is"
     assert Event.objects.filter(kind="refusal.decision").count() == (not is_signed_out and not is_repeat)
 
 

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from agentflow.accounts import tokens
+from agentflow.accounts import people, tokens
 from approvals import deciding, refusals
 from approvals.errors import Malformed, Refused
 from approvals.models import Decision
@@ -14,7 +14,7 @@ from tests.accounts.reading import bearer, data_of
 from tests.approvals.test_every_way import signed_in
 from tests.support import slack
 from tests.support.refunds import define_refund
-from tests.support.requests import approve, open_one
+from tests.support.requests import open_one
 from tests.support.waiting import together
 
 
@@ -34,16 +34,16 @@ def attempt(account, obligation_id=None):
 
 
 def test_it_survives_the_rollback_of_a_request_with_an_idempotency_key(cast):
-    asked = open_one(reviewers=["legal"], quorum=2)
-    approve(asked, cast.outsider)
-    cast.admin.groups.add(cast.reviewer.groups.get(name="role:reviewer"))
+    asked = open_one(reviewers=["legal"])
+    # They see it, and have the role, so it is under the lock that they are refused.
+    people.change(cast.admin, roles=["admin", "reviewer"])
 
     assert post(tokens.issue(cast.admin), asked, idempotency_key="k") == 403
 
     [event] = refused()
     assert sentences.say(event) == "sample-admin was refused a decision with a token: not allowed"
     assert (event.ref, data_of(event)["reason"]) == (asked.id, "Only members of legal can decide this now.")
-    assert Decision.objects.count() == 1
+    assert not Decision.objects.exists()
 
 
 def test_a_token_without_the_scope_is_one(cast):
