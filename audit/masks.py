@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from audit import codec, quoting
 
 HIDDEN = "••••••"
+_LONGEST_RESPELT = 100
 
 
 class Marked(NamedTuple):
@@ -98,7 +99,8 @@ class Mask:
         if own or (fields and not quoting.is_short(written)):
             return [*own, *fields.values()]
         # The same amount with more decimals, or the same account without its spaces.
-        return next((quote.of for quote in self._find(written) if quote.end - quote.start == len(written)), [])
+        quotes = self._find(written) if len(written) <= _LONGEST_RESPELT else []
+        return next((quote.of for quote in quotes if quote.end - quote.start == len(written)), [])
 
     def within(self, value: Any) -> list[Marked]:
         """Those that a decoded value holds or quotes."""

@@ -13,7 +13,8 @@ SHORTEST = 4
 DISTINCTIVE = 8
 """From this length, a value is found inside a word too."""
 
-_IGNORED = re.compile(r"""[\s,_'"\\-]+""")
+_SEPARATORS = r"""\s,_'"\\-"""
+_IGNORED, _KEPT = re.compile(f"[{_SEPARATORS}]+"), re.compile(f"[^{_SEPARATORS}]+")
 _PREFIX = 3
 _SEARCHED_ONE_BY_ONE = 100
 _FIRST_SCRIPT_WITHOUT_SPACES = "\u2e80"
@@ -65,8 +66,7 @@ class Finder:
         """In order. They may overlap."""
         if not (found := list(self._occurrences(fold(text)))):
             return []
-        places = [at for at, character in enumerate(text) for _ in fold(character)]
-        quotes = []
+        places, quotes = _places(text), []
         for at, needle in found:
             skipped, marks = self._needles[needle]
             start, end = places[at], places[at + len(needle) - 1] + 1
@@ -86,6 +86,17 @@ class Finder:
             for length in tuple(self._lengths.get(folded[at : at + _PREFIX], ())):
                 if (needle := folded[at : at + length]) in self._needles:
                     yield at, needle
+
+
+def _places(text: str) -> list[int]:
+    """Where in a text each character of its folded form comes from. One can become several, as ß does."""
+    places: list[int] = []
+    for kept in _KEPT.finditer(text):
+        if len(kept[0].casefold()) == len(kept[0]):
+            places += range(*kept.span())
+        else:
+            places += (at for at in range(*kept.span()) for _ in text[at].casefold())
+    return places
 
 
 def _spellings(value: object, written: str) -> Iterator[str]:

@@ -19,7 +19,7 @@ from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
 from agentflow.agents import pricing
-from agentflow.workflow import costs
+from agentflow.workflow import costs, redacting
 from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import NotDone, TryAgain
 
@@ -38,7 +38,6 @@ _UNUSABLE = {"length": "was cut off at its limit of tokens", "content_filter": "
 # A proxy sends these when it has given up on a provider, which may have done the work all the same.
 _MAY_BE_BILLED = (408, 502, 504, 524)
 _KEY_VARIABLE = re.compile(r"(API|ACCESS)_KEY$|_TOKEN")
-_SHORTEST_KEY = 8
 _making = threading.Lock()
 
 
@@ -216,11 +215,7 @@ def _without_keys(failure: NotDone, model: Model) -> NotDone:
     """A gateway can quote the key in any error, and the message goes into the run's history."""
     keys = [getattr(getattr(model, "client", None), name, None) for name in ("api_key", "auth_token")]
     keys += [value for name, value in os.environ.items() if _KEY_VARIABLE.search(name)]
-    text = str(failure)
-    for key in sorted((key.strip() for key in keys if isinstance(key, str)), key=len, reverse=True):
-        if len(key) >= _SHORTEST_KEY:
-            text = text.replace(key, "[credential]")
-    failure.args = (text,)
+    failure.args = (redacting.without((key.strip() for key in keys if isinstance(key, str)), str(failure)),)
     return failure
 
 

@@ -93,7 +93,8 @@ def advance_alone(options: Namespace) -> int:
 
 def _load_to_run() -> None:
     _connect()
-    from agentflow.engine import credentials, redacting
+    from agentflow.engine import credentials
+    from agentflow.workflow import redacting
 
     redacting.guard_output()
     credentials.watch_environment()

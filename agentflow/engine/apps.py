@@ -7,11 +7,12 @@ class EngineConfig(AppConfig):
     name = "agentflow.engine"
 
     def ready(self) -> None:
-        from agentflow.engine import copies, redacting, searching
+        from agentflow.engine import copies, searching
         from agentflow.engine.exporting import EFFECTS
         from agentflow.engine.models import Run
         from agentflow.engine.owner import RunOwner
         from agentflow.engine.sentences import SENTENCES
+        from agentflow.workflow import redacting
         from agentflow.workflow.actions import actions
         from approvals import owners
         from approvals.rules import known_actions

@@ -15,7 +15,6 @@ from agentflow.engine import (
     ledger,
     policing,
     recovery,
-    redacting,
     shielding,
     signals,
 )
@@ -26,7 +25,7 @@ from agentflow.engine.models import CostOutcome, Effect
 from agentflow.engine.shielding import AUTHORS_ERRORS, describe
 from agentflow.engine.statuses import CONCLUDED
 from agentflow.engine.transition import Change, Transition, changing
-from agentflow.workflow import limits
+from agentflow.workflow import limits, redacting
 from agentflow.workflow.actions import Action, actions, call_with
 from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import DefinitionError, NotDone, TryAgain

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from django.db import transaction
 
-from agentflow.engine import catalog, redacting
+from agentflow.engine import catalog
 from agentflow.engine.models import Credential, Effect, Run
 from agentflow.workflow import credentials as named
+from agentflow.workflow import redacting
 from agentflow.workflow.actions import Action
 from agentflow.workflow.errors import InvalidInput, TryAgain
 from audit import clock, keys

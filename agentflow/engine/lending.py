@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from uuid import UUID
 
-from agentflow.engine import contexts, lineage, redacting, writes
+from agentflow.engine import contexts, lineage, writes
 from agentflow.engine.holding import Hold
 from agentflow.engine.models import Run
 from agentflow.engine.transition import Transition
 from agentflow.memory.lent import LentMemory
+from agentflow.workflow import redacting
 from agentflow.workflow.context import Write
 from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import DefinitionError

@@ -18,7 +18,6 @@ from agentflow.engine import (
     entries,
     progress,
     recovery,
-    redacting,
     shielding,
     statements,
     stepping,
@@ -28,7 +27,7 @@ from agentflow.engine.leases import Lease, Leases
 from agentflow.engine.lending import Known, RunScope
 from agentflow.engine.models import Interrupt, Run, Stand
 from agentflow.engine.transition import Change, Transition
-from agentflow.workflow import state
+from agentflow.workflow import redacting, state
 from agentflow.workflow.errors import DefinitionError, InvalidInput, OverLimit
 from agentflow.workflow.loading import authors_line
 from agentflow.workflow.retry import Retry

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from django.db import connection
 
-from agentflow.engine import recovery, redacting
+from agentflow.engine import recovery
 from agentflow.engine.leases import Lease
 from agentflow.engine.lending import RunScope
-from agentflow.workflow import scope
+from agentflow.workflow import redacting, scope
 from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone
 from agentflow.workflow.retry import Retry
 from audit import codec

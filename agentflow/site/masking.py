@@ -1,11 +1,15 @@
 """The last pass over a page: sensitive values leave its text, and buttons to reveal them are put in."""
 
+import functools
 import html
 import itertools
 import re
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.template import Engine, RequestContext
 from django.utils.html import format_html
@@ -17,6 +21,7 @@ from audit.outages import DATABASE_LOST
 
 _BAR = "<!-- sensitive -->"
 _TAG = re.compile(r"(<[^>]*>)")
+_MARKUP = re.compile(r"\{%.*?%}|\{\{.*?}}|<(?:\{%.*?%}|[^>])*>")
 # Attributes that a person reads. Of addresses, only an author's: ours name nothing but ids.
 _READABLE = re.compile(r"""(\s(?:alt|title|aria-label)=|\shref=(?=["']http))(?:"([^"]*)"|'([^']*)')""")
 _VALUE = re.compile(r"<span class='(masked|unmasked)' data-field='(\d+)'>(.*?)</span>", re.DOTALL)
@@ -47,7 +52,7 @@ def masked(markup: str) -> str:
 
     def in_text(escaped: str) -> str:
         text = html.unescape(escaped)
-        hidden = screen.text(text) if text.strip() else text
+        hidden = text if escaped.strip() in _own_words() else screen.text(text)
         return escaped if hidden == text else html.escape(hidden)
 
     def in_tag(tag: str) -> str:
@@ -58,6 +63,14 @@ def masked(markup: str) -> str:
         return _READABLE.sub(attribute, tag)
 
     return "".join(in_tag(part) if index % 2 else in_text(part) for index, part in enumerate(_TAG.split(markup)))
+
+
+@functools.cache
+def _own_words() -> frozenset[str]:
+    """What the templates themselves say. A sensitive first name must not turn "What will run" into a riddle."""
+    folders: Any = settings.TEMPLATES[0]["DIRS"]
+    sources = (file.read_text(encoding="utf-8") for folder in folders for file in Path(folder).rglob("*.html"))
+    return frozenset(words.strip() for source in sources for words in _MARKUP.split(source))
 
 
 def with_buttons(page: str, request: HttpRequest | None, engine: Engine) -> str:

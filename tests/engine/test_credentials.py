@@ -29,8 +29,9 @@ from agentflow import (
     report_cost,
     ungated,
 )
-from agentflow.engine import contexts, credentials, redacting, rollback
+from agentflow.engine import contexts, credentials, rollback
 from agentflow.engine.models import Credential, Run
+from agentflow.workflow import redacting
 from audit.models import Event
 from audit.verification import verify
 from tests.agents.scripted import PROMPT, Script, calls, output

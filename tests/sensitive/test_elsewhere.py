@@ -7,7 +7,7 @@ from argparse import Namespace
 from datetime import timedelta
 
 import pytest
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, create_model, model_validator
 
 from agentflow import (
     Agent,
@@ -25,7 +25,7 @@ from agentflow import (
     wait_for,
 )
 from agentflow.cli import starting
-from agentflow.engine import controls, signals
+from agentflow.engine import controls, revealing, signals
 from agentflow.engine.models import Run
 from agentflow.workflow import loading
 from agentflow.workflow.definition import workflows
@@ -104,6 +104,39 @@ def test_a_mask_that_is_sent_back_never_takes_the_place_of_a_value(engine, api):
     assert [reviewer.post(path, vote).status_code for _ in range(2)] == [200, 200]
     engine.work(controls.resume(run.id, "owner"))
     assert payroll.paid == [(IBAN, "Late")]
+
+
+def test_a_refusal_does_not_quote_a_value_that_was_not_sent(engine, api):
+    class Checked(Payroll):
+        @model_validator(mode="after")
+        def _is_not_too_much(self):
+            assert self.salary < 90_000, f"Too much for {self.payee.iban}"
+            return self
+
+    run = controls.pause(
+        engine.start(one_step("checked", Checked, lambda state, ctx: done()), INPUT, work=False).id, "owner"
+    )
+    correction = {"seq": run.seq, "reason": "A raise", "changes": {"salary": 99_000}}
+    assert f"Too much for {HIDDEN}" in api("admin").post(f"/runs/{run.id}/corrections", correction).body["detail"]
+
+
+def test_the_log_of_a_page_that_crashes_is_masked(engine, cast, visitor, monkeypatch, caplog):
+    [request] = engine.pending(engine.start(define_payroll().workflow, INPUT))
+    monkeypatch.setattr("approvals.progress.for_page", lambda found: int(found.request["title"]))
+    assert visitor(cast.reviewer, raise_request_exception=False).get(request.get_absolute_url()).status_code == 500
+    assert f"Pay to {HIDDEN}" in caplog.text and leaks(caplog.text) == []
+
+
+def test_a_reveal_during_a_call_neither_loses_nor_repeats_it(engine, cast):
+    def paying(account):
+        revealing.record(run.id, "sample-auditor")
+        return RECEIPT
+
+    payroll = define_payroll(paying=paying)
+    run = engine.start(payroll.workflow, INPUT)
+    run = engine.approve(run, cast.reviewer)
+    assert (run.step, len(payroll.paid), len(reveals(run))) == ("inquire", 1, 1)
+    assert ("result", RECEIPT) in run.mask.marked
 
 
 def test_the_start_command_prints_masks(engine, capsys, monkeypatch):

@@ -56,10 +56,11 @@ def test_no_page_shows_a_marked_value_even_once_the_code_is_gone(engine, cast, v
     early = walk(visitor(cast.reviewer), "/inbox/", payroll.page) | walk(
         visitor(cast.admin), f"/runs/{payroll.run.id}/correct/"
     )
-    bulk = visitor(cast.reviewer).post("/inbox/bulk/", {"chosen": f"{payroll.request.id}"})
+    bulk = visitor(cast.reviewer).post("/inbox/bulk/", {"chosen": payroll.request.id})
     controls.resume(payroll.run.id, "owner")
     run = finish(engine, cast, payroll)
-    assert run.status == "completed" and f"{payroll.page}edit/" in early and leaks(bulk) == []
+    assert run.status == "completed" and f"{payroll.page}edit/" in early
+    assert f"Account {HIDDEN} Amount" in visitor().words(bulk) and leaks(bulk) == []
     forks.fork(run.id, run.seq, "owner", paused=True)
     undoing = engine.work(rollback.request(run.id, "owner"))
     assert undoing.status == "completed"
@@ -164,6 +165,19 @@ def test_a_correction_keeps_what_is_masked_and_marks_what_is_new(engine, cast, v
     admin.post(f"/runs/{run.id}/correct/", {"seq": run.seq, "reason": "A raise", "state.salary": "91000.25"})
     assert engine.fresh(run).read_state().value == before | {"salary": type(before["salary"])("91000.25")}
     assert "91,000" not in admin.read(f"/runs/{run.id}/events/{run.seq + 1}/")
+
+
+def test_a_value_that_is_a_common_word_leaves_the_pages_own_words_alone(engine, cast, visitor):
+    run = engine.start(define_payroll().workflow, INPUT | {"payee": INPUT["payee"] | {"iban": "Will"}})
+    words = visitor(cast.reviewer).read(engine.pending(run)[0].get_absolute_url())
+    assert "What will run" in words and f"Pay to {HIDDEN}" in words and "Will" not in words
+
+
+def test_a_damaged_list_of_values_shows_nothing_and_stops_the_run(engine, cast, visitor, payroll):
+    engine.decide(payroll.request, cast.reviewer)
+    Run.objects.update(marked_box=b"\x01" + bytes(40))
+    page = visitor(cast.reviewer, raise_request_exception=False).get(payroll.page)
+    assert (page.status_code, leaks(page), engine.work(payroll.run).cause, payroll.paid) == (500, [], "damaged", [])
 
 
 def test_an_outsider_sees_masks_and_no_button(engine, cast, visitor, payroll):

@@ -14,6 +14,7 @@ from agentflow.engine.transition import IllegalTransition
 from agentflow.interfaces.problems import Problem, invalid
 from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
+from audit import screens
 from audit.cipher import Erased, Unreadable
 from audit.codec import Unstorable
 from audit.outages import DATABASE_LOST
@@ -61,7 +62,8 @@ def _problem_of(error: Exception) -> Problem:
         case ValidationError():
             return invalid({_field_of(each["loc"]): _message_of(each) for each in error.errors})
         case InvalidInput() | Malformed():
-            return invalid(error.problems)
+            # An author's validator may quote a value that the caller did not send.
+            return invalid({field: screens.current().text(why) for field, why in error.problems.items()})
         case Unstorable():
             return invalid({"body": str(error)})
         case NotVisible():

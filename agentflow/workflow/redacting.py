@@ -9,7 +9,7 @@ import logging
 import re
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TextIO
 from urllib.parse import unquote, urlsplit
@@ -35,10 +35,16 @@ def watch_for(secret: str) -> None:
         if secret in _held or len(secret) < SHORTEST:
             return
         guard_logs()
-        _forms.update(form for part in _parts(secret) for form in _encodings(part) if len(form) >= SHORTEST)
-        either = "|".join(map(re.escape, sorted(_forms, key=len, reverse=True)))
+        _forms.update(_forms_of(secret))
+        either = _either(_forms)
         _patterns = re.compile(either), re.compile(either.encode(errors="replace"))
         _held.add(secret)
+
+
+def without(secrets: Iterable[str], text: str) -> str:
+    """For what only may be a secret, and so is not to be taken out of every result from now on."""
+    forms = {form for secret in secrets for form in _forms_of(secret)}
+    return re.sub(_either(forms), _HIDDEN, text) if forms else text
 
 
 def from_text(text: str) -> str:
@@ -47,15 +53,15 @@ def from_text(text: str) -> str:
 
 def from_error(text: str) -> str:
     """Also without the sensitive values of the run in hand."""
-    return _without(text, masks.watched.get())
+    return _masked(text, masks.watched.get())
 
 
 def from_log(text: str) -> str:
     """Also without those of any run in this process, since an author's own threads belong to none."""
-    return _without(text, *masks.in_use.copy().values())
+    return _masked(text, *masks.in_use.copy().values())
 
 
-def _without(text: str, *watched: masks.Mask | None) -> str:
+def _masked(text: str, *watched: masks.Mask | None) -> str:
     text = from_text(text)
     for mask in filter(None, watched):
         text = _SHORTENED.sub(f"input_value={masks.HIDDEN}", mask.text(text))
@@ -136,6 +142,14 @@ def guard_logs() -> None:
         return record
 
     logging.setLogRecordFactory(make_clean)
+
+
+def _forms_of(secret: str) -> Iterator[str]:
+    return (form for part in _parts(secret) for form in _encodings(part) if len(form) >= SHORTEST)
+
+
+def _either(forms: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
 
 
 def _parts(secret: str) -> Iterator[str]:
