@@ -1,6 +1,7 @@
 """Exports of what a search finds. Each is an event itself. Other apps register tables of their own."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from django import forms
@@ -72,11 +73,14 @@ def opened(subject: Subject | None, read: Callable[[Subject], Any]) -> tuple[Any
 
 
 def data_of(event: Event, subject: Subject | None) -> tuple[Any, str]:
-    return opened(subject, lambda owner: event.read(owner.cipher).data)
+    return opened(subject, lambda owner: owner.mask.hide_fields(event.read(owner.cipher).data))
 
 
 def _describe_events(events: list[Event]) -> Iterator[tables.Row]:
     owners = subjects.of(events, with_keys=True)
+    # If one cannot be read, each is read alone, and that one's rows say why.
+    with suppress(Erased, Unreadable):
+        Subject.load_masks(owners.values())
     for event in events:
         subject = owners.get(event.trail)
         data, missing = data_of(event, subject)

@@ -56,7 +56,7 @@ def _describe(attempts: list[Event]) -> Iterator[Row]:
 
 def _row(effect: Effect, votes: list[Decision]) -> Row:
     run = effect.run
-    content, missing = exporting.opened(run, lambda _: _content(effect))
+    content, missing = exporting.opened(run, lambda _: run.mask.hide_fields(_content(effect)))
     votes = [] if missing == "damaged" else votes
     return {
         **{name: getattr(effect, name) for name in ("started_at", "finished_at", "action", "action_version")},
