@@ -1,6 +1,7 @@
 """One real PostgreSQL and one real Redis for the whole suite. Every commit is real, so each test starts by emptying."""
 
 import gc
+import os
 from contextlib import ExitStack
 from unittest import mock
 
@@ -31,6 +32,9 @@ def pytest_configure(config):
 
     from django.conf import settings
 
+    from tests.support.installation import UNLIMITED
+
+    os.environ.update(UNLIMITED)
     settings.PASSWORD_HASHERS.insert(0, "django.contrib.auth.hashers.MD5PasswordHasher")
     # Otherwise each test client lists every static file before its first request.
     settings.WHITENOISE_AUTOREFRESH = True

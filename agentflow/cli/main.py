@@ -65,6 +65,7 @@ def _run_django(words: list[str]) -> NoReturn:
     if words[0] not in ("check", "makemigrations"):
         environment.require_servers()
     os.environ["DJANGO_SETTINGS_MODULE"] = bootstrap.SETTINGS
+    importlib.import_module("agentflow.site.checks")
     execute_from_command_line(["agentflow", *words])
     sys.exit(0)
 

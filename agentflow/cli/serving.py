@@ -59,7 +59,15 @@ def web(options: Namespace) -> None:
     # The first message of a process is slow, and must not be a reviewer's.
     doorbell.ping()
     config = uvicorn.Config(
-        asgi.application, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=3
+        asgi.application,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=3,
+        server_header=False,
+        # It would believe any process on this machine. The application believes only whom it is told to.
+        proxy_headers=False,
     )
     Server(config).run([_listen(options.host, options.port)])
 

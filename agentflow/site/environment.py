@@ -1,5 +1,6 @@
 """Reading settings from the environment, and from the running `up` that the home leads to. It needs no Django."""
 
+import ipaddress
 import math
 import os
 from contextlib import suppress
@@ -61,7 +62,7 @@ def positive_number(name: str, default: float) -> float:
     except ValueError:
         number = math.nan
     if not 0 < number < 1e6:
-        raise SetupError(f"{name} must be a positive number, not {written!r}.")
+        raise SetupError(f"{name} must be a positive number below a million, not {written!r}.")
     return number
 
 
@@ -85,6 +86,17 @@ def webhook_address(name: str) -> str:
             return written
     # Not quoted, since its path may be a secret.
     raise SetupError(f"{name} must be an address such as https://witness.example.com/checkpoints, with no user name.")
+
+
+def trusted_proxies() -> list[str]:
+    """The networks whose X-Forwarded-For and X-Forwarded-Proto are believed."""
+    written = os.environ.get("AGENTFLOW_TRUSTED_PROXIES", "").replace("localhost", "127.0.0.1,::1")
+    try:
+        return [str(ipaddress.ip_network(each, strict=False)) for each in written.replace(",", " ").split()]
+    except ValueError:
+        raise SetupError(
+            f"AGENTFLOW_TRUSTED_PROXIES must list addresses or networks, such as 127.0.0.1,10.0.0.0/8, not {written!r}."
+        ) from None
 
 
 def redis_url() -> str:

@@ -1,4 +1,4 @@
-"""What every response gets: a content security policy, no caching, and times in the reader's zone."""
+"""What every request gets: a content security policy, no caching, a place in the count, and the reader's zone."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,20 +8,51 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
+from agentflow.site.rates import VERDICT
+
 View = Callable[[HttpRequest], HttpResponse]
 
-_POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    # Decrypted data stays out of caches, and the back button shows what is committed now.
+    "Cache-Control": "no-store",
+}
 
 
 def guard_pages(view: View) -> View:
     def guarded(request: HttpRequest) -> HttpResponse:
         response = view(request)
-        response.setdefault("Content-Security-Policy", _POLICY)
-        # Decrypted data stays out of caches, and the back button shows what is committed now.
-        response.setdefault("Cache-Control", "no-store")
+        for name, value in HEADERS.items():
+            response.setdefault(name, value)
         return response
 
     return guarded
+
+
+def name_the_caller(view: View) -> View:
+    """Tell the gate whose allowance the request came out of. It asks the database nothing."""
+
+    def named(request: HttpRequest) -> HttpResponse:
+        response = view(request)
+        if verdict := getattr(request, "scope", {}).get(VERDICT):
+            could_check = response.status_code < 500
+            is_signed = request.path.startswith("/webhooks/") and response.status_code < 300
+            verdict.account = _account_of(request) if could_check else None
+            verdict.is_stranger = verdict.account is None and could_check and not is_signed
+        return response
+
+    return named
+
+
+def _account_of(request: HttpRequest) -> int | None:
+    # The API's token, or the session's account if anything has asked for it.
+    account = getattr(request, "auth", None) or getattr(request, "_cached_user", None)
+    return getattr(account, "pk", None)
 
 
 def use_readers_zone(view: View) -> View:

@@ -19,6 +19,8 @@ AGENTFLOW_WORKING_WEEK = working_week.week()
 AGENTFLOW_WORKING_ZONE = working_week.zone()
 AGENTFLOW_HOLIDAYS = working_week.days_off()
 AGENTFLOW_DEMO = os.environ.get("AGENTFLOW_DEMO") == "1"
+AGENTFLOW_TRUSTED_PROXIES = environment.trusted_proxies()
+AGENTFLOW_REQUESTS_PER_MINUTE = environment.positive_number("AGENTFLOW_REQUESTS_PER_MINUTE", 6000)
 AUDIT_MASTER_KEYS = environment.master_keys(_home)
 AUDIT_WITNESS = Path(os.environ.get("AGENTFLOW_WITNESS") or _home.path / "witness").expanduser().absolute()
 AUDIT_WITNESS_URL = environment.webhook_address("AGENTFLOW_WITNESS_URL")
@@ -33,7 +35,14 @@ _host = f"[{_address.hostname}]" if ":" in (_address.hostname or "") else _addre
 ALLOWED_HOSTS = [_host, "localhost", "127.0.0.1", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [AGENTFLOW_URL]
 CSRF_FAILURE_VIEW = "agentflow.site.views.stale_form"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _address.scheme == "https"
+CSRF_COOKIE_HTTPONLY = True
+SECURE_SSL_HOST = _address.netloc
+SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+# Joining browsers' HSTS lists is for a domain's owner to decide. Without HTTPS, `checks` says so once, in our words.
+SILENCED_SYSTEM_CHECKS = [f"security.W{number:03}" for number in ([21] if SECURE_SSL_REDIRECT else [4, 8, 12, 16])]
 # Cookies ignore ports, so two installations on one machine would otherwise sign each other out.
 SESSION_COOKIE_NAME = f"agentflow_session_{_address.port or _address.scheme}"
 # A file of 20 MB is a third larger in base64.
@@ -66,8 +75,10 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "agentflow.site.middleware.guard_pages",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "agentflow.site.middleware.name_the_caller",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -75,7 +86,6 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
-    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "agentflow.site.middleware.use_readers_zone",
     "agentflow.site.masking.ScreenPages",
     "agentflow.privacy.middleware.SayErased",

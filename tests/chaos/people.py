@@ -33,7 +33,7 @@ class Person:
             pass
 
     def _send(self, client, method, path, *, may_conflict=False, **options):
-        """An outage is waited out. Any other error, a 500 too, ends the chaos run."""
+        """An outage or a limit is waited out. Any other error, a 500 too, ends the chaos run."""
         while True:
             try:
                 answer = client.request(method, path, **options)
@@ -42,7 +42,7 @@ class Person:
             else:
                 if answer.is_success or (may_conflict and answer.status_code == 409):
                     return answer
-                if answer.status_code != 503:
+                if answer.status_code not in (429, 503):
                     raise AssertionError(f"{method} {path} was answered with {answer.status_code}: {answer.text}")
             if self._stopping.wait(_LOOK_SECONDS):
                 raise Stopped

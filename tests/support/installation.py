@@ -21,6 +21,8 @@ from tests.support.waiting import until
 
 AGENTFLOW = str(Path(sys.executable).with_name("agentflow"))
 SHARED_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
+# Tests ask again and again from one address, so on a quick machine they could meet the limit by chance.
+UNLIMITED = {"AGENTFLOW_REQUESTS_PER_MINUTE": "999999"}
 
 
 def free_port():
@@ -39,7 +41,7 @@ class Installation:
         self.folder, self.program = Path(folder), program
         self.home, self.port = Home(self.folder / "home"), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.environment = {**os.environ, "AGENTFLOW_HOME": str(self.home.path), **variables}
+        self.environment = {**os.environ, **UNLIMITED, "AGENTFLOW_HOME": str(self.home.path), **variables}
         self._log = self.folder / "output.txt"
         self._clients, self._others = [], []
         self.process = None
