@@ -25,7 +25,7 @@ def for_page(obligation: Obligation) -> dict[str, Any]:
         if kind == "diff":
             block = {**block, "lines": changes.lines(block["old"], block["new"])}
         elif kind == "image":
-            block = {**block, "is_raster": _raster(obligation, block["file"]) is not None}
+            block = {**block, "is_raster": raster(obligation, block["file"]) is not None}
         blocks[kind if kind in _APART else "claims" if block.get("by") else "data"].append(block)
     return {
         "alerts": blocks["alert"],
@@ -46,13 +46,13 @@ def only_in(these: list[Block], others: list[Block]) -> list[str]:
 def image(obligation: Obligation, file_id: UUID) -> HttpResponse:
     files = [block["file"] for block in obligation.request["evidence"] if block["block"] == "image"]
     file = next((each for each in files if each["id"] == file_id), None)
-    if file is None or (raster := _raster(obligation, file)) is None:
+    if file is None or (found := raster(obligation, file)) is None:
         raise Http404
     headers = {"Content-Security-Policy": "sandbox; default-src 'none'"}
-    return HttpResponse(raster[1], content_type=f"image/{raster[0]}", headers=headers)
+    return HttpResponse(found[1], content_type=f"image/{found[0]}", headers=headers)
 
 
-def _raster(obligation: Obligation, file: Block) -> tuple[str, bytes] | None:
+def raster(obligation: Obligation, file: Block) -> tuple[str, bytes] | None:
     """Judged by content, never by name. SVG is left out, since it can hold scripts."""
     try:
         content = attachments.read(obligation.keyring, file["id"], file["sha256"])

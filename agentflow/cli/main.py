@@ -20,6 +20,7 @@ _USING_MODELS = (
     "accounts",
     "auditing",
     "credentials",
+    "evidence",
     "keys",
     "memory",
     "privacy",
@@ -193,6 +194,15 @@ def _parser() -> argparse.ArgumentParser:
         ("--run", "ID", "only this run"),
     ):
         export.add_argument(flag, metavar=value, help=about)
+    bundle = add(audit, "bundle", "evidence.bundle", "write the evidence of a run, a request or a period to a file")
+    bundle.add_argument("of", nargs="?", metavar="RUN_OR_REQUEST", help="its id, the start of that, or a run's key")
+    bundle.add_argument("--since", metavar="YYYY-MM-DD", help="a period's first day, in UTC")
+    bundle.add_argument("--until", metavar="YYYY-MM-DD", help="its last")
+    bundle.add_argument("--reveal", action="store_true", help="include sensitive values, which is recorded")
+    bundle.add_argument("-o", "--output", metavar="FILE", help="or a folder; default: the current one")
+    check = add(audit, "verify-bundle", "bundles.verify_bundle", "check an evidence bundle, with no server")
+    check.add_argument("file", metavar="FILE", help="or the folder that it was unpacked to")
+    check.add_argument("--key", help="the log's key, or a file that holds it; without it, anyone could have signed")
 
     add(family("keys", "look after the master key"), "rotate", "keys.rotate", "change it, while everything runs")
 

@@ -69,6 +69,7 @@ INSTALLED_APPS = [
     "agentflow.engine",
     "agentflow.live",
     "agentflow.privacy",
+    "agentflow.evidence",
     "agentflow.interfaces.rest",
     "agentflow.interfaces.webhooks",
     "approvals.notifications",

@@ -19,6 +19,7 @@ from agentflow.console import causes, family, story
 from agentflow.engine import choices
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import Status
+from agentflow.evidence import stories
 from agentflow.live import views as live_views
 from agentflow.privacy import finding
 from agentflow.site import demo, formats, markup, navigation
@@ -43,6 +44,7 @@ register.filter("told", choices.told)
 register.filter("grouped", lambda count: f"{count:,}")
 register.filter("may_reassign", reassigning.is_offered)
 register.filter("groups", in_words)
+register.filter("has_story", stories.is_part_of_one)
 register.filter("tone", sentences.tone)
 
 _SUMMARY_BUDGET = 400

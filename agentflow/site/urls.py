@@ -17,6 +17,7 @@ urlpatterns = [
     path("", include("agentflow.signin.urls")),
     path("", include("agentflow.accounts.pages.urls")),
     path("", include("agentflow.console.urls")),
+    path("", include("agentflow.evidence.urls")),
     path("", include("agentflow.memory.urls")),
     path("", include("agentflow.privacy.urls")),
     path("", include("approvals.urls")),
