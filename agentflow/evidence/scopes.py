@@ -84,8 +84,8 @@ def of_period(since: datetime, until: datetime) -> Scope:
 
     def stretches() -> Iterator[Stretch]:
         # By age, since neighbours in time share their seals.
-        spans = during.values_list("subject", "trail").annotate(Min("seq"), Max("seq")).order_by(Min("id"))
-        for subject, trail, first, last in list(spans):
+        spans = during.values_list("subject", "trail").annotate(Min("seq"), Max("seq"), age=Min("id"))
+        for subject, trail, first, last, _ in list(spans.order_by("age")):
             if subject in layout.FROM_THE_START:
                 yield Stretch(subject, trail)
             elif trail == POLICY_ID:

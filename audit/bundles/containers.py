@@ -7,14 +7,14 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from audit.bundles.layout import MANIFEST, BadBundle
 
-Opener = Callable[[], IO[bytes]]
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 # What a desktop leaves in a folder that it has shown or packed.
 _LITTER = re.compile(r"(.*/)?(\.DS_Store|Thumbs\.db|desktop\.ini)|(.*/)?\._[^/]*")
@@ -109,10 +109,18 @@ def _in_archive(archive: zipfile.ZipFile) -> Iterator[tuple[str, Opener]]:
         if "\0" in name or _has_other_name(entry, name):
             raise BadBundle(f"{name} has a second name, under which some tools would unpack it.")
         if not name.endswith("/") or entry.file_size:
-            # A byte more than it declares, since other tools would unpack whatever follows.
-            generous = copy.copy(entry)
-            generous.file_size += 1
-            yield name, partial(archive.open, generous)
+            yield name, partial(_open_entry, archive, entry)
+
+
+@contextmanager
+def _open_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+    """It reads a byte more than the entry declares, since other tools would unpack whatever follows."""
+    generous = copy.copy(entry)
+    generous.file_size += 1
+    with archive.open(generous) as stream:
+        yield stream
+        if stream.tell() > entry.file_size:
+            raise zipfile.BadZipFile("it is longer than it declares")
 
 
 def _has_other_name(entry: zipfile.ZipInfo, name: str) -> bool:

@@ -6,10 +6,12 @@ import json
 import re
 import zipfile
 
+from agentflow import File
 from agentflow.evidence.forms import ScopeForm
 from agentflow.evidence.packing import Bundle
 from audit import journals, tree
 from audit.bundles import checking
+from tests.agents.scripted import calls, define_shop
 from tests.evidence import second_verifier
 
 
@@ -35,6 +37,11 @@ class Exported:
         found = checking.check(path, tree.key())
         assert second_verifier.verify(path, str(tree.key())) == found.events == len(self.events)
         return found
+
+
+def shop_with_a_file():
+    gate = {"evidence": lambda **arguments: [File.from_bytes("a.txt", b"A-1")]}
+    return define_shop(calls("refund", amount=120), "Done.", gate=gate)
 
 
 def begin(of=None, **fields):

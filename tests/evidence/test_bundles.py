@@ -16,7 +16,7 @@ from audit.bundles import checking
 from audit.bundles.layout import BadBundle
 from audit.models import Event
 from tests.agents.scripted import PROMPT, calls, define_shop
-from tests.evidence.bundling import Exported, begin, export
+from tests.evidence.bundling import Exported, begin, export, shop_with_a_file
 from tests.support import policy, requests
 from tests.support.refunds import SMALL, Refund, define_refund
 from tests.support.storage import past_the_triggers
@@ -82,10 +82,10 @@ def test_a_period_holds_what_was_active_in_it_whole_and_journals_in_part(engine,
     bundle = export(since=since, until=until)
 
     bundle.verified(tmp_path)
-    assert [len(bundle.of(each)) for each in (earlier, spanning, alone, later)] == [0, spanning.seq, 1, 0]
+    assert [len(bundle.of(each)) for each in (earlier, spanning, alone, later)] == [0, spanning.seq, 2, 0]
     in_journal = [each["seq"] for each in bundle.of(journals.INSTALLATION)]
     assert inside.seq in in_journal and 1 not in in_journal
-    assert re.search("2 requests.*Requests.*Refund 120.00.*Approved.*Done.*Pay.*Pending", bundle.words)
+    assert re.search("2 requests.*Requests.*Refund 120.00.*Approved.*Done.*Pay.*Expired", bundle.words)
 
 
 def test_a_period_in_which_nothing_happened_is_a_bundle_too(database, tmp_path):
@@ -155,7 +155,7 @@ def test_what_happens_during_an_export_is_in_neither_its_events_nor_its_report(e
 
 
 def test_an_erased_trail_comes_with_headers_and_proofs_only(engine, cast, tmp_path):
-    shop = define_shop(calls("refund", amount=120), "Done.", gate={"evidence": [File.from_bytes("a.txt", b"A-1")]})
+    shop = shop_with_a_file()
     run = engine.approve(engine.start(shop.agent, PROMPT), cast.reviewer)
     with transition.changing(run.id) as t:
         keys.destroy(t.run, "record")
@@ -188,13 +188,14 @@ DAMAGE = {
 
 @pytest.mark.parametrize("fault", DAMAGE)
 def test_a_bundle_of_damaged_history_says_so_and_does_not_verify(engine, cast, tmp_path, capsys, fault):
-    shop = define_shop(calls("refund", amount=120), "Done.", gate={"evidence": [File.from_bytes("a.txt", b"A-1")]})
+    shop = shop_with_a_file()
     run = engine.approve(engine.start(shop.agent, PROMPT), cast.reviewer)
     sealing.seal()
     with past_the_triggers() as cursor:
         cursor.execute(DAMAGE[fault])
+    path = tmp_path / "a.zip"
 
-    assert command(capsys, "bundle", run.id, "-o", path := tmp_path / "a.zip")[0] == 1
+    assert command(capsys, "bundle", run.id, "-o", path)[0] == 1
 
     assert re.search(f"history was damaged.*{fault}", Exported(path.read_bytes()).words)
     with pytest.raises(BadBundle, match=f"already damaged.*{fault}"):

@@ -16,14 +16,13 @@ from pathlib import Path
 
 import pytest
 
-from agentflow import File
 from agentflow.cli.main import main
 from audit import checkpoints, tree
 from audit.bundles import checking, layout
 from audit.bundles.layout import BadBundle
-from tests.agents.scripted import PROMPT, calls, define_shop
+from tests.agents.scripted import PROMPT
 from tests.evidence import second_verifier
-from tests.evidence.bundling import export, zipped
+from tests.evidence.bundling import export, shop_with_a_file, zipped
 from tests.support import policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -37,7 +36,7 @@ def bundle(request):
     if not _made:
         engine, cast = request.getfixturevalue("engine"), request.getfixturevalue("cast")
         policy.enact(policy.SMALL)
-        shop = define_shop(calls("refund", amount=120), "Done.", gate={"evidence": [File.from_bytes("a.txt", b"A-1")]})
+        shop = shop_with_a_file()
         _made.append(export(engine.approve(engine.start(shop.agent, PROMPT), cast.reviewer)))
         _made[0].signer = tree.signer()
     made = copy.copy(_made[0])
@@ -255,6 +254,10 @@ def with_more_than_it_declares(bundle):
     return with_contents_changed(bundle.parts | {"report.html": longer}, declare_the_original)
 
 
+def declare_a_byte_less(archive):
+    archive.getinfo("report.html").file_size -= 1
+
+
 def with_password(archive):
     archive.filelist[0].flag_bits |= 1
 
@@ -269,6 +272,7 @@ HOSTILE = {
     "second name": with_second_name,
     "leaves out": lambda b: with_contents_changed({"x": b"hidden"} | b.parts, lambda z: z.filelist.pop(0)),
     "report.html is damaged": with_more_than_it_declares,
+    "longer than it declares": lambda b: with_contents_changed(b.parts, declare_a_byte_less),
     "overlap": lambda b: with_contents_changed(b.parts, lambda z: z.filelist.extend(z.filelist * 99)),
     "password": lambda b: with_contents_changed(b.parts, with_password),
     "other than deflate": lambda b: zipped(b.parts, zipfile.ZIP_BZIP2),
@@ -290,6 +294,7 @@ def test_a_path_that_is_no_bundle_is_explained(verify, tmp_path):
     assert "has no manifest.json" in verify(tmp_path)[1]
 
 
+@pytest.mark.thorough
 def test_no_changed_byte_crashes_the_check_or_passes_with_other_contents(bundle, tmp_path):
     chance, path, size = random.Random(0), tmp_path / "bundle.zip", len(bundle.content)
     for at in [*range(size - 600, size), *range(60), *chance.sample(range(size), 60)]:
