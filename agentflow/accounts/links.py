@@ -40,14 +40,9 @@ def why_none(account: Account) -> str | None:
     if "agent" in roles_of(account):
         return "An agent's account has tokens, and no password."
     # A password would be a way round the provider.
-    if (account.is_claimed and not account.has_usable_password()) or _has_a_provider(account):
+    if people.has_a_provider(account):
         return f"{account.username} signs in through your identity provider, and has no password here."
     return None
-
-
-def _has_a_provider(account: Account) -> bool:
-    identities = getattr(account, "socialaccount_set", None)
-    return identities is not None and bool(identities.exists())
 
 
 def why_not_shown(account: Account, maker: str) -> str | None:
@@ -87,7 +82,9 @@ def ask_for(name: str) -> None:
             account = _locked(pk)
             earlier = account.links.filter(made_by=STRANGER)
             is_too_soon = earlier.filter(created_at__gt=clock.now() - BETWEEN_ASKING).exists()
-            if account.is_claimed and not (is_too_soon or why_none(account)) and (to := letters.address_of(account)):
+            # Someone who was disconnected from the provider has none to forget, and waits for an admin's link.
+            is_due = account.has_usable_password() and not (is_too_soon or why_none(account))
+            if is_due and (to := letters.address_of(account)):
                 # Those that still work stay, or a stranger could keep spoiling them.
                 earlier.filter(expires_at__lte=Now()).delete()
                 _make(account, STRANGER, to, ASKED_FOR_LASTS)

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 
+from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, connection, transaction
@@ -96,7 +97,18 @@ def change(
 
 def _is_last_admin(account: Account) -> bool:
     admins = Account.objects.filter(is_active=True, groups__name=ADMIN_ROLE).exclude(groups__name=ROLE_PREFIX + "agent")
-    return [each.pk for each in admins if each.is_claimed] == [account.pk]
+    return [each.pk for each in admins if each.has_usable_password() or has_a_provider(each)] == [account.pk]
+
+
+def has_a_provider(account: Account) -> bool:
+    return bool(account.socialaccount_set.exists())  # type: ignore[attr-defined]
+
+
+def kept_by_provider(account: Account) -> list[str]:
+    """Of "roles" and "groups", those that its next sign-in will set again, whatever an admin has made them."""
+    if (provider := settings.AGENTFLOW_OIDC) is None or not has_a_provider(account):
+        return []
+    return [name for name, is_kept in (("roles", provider.roles), ("groups", provider.groups_claim)) if is_kept]
 
 
 def check_group_name(name: str) -> None:

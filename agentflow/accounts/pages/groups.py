@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods
 from agentflow.accounts import groups
 from agentflow.accounts.models import Account
 from agentflow.accounts.pages.acting import MANAGE, changing, report, signed_in
-from agentflow.accounts.people import AccountError
+from agentflow.accounts.people import AccountError, kept_by_provider
 from approvals import access, staffing
 from audit.access import ROLE_PREFIX
 
@@ -56,6 +56,8 @@ def group(request: HttpRequest, group_id: int) -> HttpResponse:
                 person, joins = form.cleaned_data["person"], not form.cleaned_data["remove"]
                 waiting = groups.set_member(found, person, joins, admin)
             report(request, waiting, f"{person.username} is {'in' if joins else 'no longer in'} {found.name}.")
+            if "groups" in kept_by_provider(person):
+                messages.error(request, "Their next sign-in undoes this, unless you change it at your provider too.")
         except AccountError as error:
             messages.error(request, f"Nothing was changed. {error}")
         return redirect("group", group_id)

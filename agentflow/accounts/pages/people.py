@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Count, Exists, OuterRef, Q
 from django.db.models.functions import Lower
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -35,7 +36,8 @@ def everyone(request: HttpRequest) -> HttpResponse:
         found = found.filter(Q(username__icontains=typed) | Q(email__icontains=typed))
     if role := filters.cleaned_data.get("role"):
         found = found.filter(groups__name=ROLE_PREFIX + role)
-    found = found.annotate(has_link=Exists(links.open_ones().filter(account=OuterRef("pk"))))
+    has_link = Exists(links.open_ones().filter(account=OuterRef("pk")))
+    found = found.annotate(has_link=has_link, identities=Count("socialaccount"))
     ordered = found.prefetch_related("groups").order_by("-is_active", Lower("username"))
     page = Paginator(ordered, paging.PAGE_SIZE).get_page(request.GET.get("page"))
     return render(request, "accounts/people.html", {"filters": filters, "page": page, "rows": map(_row, page)})
@@ -61,7 +63,7 @@ def invite(request: HttpRequest) -> HttpResponse:
             return _hand_over(request, person, made)
     except AccountError as error:
         form.add_error(None, str(error))
-    context = {"form": form, "has_mail": letters.can_be_sent()}
+    context = {"form": form, "has_mail": letters.can_be_sent(), "provider": settings.AGENTFLOW_OIDC}
     return render(request, "accounts/invite.html", context, status=422 if form.errors else 200)
 
 
@@ -116,6 +118,7 @@ def _about(person: Account, admin: Account) -> dict[str, Any]:
     return {
         "person": person,
         "roles": roles_of(person),
+        "kept_by_provider": people.kept_by_provider(person),
         "waiting": proposals.waiting_for(person),
         "link": links.open_ones().filter(account=person).order_by("-id").first(),
         "why_no_link": links.why_none(person),
