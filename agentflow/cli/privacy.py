@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 
 from agentflow.accounts.people import OWNER
-from agentflow.privacy import finding, finishing, holds, ordering, periods, planning, scopes, upkeep
+from agentflow.privacy import finding, finishing, holds, ordering, periods, planning, restoring, scopes, upkeep
 from agentflow.privacy.errors import Refused
 from agentflow.privacy.models import Erasure, Periods
 from agentflow.privacy.planning import Plan
@@ -45,6 +45,7 @@ def erase(options: Namespace) -> int:
 
 
 def _preview(scope: Scope, options: Namespace) -> int:
+    _warn_of_a_restore()
     plan = planning.plan_for(scope)
     if plan.targets:
         print(f"This would erase {planning.in_words(plan.count())}, for good:")
@@ -122,6 +123,7 @@ def _read_days(written: str) -> int | None:
 
 
 def show(options: Namespace) -> None:
+    _warn_of_a_restore()
     lines = [
         *map(_describe, Periods.objects.order_by("workflow")),
         *(f"Legal hold {each.id} on {each.terms['on']}: {each.terms['reason']}" for each in holds.in_force()),
@@ -136,6 +138,11 @@ def catch_up(options: Namespace) -> int:
     for each in (left := upkeep.unfinished()):
         print(f"Erasure {each.id} waits for a run to stop, or for a doubt to be settled. The scheduler finishes it.")
     return 1 if left else 0
+
+
+def _warn_of_a_restore() -> None:
+    if warning := restoring.warning():
+        print(warning, file=sys.stderr)
 
 
 def _describe(each: Periods) -> str:

@@ -17,9 +17,40 @@ from agentflow.privacy.models import Erasure, Hold, Part, Progress, Target
 from agentflow.privacy.obstacles import Obstacles
 from approvals import obligations, owners
 from approvals.models import Obligation, Status
+from audit import witnessing
 from audit.models import SYSTEM
+from audit.tree import BrokenSeal, Tree
 
 _LOOKED_UP_AT_ONCE = 1000
+_MAY_HAVE_FORGOTTEN = (
+    "This database does not agree with its witness, as after a restore, so it may have forgotten legal holds and "
+    "periods. Check them before you erase. No retention period erases anything until the two agree."
+)
+
+
+def may_have_forgotten() -> bool:
+    """A hold, or a longer period, that is newer than a backup is not in it."""
+    try:
+        return _disagrees()
+    except OSError:
+        return True
+
+
+def warning() -> str | None:
+    """For an admin, whose process may be kept from the witness."""
+    with suppress(OSError):
+        if _disagrees():
+            return _MAY_HAVE_FORGOTTEN
+    return None
+
+
+def _disagrees() -> bool:
+    try:
+        # In this order, the tree is at least as new as the witness.
+        held = witnessing.latest()
+        return held is not None and not Tree.latest().extends(held)
+    except BrokenSeal:
+        return True
 
 
 def reorder_the_forgotten() -> int:

@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from agentflow.engine.models import Run
-from agentflow.privacy import families, locks, ordering, periods, planning
+from agentflow.privacy import families, locks, ordering, periods, planning, restoring
 from agentflow.privacy.errors import Changed
 from agentflow.privacy.families import Family, workflow_of
 from agentflow.privacy.models import Erasure, Part, Periods, Target
@@ -49,7 +49,7 @@ def _in_batches(
 def _order(make_plan: Callable[[], Plan], workflow: str, reason: str) -> Erasure | None:
     # What has changed meanwhile comes up again in the next sweep.
     with suppress(Changed), locks.one_at_a_time():
-        if (plan := ordering.locked(make_plan)).targets:
+        if (plan := ordering.locked(make_plan)).targets and not restoring.may_have_forgotten():
             erasure = Erasure(title=f"Erasure by the retention period of {workflow}", ordered_by=SYSTEM)
             return ordering.record(erasure, plan, "erasure.due", {"reason": reason})
     return None

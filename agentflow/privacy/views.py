@@ -9,7 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from agentflow.privacy import finishing, forms, holds, ordering, periods, planning
+from agentflow.privacy import finishing, forms, holds, ordering, periods, planning, restoring
 from agentflow.privacy.errors import Changed, Refused
 from agentflow.privacy.models import Erasure, Hold, Part, Periods, Progress
 from agentflow.privacy.scopes import Label, Scope
@@ -40,6 +40,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         "page": paging.newest(erasures, 20),
         "by_retention": chosen.get("by"),
         "holds": holds.in_force(),
+        "warning": restoring.warning(),
         "periods": [stored.get(name) or Periods(workflow=name) for name in sorted({*stored, *workflows.newest()})],
     }
     return render(request, "privacy/overview.html", context)
@@ -79,6 +80,7 @@ def _preview(scope: Scope) -> dict[str, Any]:
     going, counts = [*plan.runs, *plan.obligations], plan.count()
     context = {
         "plan": plan,
+        "warning": restoring.warning(),
         "what": str(scope) if isinstance(scope, Label) else str(scope.id),
         "name": str(scope) if isinstance(scope, Label) else scope.title,
         "counts": counts,

@@ -1,13 +1,14 @@
 import json
+import shutil
 from contextlib import contextmanager
 
 from django.apps import apps
 
 from agentflow.engine import signals
 from agentflow.memory.models import Entry
-from agentflow.privacy import holds, upkeep
-from agentflow.privacy.models import Erasure
-from audit import witness
+from agentflow.privacy import holds, periods, upkeep
+from agentflow.privacy.models import Erasure, Periods
+from audit import sealing, witness
 from audit.verification import verify
 from tests.memory.errands import Clerk, define_facts
 from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased, sweep
@@ -78,3 +79,26 @@ def test_a_note_that_was_altered_erases_nothing(engine):
     file = witness.folder() / "erasures.jsonl"
     file.write_text(file.read_text().replace(str(run.id), str(other.id)) + json.dumps({"erasure": 1}) + "\n")
     assert (upkeep.catch_up(), erased(other)) == (0, [False])
+
+
+def test_no_period_erases_while_a_restore_may_have_dropped_a_hold(engine, cast, visitor):
+    held, other = engine.start(note := define_note(), **OF_ACME), engine.start(note)
+    periods.change(Periods("note", keep_days=1), "sample-admin")
+    sealing.seal()
+    with then_restored():
+        holds.place(ACME, "Matter 1", "sample-admin")
+        sealing.seal()
+    engine.move_clock(days=2)
+    sweep()
+    assert erased(held, other) == [False, False]
+    admin = visitor(cast.admin)
+    for page in (admin.get("/privacy/"), admin.get(f"/privacy/erase/?what={held.id}")):
+        assert "may have forgotten legal holds" in page.text
+
+    holds.place(ACME, "Matter 1", "sample-admin")
+    (witness.folder() / "checkpoint").unlink()
+    shutil.rmtree(witness.folder() / "seals")
+    sealing.seal()
+    sweep()
+    assert (erased(held, other), verify().erased_trails) == ([False, True], 1)
+    assert "may have forgotten" not in admin.get("/privacy/").text
