@@ -3,6 +3,7 @@
 from datetime import timedelta
 from decimal import Decimal
 
+import pytest
 from pydantic import BaseModel
 
 from agentflow import (
@@ -10,6 +11,7 @@ from agentflow import (
     File,
     Image,
     Namespace,
+    Sensitive,
     Workflow,
     action,
     ask,
@@ -21,11 +23,12 @@ from agentflow import (
     ungated,
     wait_for,
 )
-from agentflow.engine import controls, corrections, forks, rollback, signals
+from agentflow.engine import controls, corrections, forks, revealing, rollback, signals
 from agentflow.engine.models import Run
 from agentflow.privacy import holds
 from agentflow.privacy.scopes import Label
 from approvals import deciding
+from approvals.errors import Refused
 from approvals.inbox import comments, snoozes
 from approvals.models import KeptUpload
 from approvals.notifications import outbox
@@ -44,6 +47,7 @@ class Case(BaseModel):
     text: str
     file: File | None = None
     heard: list = []
+    secrets: dict[str, Sensitive[str]] = {}
 
 
 class Answer(BaseModel):
@@ -102,6 +106,7 @@ def plant(engine, cast):
     channel = telling.set_up_mail(1)
     labels = {"customer": MARKER}
     given = {"text": MARKER, "file": {"name": f"{MARKER}.gif", "text": f"GIF89a{MARKER}"}}
+    given["secrets"] = {MARKER: f"secret of {MARKER}"}
     body = {
         "workflow": "case",
         "input": given,
@@ -119,6 +124,11 @@ def plant(engine, cast):
     comments.add(asked, cast.reviewer, MARKER)
     snoozes.snooze(asked, cast.second_reviewer, asked.digest, DAY)
     outbox.address_notices([channel])
+    revealing.record(run.id, cast.reviewer.username, ref=asked.id)
+    # A refusal is kept in the journal of whoever tried, which is not erased.
+    for account, amount in ((cast.operator, "10"), (cast.reviewer, MARKER)):
+        with pytest.raises(Refused):
+            engine.decide(asked, account, comment=MARKER, arguments={"text": MARKER, "amount": amount, MARKER: 1})
     engine.decide(asked, cast.reviewer, comment=MARKER, arguments={"text": f"{MARKER} edited", "amount": "10"})
     run = engine.work(run)
     assert (run.status, Notice.objects.exists()) == ("completed", True), run.ending

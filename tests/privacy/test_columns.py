@@ -105,6 +105,7 @@ COLUMNS = {
         "staff": """id password last_login is_superuser username first_name last_name email is_staff is_active
             date_joined person is_sample session_epoch link_shown_to"""
     },
+    "signin.Tally": {"staff": "key clear_at"},
     "accounts.Token": {"staff": "id account digest created_at label made_by scopes expires_at last_used_at"},
     "accounts.PasswordLink": {"staff": "id account digest made_by mailed_to created_at expires_at"},
     "accounts.Change": {"staff": "id account_id username kind about data actor way at transaction"},

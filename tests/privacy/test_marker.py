@@ -17,7 +17,7 @@ from agentflow.engine.models import Message, Run
 from agentflow.memory.models import Entry, Mention, Namespace, Sketch, Word
 from agentflow.privacy.models import Erasure, Hold
 from approvals.models import Obligation
-from audit import sealing, witness
+from audit import exporting, sealing, tables, witness
 from audit.models import Attachment, Event
 from audit.verification import verify
 from tests.pages.walking import routes
@@ -25,7 +25,6 @@ from tests.privacy.erasing import erase
 from tests.privacy.marked import MARKER, SUBJECT, plant
 
 PARAMETER = re.compile(r"<(?:(\w+):)?(\w+)>")
-QUERY = {"from": 1, "since": "2000-01-01", "until": "2100-01-01"}
 
 
 def what_addresses_can_name(run, *, everything):
@@ -62,12 +61,11 @@ def what_addresses_can_name(run, *, everything):
     }
 
 
-def addresses(named):
-    for route, _ in routes():
-        choices = [named.get(name) or named.get(converter) or named[""] for converter, name in PARAMETER.findall(route)]
-        for values in itertools.product(*choices):
-            filled = iter(values)
-            yield "/" + PARAMETER.sub(lambda _, filled=filled: str(next(filled)), route).removesuffix("$")
+def addresses(route, named):
+    choices = [named.get(name) or named.get(converter) or named[""] for converter, name in PARAMETER.findall(route)]
+    for values in itertools.product(*choices):
+        filled = iter(values)
+        yield "/" + PARAMETER.sub(lambda _, filled=filled: str(next(filled)), route).removesuffix("$")
 
 
 def all_that_is_in(response):
@@ -85,19 +83,38 @@ def all_that_is_in(response):
 
 
 def walk(reader, named, methods):
-    for address in addresses(named):
-        # Of the routes that name nothing, only exports are posted to: the others would end the session.
-        is_harmless = re.search("[0-9a-f]{8}-|export|evidence", address)
-        for method in methods if is_harmless else methods[:1]:
+    for (route, _), method in itertools.product(routes(), methods):
+        # Among the routes that name nothing are those that would end the session.
+        for address in addresses(route, named) if method == "GET" or "<" in route else ():
+            is_api = address.startswith("/api/")
             response = reader.client.generic(
                 method,
                 address,
-                b"{}" if address.startswith("/api/") else b"",
+                b"{}" if is_api else b"",
                 "application/json",
-                query_params=QUERY if "compare" in address or "export" in address or "evidence" in address else None,
-                headers=reader.bearer if address.startswith("/api/") else None,
+                query_params={"from": 1} if "compare" in address else None,
+                headers=reader.bearer if is_api else None,
             )
+            if response.status_code == 405:
+                break
             yield f"{method} {address}", response.status_code, all_that_is_in(response)
+
+
+def exports(reader):
+    """Each way by which history leaves in bulk, by name."""
+    answers = {
+        f"{table}.{written_as}": reader.client.post("/history/export/", {"table": table, "format": written_as})
+        for table, written_as in itertools.product(exporting.TABLES, tables.FORMATS)
+    }
+    assert {each.status_code for each in answers.values()} == {200}
+    return {name: all_that_is_in(each) for name, each in answers.items()}
+
+
+def the_feed(reader):
+    items, cursor = [], "0"
+    while (page := reader.client.get("/api/v1/events", {"cursor": cursor}, headers=reader.bearer).json())["items"]:
+        items, cursor = items + page["items"], page["next"]
+    return items
 
 
 def in_the_database():
@@ -121,7 +138,8 @@ def test_after_erasure_nothing_can_produce_the_marker(engine, cast, reader, agen
     named = what_addresses_can_name(run, everything=everything)
     sealing.seal()
     if everything:
-        assert sum(MARKER in text for _, _, text in walk(reader, named, ["GET"])) > 50
+        showing = (request for request, _, text in walk(reader, named, ["GET"]) if MARKER in text)
+        assert len(list(itertools.islice(showing, 50))) == 50
     assert in_the_database() == ["approvals_obligation", "engine_run", "memory_namespace"]
     assert Word.objects.exists()
 
@@ -143,3 +161,19 @@ def test_after_erasure_nothing_can_produce_the_marker(engine, cast, reader, agen
     assert MARKER not in "".join(file.read_text("latin-1") for file in witness.folder().rglob("*") if file.is_file())
     assert "erased" in agentflow("save-case", run.id)[0]
     assert verify().erased_trails == Run.objects.count() + 2
+
+
+def test_after_erasure_no_export_holds_the_marker_and_the_feed_skips_nothing(engine, cast, reader, agentflow):
+    plant(engine, cast)
+    assert [name for name, text in exports(reader).items() if MARKER not in text] == []
+
+    erase(SUBJECT)
+
+    after = exports(reader)
+    assert [name for name, text in after.items() if MARKER in text or "damaged" in text or "erased" not in text] == []
+    sealing.seal()
+    fed = the_feed(reader)
+    assert (len(fed), MARKER in str(fed)) == (Event.objects.count(), False)
+    # The feed opens the journals, which no erasure reaches.
+    assert sum(each["kind"] == "refusal.decision" and bool(each["data"]) for each in fed) == 2
+    assert agentflow("audit", "verify")[0] == 0
