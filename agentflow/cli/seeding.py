@@ -86,11 +86,14 @@ def _work(home: Home) -> None:
         (folder / name).write_bytes(content)
         _start(pay_invoice, name, file=File.from_bytes(name, content))
     for number, complaint in enumerate(support.SAMPLE_COMPLAINTS, 1):
-        _start(support.support, f"sample-ticket-{number}", wait=False, prompt=complaint)
+        labels = {"customer": f"sample-customer-{number}"}
+        _start(support.support, f"sample-ticket-{number}", wait=False, labels=labels, prompt=complaint)
 
 
-def _start(workflow: Workflow[Any], key: str, *, wait: bool = True, **given: object) -> Run:
-    run = starting.start(workflow, given, started_by=OPERATOR, key=key)[0]
+def _start(
+    workflow: Workflow[Any], key: str, *, wait: bool = True, labels: dict[str, str] | None = None, **given: object
+) -> Run:
+    run = starting.start(workflow, given, started_by=OPERATOR, key=key, labels=labels)[0]
     if wait:
         _wait_for(run)
     return run
