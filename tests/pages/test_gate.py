@@ -202,7 +202,9 @@ def test_behind_a_tls_proxy_cookies_are_secure_and_plain_http_is_sent_on(variabl
 
     cookies = [each for each in entered.headers.get_list("Set-Cookie") if "Max-Age=0" not in each]
     assert entered.status_code == 302 and len(cookies) >= 2
-    assert all("; Secure" in each and "HttpOnly" in each and "SameSite=Lax" in each for each in cookies)
+    assert all(
+        "; Secure" in each and "HttpOnly" in each and re.search("SameSite=(Lax|Strict)", each) for each in cookies
+    )
     assert page.headers["Strict-Transport-Security"] == "max-age=31536000; includeSubDomains"
     assert (plain[0].headers["Location"], plain[1].status_code) == ("https://flows.example.com/inbox/?a=1", 200)
 

@@ -49,7 +49,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return _Outages(self)
 
     def get_connection_params(self) -> dict[str, Any]:
-        params = _KEEPALIVE | super().get_connection_params()
+        params: dict[str, Any] = _KEEPALIVE | super().get_connection_params()
         name = holders.announcement(settings.AUDIT_MASTER_KEYS, params.get("application_name", ""))
         return params | {"application_name": name}
 
