@@ -13,11 +13,17 @@ from django.conf import settings as django_settings
 from django.db import OperationalError, connection, transaction
 from django.test import Client
 
+from agentflow.engine import credentials
+from agentflow.engine.models import Credential
+from agentflow.privacy import notes
+from agentflow.signin import two_step
 from agentflow.site import unlocking
 from agentflow.site.errors import SetupError
-from audit import holders, journals, keys, masters, rotation, sentences, verification
+from audit import checkpoints, holders, journals, keys, masters, rotation, sealing, sentences, tree, verification
 from audit.masters import MasterKey, MasterKeys
 from audit.models import Event, Keyring
+from tests.privacy import erasing
+from tests.support.identity import code_for
 from tests.support.refunds import define_refund
 from tests.support.waiting import in_background, until
 
@@ -86,6 +92,33 @@ def test_afterwards_the_new_key_alone_opens_everything_and_the_old_one_nothing(e
     said = sentences.say(Event.objects.get(kind=rotation.DONE))
     assert said == f"owner finished changing the master key to {outcome.key_id}"
     verification.verify()
+
+
+def test_codes_credentials_checkpoints_journals_and_erasures_outlast_it(engine, cast, file, settings):
+    secret = two_step.new_secret()
+    app = two_step.for_an_app(cast.reviewer, secret)["key"]
+    recovery_codes = two_step.turn_on(cast.reviewer, secret, code_for(app))
+    credentials.store("bank", "a sample secret", "owner")
+    erased, kept = (engine.start(erasing.define_note(name)) for name in ("erased", "kept"))
+    erasure = erasing.erase(erased)
+    sealing.seal()
+    public_key, checkpoint = tree.key(), tree.Tree.latest().checkpoint
+
+    outcome = rotation.rotate("owner")
+
+    restart(settings, file)
+    keys._installation.cache_clear()
+    tree.signer.cache_clear()
+    assert wrappers() == {outcome.key_id, ""} and erasing.erased(erased, kept) == [True, False]
+    assert two_step.spend(cast.reviewer, code_for(app, 1)) == two_step.BY_APP
+    assert two_step.spend(cast.reviewer, recovery_codes[0]) == two_step.BY_RECOVERY_CODE
+    stored = Credential.objects.get()
+    assert stored.cipher.read(stored.value_box, stored.place) == "a sample secret"
+    assert [note.erasure.id for note in notes.read({erasure.id})] == [erasure.id]
+    journals.record(journals.of(cast.reviewer), "two_step.new_codes")
+    sealing.seal()
+    assert checkpoints.read(tree.Tree.latest().checkpoint, public_key).size == Event.objects.count()
+    assert verification.verify(held=[checkpoints.read(checkpoint, tree.key())]).erased_trails == 1
 
 
 def test_a_crash_before_any_statement_or_write_loses_nothing_and_the_next_try_finishes(file, settings):
