@@ -16,7 +16,7 @@ def test_someone_is_invited_makes_a_token_and_is_switched_off(site, sign_in, bro
     follow(admin.get_by_role("link", name="Admin", exact=True))
     check(admin, "people")
     follow(admin.get_by_role("link", name="Invite a person"))
-    admin.get_by_label("Name", exact=True).fill("sample-ada")
+    admin.get_by_label("Username").fill("sample-ada")
     admin.get_by_label("finance").check()
     check(admin, "invite")
     follow(admin.get_by_role("button", name="Invite them"))

@@ -73,17 +73,20 @@ class RightsForm(_Rights):
 
 def _name() -> forms.CharField:
     return forms.CharField(
+        label="Username",
         max_length=150,
         validators=[UnicodeUsernameValidator(message="Use letters, digits and @ . + - _, with no space.")],
         widget=forms.TextInput(_PLAIN),
-        help_text="As the history will name it. It cannot be changed later.",
+        help_text="With no space. The history names it, so it cannot be changed later.",
     )
 
 
 class InvitationForm(_Rights):
     name = _name()
     email = forms.EmailField(
-        label="Mail address", required=False, help_text="They cannot approve a run that is requested under it."
+        label="Mail address",
+        required=False,
+        help_text="Optional. Links go there, and a run requested under it is theirs, which they cannot approve.",
     )
     field_order = ["name", "email"]
 
