@@ -17,7 +17,7 @@ from agentflow.engine.models import Message, Run
 from agentflow.memory.models import Entry, Mention, Namespace, Sketch, Word
 from agentflow.privacy.models import Erasure, Hold
 from approvals.models import Obligation
-from audit import exporting, sealing, tables, witness
+from audit import exporting, sealing, tables, tree, witness
 from audit.models import Attachment, Event
 from audit.verification import verify
 from tests.pages.walking import routes
@@ -68,18 +68,24 @@ def addresses(route, named):
         yield "/" + PARAMETER.sub(lambda _, filled=filled: str(next(filled)), route).removesuffix("$")
 
 
-def all_that_is_in(response):
-    """With what a download holds packed or encoded."""
-
+def body_of(response):
     async def gather():
         return [part async for part in response]
 
-    body = b"".join(async_to_sync(gather)() if getattr(response, "is_async", False) else response)
+    return b"".join(async_to_sync(gather)() if getattr(response, "is_async", False) else response)
+
+
+def all_that_is_in(response):
+    return response.serialize_headers().decode("latin-1") + unpacked(body_of(response))
+
+
+def unpacked(body):
+    """With what a download holds packed or encoded."""
     if zipfile.is_zipfile(io.BytesIO(body)):
         with zipfile.ZipFile(io.BytesIO(body)) as archive:
             body = b"\n".join(map(archive.read, archive.namelist()))
     decoded = [base64.b64decode(each[: len(each) // 4 * 4]) for each in re.findall(rb"[A-Za-z0-9+/]{24,}", body)]
-    return b"\n".join([response.serialize_headers(), body, *decoded]).decode(errors="replace")
+    return b"\n".join([body, *decoded]).decode(errors="replace")
 
 
 def walk(reader, named, methods):
@@ -149,7 +155,9 @@ def test_after_erasure_nothing_can_produce_the_marker(engine, cast, reader, agen
     named["erasure_id"] = [Erasure.objects.get().id]
     answers = list(walk(reader, named, ["GET", "POST"]))
     assert [request for request, _, text in answers if MARKER in text.lower()] == []
-    assert [request for request, status, _ in answers if status >= 500] == ["GET /readyz"]
+    assert [request for request, status, _ in answers if status >= 500 or status in (401, 429)] == ["GET /readyz"]
+    stories = [text for request, status, text in answers if status == 200 and re.search("/decisions/[^/]+/$", request)]
+    assert (len(stories) >= 2, all("erased" in text for text in stories)) == (True, True)
     assert [request for request, _, text in answers if "damaged" in text and "/api/v1/openapi" not in request] == []
     its_own = [
         each for each in answers if each[0].startswith("GET") and re.search(f"{run.id}|{named['id'][0]}", each[0])
@@ -177,3 +185,26 @@ def test_after_erasure_no_export_holds_the_marker_and_the_feed_skips_nothing(eng
     # The feed opens the journals, which no erasure reaches.
     assert sum(each["kind"] == "refusal.decision" and bool(each["data"]) for each in fed) == 2
     assert agentflow("audit", "verify")[0] == 0
+
+
+@pytest.mark.thorough
+def test_after_erasure_every_bundle_verifies_and_lacks_the_marker(engine, cast, reader, agentflow, tmp_path):
+    run = plant(engine, cast)
+    scopes = [
+        {"of": run.id},
+        *({"of": each.id} for each in Obligation.objects.all()),
+        {"since": "2000-01-01", "until": "2100-01-01"},
+    ]
+
+    def bundles():
+        for scope in scopes:
+            answer = reader.client.post("/history/evidence/", {**scope, "reveal": "on"})
+            assert answer.status_code == 200, scope
+            (path := tmp_path / "bundle.zip").write_bytes(content := body_of(answer))
+            status, said = agentflow("audit", "verify-bundle", path, "--key", tree.key())
+            assert status == 0, (scope, said)
+            yield MARKER in unpacked(content), "erased" in said
+
+    assert set(bundles()) == {(True, False)}
+    erase(SUBJECT)
+    assert set(bundles()) == {(False, True)}

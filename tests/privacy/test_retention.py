@@ -11,6 +11,7 @@ from agentflow.privacy.models import Erasure, Periods, Tag
 from audit import journals
 from audit.verification import verify
 from tests.agents.scripted import PROMPT, define_shop, output
+from tests.evidence.bundling import export
 from tests.memory.errands import Clerk, define_facts
 from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased, sweep, why_kept
 from tests.support.requests import approve, fresh, open_one
@@ -94,7 +95,7 @@ def test_one_scheduler_goes_on_with_its_sweep_and_then_begins_another(engine):
     assert erased(newer) == [True]
 
 
-def test_a_transcript_expires_before_the_record_which_still_works(engine, cast, visitor):
+def test_a_transcript_expires_before_the_record_which_still_works(engine, cast, visitor, tmp_path):
     shop = define_shop("Only the transcript has this.", "Again.")
     run = engine.start(shop.agent, PROMPT)
     keep("shop", 100, transcript_days=7, minimum_days=50)
@@ -104,6 +105,7 @@ def test_a_transcript_expires_before_the_record_which_still_works(engine, cast, 
     assert (output(expired), expired.updated_at) == (output(run), run.updated_at)
     for page in ("", "shown/1/"):
         assert "erased at the end of their retention period" in visitor(cast.auditor).read(f"/runs/{run.id}/{page}")
+    assert export(run).verified(tmp_path).messages == 0
     assert output(engine.work(forks.fork(run.id, 1, "sample-operator"))) == "Again."
     later(engine, 101)
     assert (erased(run), verify().erased_trails) == ([True], 2)
