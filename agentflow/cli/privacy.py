@@ -41,7 +41,10 @@ def erase(options: Namespace) -> int:
     erasure = ordering.order(scope, options.confirm.strip(), options.reason, OWNER)
     finishing.finish(erasure.id)
     print(f"Erased {planning.in_words(erasure.terms['erased'])}. This is erasure {erasure.id}.")
-    return _print_kept(planning.plan_for(scope))
+    left = planning.plan_for(scope)
+    if left.targets:
+        print(f"Since that preview, there is more to erase: {planning.in_words(left.count())}. Preview it again.")
+    return max(_print_kept(left), int(bool(left.targets)))
 
 
 def _preview(scope: Scope, options: Namespace) -> int:
@@ -65,7 +68,9 @@ def _preview(scope: Scope, options: Namespace) -> int:
     if earlier:
         print(f"It was erased on {earlier.ordered_at:%Y-%m-%d} by {earlier.ordered_by}, in erasure {earlier.id}.")
     if plan.targets:
-        again = shlex.join(["--confirm", plan.code, "--reason", options.reason or "WHY"])
+        # No stand-in for a reason, which would be pasted, and kept for good.
+        reason = f"--reason {shlex.quote(options.reason)}" if options.reason else "and a --reason"
+        again = f"--confirm {plan.code} {reason}"
         print(f"Nothing has been erased yet. To erase exactly this, run the command again with: {again}")
     elif not (plan.kept or earlier):
         raise SetupError("Nothing has this label.")

@@ -26,20 +26,16 @@ def order(scope: Scope, code: str, reason: str, actor: str) -> Erasure:
     reason, label = scopes.require_reason(reason), scope if isinstance(scope, Label) else None
     if label and _names(reason, label.value):
         raise Refused("The reason is kept, so it must not name the data subject. Give a ticket's number.", "reason")
+    about = {"title": f"Erasure of {scopes.in_words(scope)}", "fingerprint": label.fingerprint if label else None}
     with locks.one_at_a_time():
-        if code and (earlier := Erasure.objects.filter(code=code).first()):
+        if code.isalnum() and code.isascii() and (earlier := Erasure.objects.filter(code=code, **about).first()):
             return earlier
         plan = locked(lambda: planning.plan_for(scope), code)
         if not plan.targets:
             raise Refused(
                 " ".join(["Nothing was erased.", *(plan.kept[0].reasons if plan.kept else ["Nothing matches."])])
             )
-        erasure = Erasure(
-            title=f"Erasure of {scopes.in_words(scope)}",
-            ordered_by=actor,
-            code=code,
-            fingerprint=label.fingerprint if label else None,
-        )
+        erasure = Erasure(ordered_by=actor, code=code, **about)
         terms = {"reason": reason, "label": label and label.name, "left": len(plan.kept)}
         return record(erasure, plan, "erasure.ordered", terms)
 

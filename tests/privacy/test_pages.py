@@ -117,3 +117,21 @@ def test_the_command_changes_only_the_periods_that_it_is_given(engine, agentflow
     agentflow("privacy", "retain", "note", "--keep", "30d", "--minimum", "7")
     said = agentflow("privacy", "retain", "note", "--minimum", "none")[1]
     assert said == "note: keep 30 days, transcripts none, minimum none\n"
+
+
+def test_a_used_code_never_passes_for_the_erasure_of_something_else(engine, cast, visitor, agentflow):
+    note = define_note()
+    first, other = engine.start(note, **OF_ACME), engine.start(note, labels={"customer": "other"})
+    code = re.search(r"--confirm (\w+)", agentflow("privacy", "erase", ACME)[1])[1]
+
+    def confirm(what):
+        return agentflow("privacy", "erase", what, "--confirm", code, "--reason", "Ticket 7")
+
+    assert (confirm(ACME)[0], confirm(ACME)[0]) == (0, 0)
+    for what in ("customer=other", other.id):
+        assert "Nothing was erased" in str(confirm(what)[0])
+    later = engine.start(note, **OF_ACME)
+    status, said = confirm(ACME)
+    assert (status, "there is more to erase: 1 run" in said) == (1, True)
+    garbled = visitor(cast.admin).post("/privacy/erase/", {"what": str(ACME), "code": "\0", "reason": "Ticket 7"})
+    assert (garbled.status_code, erased(first, other, later)) == (409, [True, False, False])

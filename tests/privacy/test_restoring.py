@@ -8,13 +8,17 @@ from agentflow.engine import signals
 from agentflow.memory.models import Entry
 from agentflow.privacy import holds, periods, upkeep
 from agentflow.privacy.models import Erasure, Periods
-from audit import sealing, witness
+from agentflow.privacy.scopes import Label
+from audit import rotation, sealing, witness
 from audit.verification import verify
+from tests.audit.test_rotation import file
 from tests.memory.errands import Clerk, define_facts
-from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased, sweep
+from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased, sweep, why_kept
 from tests.support.refunds import SMALL, answering, define_refund, settle_doubt
 from tests.support.requests import approve, fresh, open_one
 from tests.support.storage import past_the_triggers
+
+__all__ = ["file"]
 
 
 @contextmanager
@@ -76,8 +80,8 @@ def test_a_note_that_was_altered_erases_nothing(engine):
     run, other = engine.start(note := define_note()), engine.start(note)
     with then_restored():
         erase(run)
-    file = witness.folder() / "erasures.jsonl"
-    file.write_text(file.read_text().replace(str(run.id), str(other.id)) + json.dumps({"erasure": 1}) + "\n")
+    notes = witness.folder() / "erasures.jsonl"
+    notes.write_text(notes.read_text().replace(str(run.id), str(other.id)) + json.dumps({"erasure": 1}) + "\n")
     assert (upkeep.catch_up(), erased(other)) == (0, [False])
 
 
@@ -102,3 +106,16 @@ def test_no_period_erases_while_a_restore_may_have_dropped_a_hold(engine, cast, 
     sweep()
     assert (erased(held, other), verify().erased_trails) == ([False, True], 1)
     assert "may have forgotten" not in admin.get("/privacy/").text
+
+
+def test_a_new_master_key_undoes_no_erasure_and_no_hold(engine, file):
+    note, other = define_note(), Label("customer", "other")
+    gone, held = engine.start(note, **OF_ACME), engine.start(note, labels={"customer": "other"})
+    forgotten = engine.start(note)
+    erase(ACME)
+    holds.place(other, "Matter 1", "sample-admin")
+    with then_restored():
+        erase(forgotten)
+    assert not rotation.rotate("owner").damaged
+    assert (upkeep.catch_up(), erased(gone, held, forgotten)) == (1, [True, False, True])
+    assert ("legal hold" in why_kept(other), verify().erased_trails) == (True, 2)
