@@ -97,7 +97,8 @@ def current() -> Screen:
 
 
 @contextmanager
-def screening(request: HttpRequest) -> Iterator[Screen]:
+def screening(request: HttpRequest | None = None) -> Iterator[Screen]:
+    """Without a request, nothing counts as revealed."""
     screen = Screen(request)
     token, opened_token = _current.set(screen), models.opened.set(screen.opened)
     try:

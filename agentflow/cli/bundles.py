@@ -14,7 +14,7 @@ from audit.text import for_column, from_saved, revealed
 
 _LONGEST_KEY_FILE = 4096
 _LITTER_NAMED = 5
-_WITHHELD = {"erased": "erased", "left out": "left out of this export", "unreadable": "unreadable"}
+_WITHHELD = {"left out": "left out as being about something else", "sensitive": "of runs that have sensitive values"}
 
 
 def verify_bundle(options: Namespace) -> int:
@@ -66,7 +66,7 @@ def _tell(found: checking.Findings, *, is_pinned: bool) -> None:
         ("Of", " ".join(f"{name} {text}" for name, text in manifest.scope.items())),
         ("Exported", f"{manifest.exported_at:%Y-%m-%d %H:%M:%S %Z} by {manifest.exported_by}"),
         ("Holds", ", ".join(contents)),
-        *(("Lacks", f"{_count(count, 'payload')}, {_WITHHELD[why]}") for why, count in found.withheld.items()),
+        *(("Lacks", f"{_count(count, 'payload')}, {_WITHHELD.get(why, why)}") for why, count in found.withheld.items()),
         ("Checkpoint", f"{_count(found.checkpoint.size, 'event')}, root {found.checkpoint.text.split()[2]}"),
         ("Key", str(found.key)),
     ]

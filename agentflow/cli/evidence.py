@@ -35,6 +35,8 @@ def bundle(options: Namespace) -> int:
         print("The history is damaged. The bundle says so, and will not verify.", *faults, sep="\n", file=sys.stderr)
         return 1
     print(f"It holds {made.contents.events:,} events, decrypted. Keep it as safe as the data in it.", file=sys.stderr)
+    if count := made.contents.withheld["sensitive"]:
+        print(f"{count:,} lack their data, which has sensitive values. --reveal includes it.", file=sys.stderr)
     return 0
 
 

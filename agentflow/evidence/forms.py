@@ -39,8 +39,8 @@ class ScopeForm(forms.Form):
     reveal = forms.BooleanField(
         label="Include sensitive values",
         required=False,
-        help_text="This is recorded on each run as revealing them. Without it, whatever holds one is left out. "
-        "The report masks them either way.",
+        help_text="This is recorded on each run as revealing them. Without it, a run that has any comes without its "
+        "data and files. The report is complete, and masks them, either way.",
     )
 
     scope: Scope

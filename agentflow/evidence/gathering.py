@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,14 +11,16 @@ from pathlib import PurePosixPath
 from typing import Any
 from uuid import UUID
 
+from agentflow.engine import revealing
 from agentflow.engine.models import Message
 from agentflow.evidence import examining, scopes, stories
 from agentflow.evidence.examining import Damaged
 from agentflow.evidence.scopes import Scope, Stretch
+from agentflow.privacy.models import Erasure
 from approvals.rules.models import POLICY_ID
 from audit import attachments, chain, codec, keys, leaves, states
 from audit.bundles.layout import Line, Salted, Withheld
-from audit.cipher import Unreadable
+from audit.cipher import Erased, Unreadable
 from audit.models import Attachment, Event, Seal, Subject
 from audit.tree import BrokenSeal, Tree
 
@@ -38,13 +40,14 @@ class Held:
     first: int
     last: int
     is_to_the_end: bool
-    has_files: bool = False
+    can_be_masked: bool = True
     openings: list[int] = field(default_factory=list)
 
 
 class Gathering:
-    def __init__(self, scope: Scope, tree: Tree, revealed: Container[UUID]) -> None:
-        self.scope, self.tree, self._revealed = scope, tree, revealed
+    def __init__(self, scope: Scope, tree: Tree, revealed_to: str | None) -> None:
+        """`revealed_to` is who takes sensitive values with it, if anyone does."""
+        self.scope, self.tree, self._revealed_to = scope, tree, revealed_to
         self.trails: list[Held] = []
         self.files: dict[str, tuple[UUID, UUID]] = {}
         """By its name in the bundle: its keyring and its id."""
@@ -53,10 +56,13 @@ class Gathering:
         self.events = self.messages = 0
         self._span: tuple[datetime, datetime] | None = None
         self._lowest_index = tree.size
+        self._erasures: set[UUID] = set()
 
     def lines(self) -> Iterator[Line]:
         for stretch in self.scope.stretches():
             yield from self._lines_of(stretch)
+        for erasure in sorted(self._erasures - {each.trail for each in self.trails}):
+            yield from self._lines_of(Stretch(Erasure.subject_kind, erasure))
         has_rules = any(each.trail == POLICY_ID for each in self.trails)
         if self._span and not has_rules and (rules := scopes.rules_between(*self._span)):
             yield from self._lines_of(rules)
@@ -74,7 +80,8 @@ class Gathering:
             self.note(f"The {stretch.subject} {stretch.trail} was deleted.")
         elif subject.keyring.is_erased and not keys.is_tombstone(subject, "record"):
             self.note(f"The key of {stretch.subject} {stretch.trail} was destroyed, and not by an erasure.")
-        held.has_files = subject is not None and self._is_open(subject)
+        withheld = self._why_withheld(subject)
+        held.can_be_masked = withheld != "unreadable"
         events, previous = Event.objects.filter(trail=stretch.trail), chain.START
         if stretch.first > 1:
             previous = bytes(events.filter(seq=stretch.first - 1).values_list("hash", flat=True).first() or previous)
@@ -82,8 +89,12 @@ class Gathering:
             if (index := self.tree.index_of(event.id)) is None:
                 return
             proof = self._prove(event, index, held.last + 1, previous)
-            content = self._content(event, subject, stretch.opens(event))
-            if event.kind in stories.OPENINGS and event.ref and stretch.tells(event):
+            content: dict[str, Any] = {"withheld": withheld or "left out"}
+            if subject and not withheld and stretch.opens(event):
+                content = self._content(event, subject)
+            if event.kind == stories.ERASED and event.ref:
+                self._erasures.add(event.ref)
+            if event.kind in stories.OPENINGS and event.ref and held.can_be_masked and stretch.tells(event):
                 held.openings.append(event.seq)
             self._count(event, index, content)
             yield Line(
@@ -115,14 +126,25 @@ class Gathering:
         moments = (event.at, *(self._span or ()))
         self._span = min(moments), max(moments)
 
-    def _is_open(self, subject: Subject) -> bool:
-        return True
-
-    def _content(self, event: Event, subject: Subject | None, is_wanted: bool) -> dict[str, Any]:
+    def _why_withheld(self, subject: Subject | None) -> Withheld | None:
+        """All of a run's payloads or none: even one that quotes no sensitive value has a digest to guess it by."""
         if subject is None:
-            return {"withheld": "unreadable"}
-        if subject.keyring.is_erased or not is_wanted:
-            return {"withheld": "erased" if subject.keyring.is_erased else "left out"}
+            return "unreadable"
+        if subject.keyring.is_erased:
+            return "erased"
+        try:
+            if subject.mask and self._revealed_to is None:
+                return "sensitive"
+            if subject.mask and self._revealed_to:
+                revealing.record(subject.id, self._revealed_to)
+        except Erased:
+            return "erased"
+        except Unreadable as error:
+            self.note(f"The sensitive values of {subject.subject_kind} {subject.id} cannot be told. {error}")
+            return "unreadable"
+        return None
+
+    def _content(self, event: Event, subject: Subject) -> dict[str, Any]:
         try:
             salted = examining.payload_of(event, subject)
         except Damaged as error:

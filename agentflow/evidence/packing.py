@@ -6,7 +6,6 @@ import io
 import zipfile
 from collections.abc import Iterable, Iterator
 from typing import Any
-from uuid import UUID
 
 from agentflow.evidence import report
 from agentflow.evidence.gathering import Gathering
@@ -30,7 +29,7 @@ class Bundle:
         journals.record(journal, "export.evidence", actor=actor, about=scope.what, ref=scope.ref, data=data)
         try:
             sealing.seal()
-            self.contents = Gathering(scope, Tree.latest(), set[UUID]())
+            self.contents = Gathering(scope, Tree.latest(), actor if reveal else None)
         except BrokenSeal as error:
             raise NotExported(f"Nothing can be proved. {error} Run `agentflow audit verify`.") from None
         except OSError as error:

@@ -1,6 +1,7 @@
 """A bundle's report: one HTML file that needs nothing beside it, written a section at a time."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -14,8 +15,8 @@ from django.utils.safestring import SafeString
 from agentflow.evidence import examining, gathering, showing
 from agentflow.evidence.gathering import Gathering, Held
 from agentflow.evidence.stories import Story
-from audit import tree
-from audit.models import Event
+from audit import screens, tree
+from audit.models import Event, Subject
 
 MOST_EVENTS_LISTED = 5000
 _ROWS_A_PART = 200
@@ -39,14 +40,18 @@ def parts(contents: Gathering, actor: str, at: datetime) -> Iterator[str]:
     if count > 1:
         yield _render("index", part="start")
         for number, story in enumerate(_stories(contents), 1):
-            yield _render("index", part="row", story=story, number=number)
+            with _masking(story.subject):
+                row = _render("index", part="row", story=story, number=number)
+            yield row
         yield _render("index", part="end")
 
     def address_of(file: showing.File) -> str | None:
         return name if (name := gathering.name_of(file)) in contents.files else None
 
     for number, story in enumerate(_stories(contents), 1):
-        yield _render("decision", number=number, count=count, **showing.context(story, address_of))
+        with _masking(story.subject):
+            told = _render("decision", number=number, count=count, **showing.context(story, address_of))
+        yield told
     is_listed = contents.events <= MOST_EVENTS_LISTED
     yield _render("events", part="heading", is_listed=is_listed, contents=contents)
     for held in contents.trails if is_listed else ():
@@ -57,23 +62,36 @@ def parts(contents: Gathering, actor: str, at: datetime) -> Iterator[str]:
 def _title(contents: Gathering) -> str:
     if contents.scope.ref is None or not contents.trails:
         return ""
-    held = contents.trails[0]
     if "obligation" in contents.scope.terms:
-        return next((story.title for story in _stories(contents)), "")
-    subject = examining.subject_of(held.subject, held.trail)
-    return subject.title if subject else ""
+        return next((story.subject.mask.text(story.title) for story in _stories(contents)), "")
+    subject = _subject(contents.trails[0])
+    return subject.mask.text(subject.title) if subject else ""
+
+
+def _subject(held: Held) -> Subject | None:
+    return examining.subject_of(held.subject, held.trail) if held.can_be_masked else None
+
+
+@contextmanager
+def _masking(subject: Subject) -> Iterator[None]:
+    """Whatever the reader has revealed on a page. Never yield inside it: the next part may be asked for elsewhere."""
+    with screens.screening() as screen:
+        screen.opened[subject.keyring_id] = subject.keyring
+        yield
 
 
 def _stories(contents: Gathering) -> Iterator[Story]:
     """Only as far as the bundle's own events go, so that the report says nothing which they do not prove."""
     for held in contents.trails:
-        if held.openings and (subject := examining.subject_of(held.subject, held.trail)):
+        if held.openings and (subject := _subject(held)):
             for opening in examining.in_order(Event.objects.filter(trail=held.trail, seq__in=held.openings)):
                 yield Story(subject, opening, held.last)
 
 
 def _events(held: Held) -> Iterator[str]:
-    yield _render("events", part="start", held=held, subject=examining.subject_of(held.subject, held.trail))
+    subject = _subject(held)
+    title = subject.mask.text(subject.title) if subject else ""
+    yield _render("events", part="start", held=held, subject=subject, title=title)
     headers = Event.objects.filter(trail=held.trail, seq__range=(held.first, held.last)).defer("payload")
     events = examining.in_order(headers)
     while rows := list(islice(events, _ROWS_A_PART)):

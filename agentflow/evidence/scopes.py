@@ -10,6 +10,7 @@ from django.db.models import Max, Min
 from agentflow.engine.models import Run
 from agentflow.evidence import in_force
 from agentflow.evidence.stories import Story
+from agentflow.privacy.models import Erasure
 from approvals.rules import versions
 from approvals.rules.models import POLICY_ID, Policy
 from audit.bundles import layout
@@ -86,7 +87,7 @@ def of_period(since: datetime, until: datetime) -> Scope:
         # By age, since neighbours in time share their seals.
         spans = during.values_list("subject", "trail").annotate(Min("seq"), Max("seq"), age=Min("id"))
         for subject, trail, first, last, _ in list(spans.order_by("age")):
-            if subject in layout.FROM_THE_START:
+            if subject in (*layout.FROM_THE_START, Erasure.subject_kind):
                 yield Stretch(subject, trail)
             elif trail == POLICY_ID:
                 yield Stretch(subject, trail, tells=was_active)

@@ -1,5 +1,6 @@
 """The story of one decision, from its events. No row that can change has a say in it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from audit import attachments, chain, codec
 from audit.models import Event, Subject
 
 OPENINGS = {opening: kind for kind, opening in OPENED.items()}
+ERASED = "erasure.applied"
 _ENDINGS = {f"obligation.{status}": status for status in Status.values}
 _CALL_STATUSES = ("intended", "held", "started", "done", "failed", "in_doubt", "dropped", "undone")
 _ROUTES = {
@@ -224,6 +226,17 @@ class Story:
         """Each version of the rules that judged it, with the first revision that it judged."""
         judged = {each.request["ruling"]["version"]: each for each in self.revisions[::-1] if "ruling" in each.request}
         return [(judged[number], in_force.policy(number, self.asked["action"])) for number in sorted(judged)]
+
+    @cached_property
+    def erasure(self) -> Entry | None:
+        """The event that ordered it, which is on a trail of its own and gives the `reason`."""
+        applied = self.trail.filter(kind=ERASED).values("ref") if self.is_erased else Event.objects.none().values("ref")
+        if (ordered := Event.objects.filter(trail__in=applied, seq=1).first()) is None:
+            return None
+        with suppress(Damaged):
+            if subject := examining.subject_of(ordered.subject, ordered.trail):
+                return Entry(ordered, chain.read_payload(examining.payload_of(ordered, subject)).data)
+        return Entry(ordered, {})
 
     @property
     def files(self) -> list[Any]:

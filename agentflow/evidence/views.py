@@ -12,9 +12,7 @@ from agentflow.evidence.forms import ScopeForm
 from agentflow.evidence.packing import Bundle, NotExported
 from agentflow.evidence.stories import Story
 from audit import downloads, journals, streaming, tree
-from audit.access import account_of
-
-_READ_HISTORY = "audit.read_history"
+from audit.access import READ_HISTORY, account_of
 
 
 @require_safe
@@ -32,7 +30,7 @@ def file(request: HttpRequest, trail: UUID, obligation_id: UUID, file_id: UUID) 
 
 
 def _find(request: HttpRequest, trail: UUID, obligation_id: UUID) -> Story:
-    account_of(request, _READ_HISTORY)
+    account_of(request, READ_HISTORY)
     if (found := stories.find(trail, obligation_id)) is None:
         raise Http404
     return found
@@ -40,7 +38,7 @@ def _find(request: HttpRequest, trail: UUID, obligation_id: UUID) -> Story:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def bundle(request: HttpRequest) -> HttpResponseBase:
-    account, is_sent = account_of(request, _READ_HISTORY), request.method == "POST"
+    account, is_sent = account_of(request, READ_HISTORY), request.method == "POST"
     form = ScopeForm(request.POST if is_sent else {"of": request.GET["of"]} if "of" in request.GET else None)
     if form.is_valid() and is_sent:
         try:

@@ -18,7 +18,7 @@ FROM_THE_START = ("run", "obligation")
 """Subjects whose trails are never given from the middle."""
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Withheld = Literal["erased", "left out", "unreadable"]
+Withheld = Literal["erased", "left out", "sensitive", "unreadable"]
 
 
 class BadBundle(Exception):

@@ -14,6 +14,8 @@ from audit.bundles import checking
 from tests.agents.scripted import calls, define_shop
 from tests.evidence import second_verifier
 
+PAGE = "/history/export/evidence/"
+
 
 class Exported:
     def __init__(self, content):

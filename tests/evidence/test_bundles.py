@@ -16,7 +16,7 @@ from audit.bundles import checking
 from audit.bundles.layout import BadBundle
 from audit.models import Event
 from tests.agents.scripted import PROMPT, calls, define_shop
-from tests.evidence.bundling import Exported, begin, export, shop_with_a_file
+from tests.evidence.bundling import PAGE, Exported, begin, export, shop_with_a_file
 from tests.support import policy, requests
 from tests.support.refunds import SMALL, Refund, define_refund
 from tests.support.storage import past_the_triggers
@@ -82,10 +82,15 @@ def test_a_period_holds_what_was_active_in_it_whole_and_journals_in_part(engine,
     bundle = export(since=since, until=until)
 
     bundle.verified(tmp_path)
-    assert [len(bundle.of(each)) for each in (earlier, spanning, alone, later)] == [0, spanning.seq, 2, 0]
+    assert [len(bundle.of(each)) for each in (earlier, spanning, alone, later)] == [
+        0,
+        spanning.seq,
+        requests.fresh(alone).seq,
+        0,
+    ]
     in_journal = [each["seq"] for each in bundle.of(journals.INSTALLATION)]
     assert inside.seq in in_journal and 1 not in in_journal
-    assert re.search("2 requests.*Requests.*Refund 120.00.*Approved.*Done.*Pay.*Expired", bundle.words)
+    assert re.search("2 requests.*Requests.*Refund 120.00.*Approved.*Done.*Pay.*Pending", bundle.words)
 
 
 def test_a_period_in_which_nothing_happened_is_a_bundle_too(database, tmp_path):
@@ -204,11 +209,11 @@ def test_a_bundle_of_damaged_history_says_so_and_does_not_verify(engine, cast, t
 
 def test_the_page_streams_a_bundle_and_the_export_is_an_event(engine, cast, visitor, tmp_path):
     run, auditor = paid(engine, cast), visitor(cast.auditor)
-    assert f'href="/history/evidence/?of={run.id}"' in auditor.get(run.get_absolute_url()).text
-    assert re.search(f"Refund of A-1.*{re.escape(str(tree.key()))}", auditor.read("/history/evidence/", of=run.id))
+    assert f'href="/history/export/evidence/?of={run.id}"' in auditor.get(run.get_absolute_url()).text
+    assert re.search(f"Refund of A-1.*{re.escape(str(tree.key()))}", auditor.read(PAGE, of=run.id))
     assert not Event.objects.filter(kind="export.evidence").exists()
 
-    response = auditor.post("/history/evidence/", {"of": f" http://localhost/runs/{run.id}/?before=3 "})
+    response = auditor.post(PAGE, {"of": f" http://localhost/runs/{run.id}/?before=3 "})
 
     assert response.streaming and f"evidence-run-{str(run.id)[:8]}.zip" in response["Content-Disposition"]
     assert Exported(response.getvalue()).verified(tmp_path).manifest.exported_by == "sample-auditor"
@@ -219,12 +224,10 @@ def test_the_page_streams_a_bundle_and_the_export_is_an_event(engine, cast, visi
 def test_a_periods_days_are_the_readers(cast, visitor):
     auditor = visitor(cast.auditor)
     auditor.cookies["zone"] = "Asia/Tokyo"
-    response = auditor.post("/history/evidence/", {"since": "2026-03-01", "until": "2026-03-31"})
+    response = auditor.post(PAGE, {"since": "2026-03-01", "until": "2026-03-31"})
     scope = Exported(response.getvalue()).manifest["scope"]
     assert scope == {"from": "2026-02-28T15:00:00+00:00", "to": "2026-03-31T14:59:59.999999+00:00"}
-    assert Exported(
-        auditor.post("/history/evidence/", {"since": "0001-01-01", "until": "9999-12-31"}).getvalue()
-    ).events
+    assert Exported(auditor.post(PAGE, {"since": "0001-01-01", "until": "9999-12-31"}).getvalue()).events
 
 
 @pytest.mark.parametrize(
@@ -242,7 +245,7 @@ def test_a_periods_days_are_the_readers(cast, visitor):
 def test_a_choice_that_makes_no_sense_is_explained_and_exports_nothing(engine, cast, visitor, given, cause):
     engine.start(define_refund().workflow, key="T-1", work=False)
     auditor = visitor(cast.auditor)
-    response = auditor.post("/history/evidence/", given)
+    response = auditor.post(PAGE, given)
     assert response.status_code == 422 and cause in auditor.words(response)
     assert not Event.objects.filter(kind="export.evidence").exists()
 
@@ -252,7 +255,7 @@ def test_nothing_is_exported_over_a_broken_seal(engine, cast, visitor):
     sealing.seal()
     with past_the_triggers() as cursor:
         cursor.execute("DELETE FROM audit_seal")
-    assert "Nothing can be proved" in auditor.words(auditor.post("/history/evidence/", {"of": run.id}))
+    assert "Nothing can be proved" in auditor.words(auditor.post(PAGE, {"of": run.id}))
 
 
 def test_the_command_writes_a_private_file_and_never_over_another(engine, cast, tmp_path, capsys):

@@ -101,7 +101,7 @@ RULES = {
     "delete-entry": ("POST /memory/entries/{entry}/delete", {"admin"}),
     "story": ("GET /history/{run}/decisions/{obligation}/", AUDIT),
     "story-file": ("GET /history/{run}/decisions/{obligation}/files/{file}", AUDIT),
-    "evidence": ("GET /history/evidence/", AUDIT),
+    "evidence": ("GET /history/export/evidence/", AUDIT),
     "history": ("GET /history/", AUDIT),
     "proof": ("GET /history/proof/", AUDIT),
     "checkpoint": ("GET /history/proof/checkpoint", AUDIT),
