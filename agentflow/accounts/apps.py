@@ -27,6 +27,7 @@ class AccountsConfig(AppConfig):
                     "Shown password link used", "The password of {actor} was set by a link that {about} could read"
                 ),
                 "account.link_withdrawn": Sentence("Password link withdrawn", "{actor} withdrew the link for {about}"),
+                "account.way_in_changed": Sentence("Way of signing in changed", "{actor} changed the {about}", "bad"),
                 "role.given": Sentence("Role given", "{actor} gave the role {about}"),
                 "role.taken": Sentence("Role taken", "{actor} took the role {about}"),
                 "group.added": Sentence("Group added", "{actor} added the group {about}"),

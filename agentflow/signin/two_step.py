@@ -7,7 +7,7 @@ from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.mfa.models import Authenticator
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from allauth.mfa.totp.internal import auth as totp
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils.crypto import constant_time_compare
 
@@ -130,6 +130,9 @@ def _of(account: Account) -> QuerySet[Authenticator]:
 
 def _lock(account: Account) -> None:
     Account.objects.select_for_update(no_key=True).values("pk").get(pk=account.pk)
+    # Or else a trigger records what follows as a change that was made behind our back.
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT set_config('agentflow.two_step', 'recorded', true)")
 
 
 def _digits(typed: str) -> str:

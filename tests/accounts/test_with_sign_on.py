@@ -8,9 +8,10 @@ from django.contrib.auth.models import Group
 from agentflow.accounts import people
 from agentflow.accounts.models import PasswordLink
 from agentflow.cli import signing_in
+from tests.accounts.reading import News, data_of, sql
 from tests.accounts.test_links import ask, can_sign_in, choose, link_in, mailed
 from tests.signin.test_sign_on import provider, sign_on
-from tests.signin.ways_in import is_in
+from tests.signin.ways_in import is_in, sign_in, turn_on
 
 __all__ = ["provider", "sign_on"]
 
@@ -65,3 +66,21 @@ def test_the_last_admin_is_the_last_with_a_password_or_a_provider(cast, sign_on)
     people.change(cast.admin, is_active=False)
     with pytest.raises(people.AccountError, match="last admin"):
         people.change(other, is_active=False)
+
+
+def test_a_way_in_that_sql_changes_is_an_event_and_one_that_a_page_changes_is_only_one(cast, sign_on, visitor):
+    news = News(cast.admin, cast.reviewer)
+    sign_on()
+    sign_in(client := visitor(), cast.admin)
+    turn_on(client)
+    assert [line for line in news() if "changed the" in line] == []
+
+    sql("UPDATE socialaccount_socialaccount SET user_id = %s", cast.reviewer.pk)
+    sql("UPDATE mfa_authenticator SET data = data")
+    assert sorted(news()) == [f"SQL changed the single sign-on of sample-{name}" for name in ("ada", "reviewer")]
+    sql("DELETE FROM mfa_authenticator WHERE type = 'totp'")
+    [event] = news.events()
+    was, now = data_of(event)["was"], data_of(event)["now"]
+    assert (event.about, was["type"], "data" in was, now) == ("two-step sign-in of sample-admin", "totp", False, None)
+    sql("TRUNCATE mfa_authenticator")
+    assert news() == ["SQL emptied the table mfa_authenticator"]
