@@ -4,7 +4,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from agentflow import (
     Agent,
@@ -52,6 +52,13 @@ class Case(BaseModel):
 
 class Answer(BaseModel):
     text: str
+
+    @field_validator("text")
+    @classmethod
+    def _is_calm(cls, text):
+        if text.endswith("!"):
+            raise ValueError(f"{text} is too loud")
+        return text
 
 
 def _define():
@@ -119,16 +126,17 @@ def plant(engine, cast):
         signals.send(run.id, name, MARKER, "sample-operator")
     [asked] = engine.pending(engine.work(run))
     KeptUpload.objects.create(holder=str(asked.id), size=1, kept_at=clock.now(), name_box=b"", content_box=b"")
+    # A refusal is kept in the journal of whoever tried, which is not erased.
+    with pytest.raises(Refused, match=MARKER):
+        engine.decide(asked, cast.reviewer, "answer", answer={"text": f"{MARKER}!"})
     engine.decide(asked, cast.reviewer, "answer", answer={"text": MARKER})
     [asked] = engine.pending(engine.work(run))
     comments.add(asked, cast.reviewer, MARKER)
     snoozes.snooze(asked, cast.second_reviewer, asked.digest, DAY)
     outbox.address_notices([channel])
     revealing.record(run.id, cast.reviewer.username, ref=asked.id)
-    # A refusal is kept in the journal of whoever tried, which is not erased.
-    for account, amount in ((cast.operator, "10"), (cast.reviewer, MARKER)):
-        with pytest.raises(Refused):
-            engine.decide(asked, account, comment=MARKER, arguments={"text": MARKER, "amount": amount, MARKER: 1})
+    with pytest.raises(Refused):
+        engine.decide(asked, cast.operator, comment=MARKER)
     engine.decide(asked, cast.reviewer, comment=MARKER, arguments={"text": f"{MARKER} edited", "amount": "10"})
     run = engine.work(run)
     assert (run.status, Notice.objects.exists()) == ("completed", True), run.ending
