@@ -110,7 +110,7 @@ class Hold(Explained):
 
 
 class Periods(models.Model):
-    """How long one workflow's runs are kept, in days from their last event."""
+    """How long one workflow's runs are kept, in days from their last change."""
 
     workflow = models.TextField(primary_key=True)
     keep_days = models.PositiveIntegerField(null=True)
