@@ -1,6 +1,7 @@
 """The API as a whole: its routers, how it authenticates and refuses, and its OpenAPI description."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
@@ -50,8 +51,12 @@ class Api(NinjaAPI):
         return [operation for view in views for operation in view.operations]
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
-        """Adds what ninja cannot read from a view's signature."""
-        schema = super().get_openapi_schema(**options)
+        return self._described(options.get("path_prefix"))
+
+    @cache  # noqa: B019  There is one API, and it lasts as long as the process.
+    def _described(self, path_prefix: str | None) -> OpenAPISchema:
+        """With what ninja cannot read from a view's signature. Made once: it takes far longer than any other answer."""
+        schema = super().get_openapi_schema(path_prefix=path_prefix)
         scopes = {self.get_openapi_operation_id(each): scope_of(each) for each in self.operations()}
         schema["paths"] = dict(sorted(schema["paths"].items()))
         for methods in schema["paths"].values():

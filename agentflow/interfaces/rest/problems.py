@@ -43,7 +43,7 @@ def unauthenticated() -> Problem:
 
 def documented(*statuses: int) -> dict[int, type[ProblemOut]]:
     """The errors of a route, for its OpenAPI description: these, and those that any route can give."""
-    return dict.fromkeys(sorted({400, 401, 403, 422, 503, *statuses}), ProblemOut)
+    return dict.fromkeys(sorted({400, 401, 403, 422, 429, 503, *statuses}), ProblemOut)
 
 
 def handle(request: HttpRequest, error: Any) -> HttpResponse:
