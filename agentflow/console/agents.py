@@ -19,6 +19,7 @@ from agentflow.console.finding import find_run
 from agentflow.engine import access, catalog, contexts, writes
 from agentflow.engine.models import Run
 from agentflow.engine.transition import IllegalTransition
+from agentflow.privacy import holds
 from audit import codec
 from audit.access import Account, account_of
 from audit.cipher import Unreadable
@@ -95,6 +96,9 @@ def shown(request: HttpRequest, run_id: UUID, ordinal: int) -> HttpResponse:
 def drop_context(request: HttpRequest, run_id: UUID) -> HttpResponse:
     account = account_of(request)
     run = find_run(account, run_id, to="correct")
+    if hold := holds.on_runs([run.id]):
+        messages.error(request, f"The messages were not dropped. {hold}")
+        return redirect(run)
     try:
         contexts.drop(run.id, account.username)
     except IllegalTransition as refusal:

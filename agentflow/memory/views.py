@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST, require_safe
 
-from agentflow.memory import by_text, recalling, writing
+from agentflow.memory import by_text, objections, recalling, writing
 from agentflow.memory.models import Entry, Namespace
 from audit import clock, paging
 from audit.access import account_of
@@ -78,6 +78,9 @@ def entry(request: HttpRequest, entry_id: UUID) -> HttpResponse:
 def delete_entry(request: HttpRequest, entry_id: UUID) -> HttpResponse:
     account = account_of(request, _MANAGE)
     doomed = get_object_or_404(Entry, id=entry_id)
+    if objection := objections.to_deleting(Entry.objects.all().kept().filter(id=entry_id)):
+        messages.error(request, f"Nothing was deleted. {objection}")
+        return redirect(doomed.namespace)
     writing.delete(doomed.namespace_id, [doomed.id], account.username)
     messages.success(request, "The entry is deleted.")
     return redirect(doomed.namespace)
@@ -90,7 +93,11 @@ def empty_namespace(request: HttpRequest, namespace_id: UUID) -> HttpResponse:
     if not form.is_valid():
         messages.error(request, "Nothing was deleted, because the form was incomplete. Try again.")
         return redirect(emptied)
-    doomed = emptied.entries.all().kept().filter(seq__lte=form.cleaned_data["upto"]).values_list("id", flat=True)
+    seen = emptied.entries.all().kept().filter(seq__lte=form.cleaned_data["upto"])
+    if objection := objections.to_deleting(seen):
+        messages.error(request, f"Nothing was deleted, because an entry must stay. {objection}")
+        return redirect(emptied)
+    doomed = seen.values_list("id", flat=True)
     deleted, stop_at = 0, time.monotonic() + _SECONDS_OF_DELETING
     while time.monotonic() < stop_at and (batch := list(doomed[: writing.BATCH])):
         deleted += writing.delete(emptied.id, batch, account.username)

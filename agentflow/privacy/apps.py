@@ -1,4 +1,4 @@
-"""Registers what the events of erasure, retention and legal holds say."""
+"""Registers what the events of erasure, retention and legal holds say, and has memory heed the holds."""
 
 from django.apps import AppConfig
 
@@ -7,8 +7,11 @@ class PrivacyConfig(AppConfig):
     name = "agentflow.privacy"
 
     def ready(self) -> None:
+        from agentflow.memory import objections
+        from agentflow.privacy import holds
         from audit.sentences import Sentence, register
 
+        objections.register(holds.on_runs)
         register(
             {
                 "erasure.ordered": Sentence("Erasure ordered", "{actor} ordered the erasure of {about}"),

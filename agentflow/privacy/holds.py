@@ -1,13 +1,15 @@
 """Legal holds. Under one, nothing is erased, by a person or by a retention period."""
 
+from collections.abc import Iterable
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from agentflow.engine.models import Run
-from agentflow.privacy import locks, ordering, scopes
+from agentflow.privacy import families, locks, ordering, scopes
 from agentflow.privacy.errors import Refused
 from agentflow.privacy.models import Hold, Part, Target
+from agentflow.privacy.obstacles import Obstacles
 from agentflow.privacy.scopes import Label, Scope
 from approvals.models import Obligation
 from audit import clock
@@ -16,6 +18,14 @@ from audit.trails import Trail
 
 def in_force() -> QuerySet[Hold]:
     return Hold.objects.filter(lifted_at=None).select_related("keyring").order_by("-placed_at", "id")
+
+
+def on_runs(run_ids: Iterable[UUID]) -> str | None:
+    """A sentence about a hold that covers any of them, if one does."""
+    if not in_force().exists():
+        return None
+    obstacles = Obstacles(found := families.of(run_ids))
+    return next(filter(None, map(obstacles.hold_on, found)), None)
 
 
 def place(scope: Scope, reason: str, actor: str) -> Hold:

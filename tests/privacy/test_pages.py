@@ -1,8 +1,11 @@
 import re
 
+from agentflow.memory.models import Entry
 from agentflow.privacy import holds
 from agentflow.privacy.models import Erasure, Hold, Periods
 from approvals.models import Obligation
+from tests.memory.errands import Clerk, define_facts
+from tests.pages.test_agents import waiting_shop
 from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased
 from tests.support.refunds import define_refund
 
@@ -135,3 +138,23 @@ def test_a_used_code_never_passes_for_the_erasure_of_something_else(engine, cast
     assert (status, "there is more to erase: 1 run" in said) == (1, True)
     garbled = visitor(cast.admin).post("/privacy/erase/", {"what": str(ACME), "code": "\0", "reason": "Ticket 7"})
     assert (garbled.status_code, erased(first, other, later)) == (409, [True, False, False])
+
+
+def test_a_hold_keeps_an_admin_from_dropping_a_context_or_deleting_a_memory(engine, cast, visitor):
+    Clerk(engine, customer="acme").write(define_facts(per="customer"), "Likes tea")
+    entry, run, admin = Entry.objects.get(), waiting_shop(engine)[1], visitor(cast.admin)
+    placed = [holds.place(scope, "Matter 1", "sample-admin") for scope in (ACME, run)]
+    addresses = [
+        f"/runs/{run.id}/drop-context",
+        f"/memory/entries/{entry.id}/delete",
+        f"/memory/{entry.namespace_id}/empty",
+    ]
+
+    def attempt():
+        refused = ["under the legal hold" in admin.post(each, {"upto": 9}, follow=True).text for each in addresses]
+        return refused, run.messages.exists(), Entry.objects.all().kept().exists()
+
+    assert attempt() == ([True] * 3, True, True)
+    for hold in placed:
+        holds.lift(hold.id, "Settled", "sample-admin")
+    assert attempt() == ([False] * 3, False, False)
