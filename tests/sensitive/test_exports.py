@@ -13,6 +13,7 @@ from agentflow.engine import forks, rollback
 from agentflow.engine.models import Run
 from audit import sealing
 from audit.masks import HIDDEN
+from tests.evidence import bundling
 from tests.interfaces.test_feed import drain
 from tests.pages.test_history import export
 from tests.sensitive.payroll import IBAN, INPUT, OTHER_IBAN, RECEIPT, TAX_ID, define_payroll, leaks
@@ -62,6 +63,12 @@ def test_the_export_command_prints_masks(run, capsys, table):
     auditing.export(Namespace(**filters | {"table": table, "format": "csv"}))
     printed = capsys.readouterr().out
     assert f'""account"": ""{HIDDEN}""' in printed and leaks_of_file(printed) == []
+
+
+def test_a_bundle_holds_no_value_that_a_fork_or_a_rollback_was_handed(run):
+    bundle = bundling.export(since="2000-01-01", until="2100-01-01")
+    assert [bool(bundle.of(each)) for each in Run.objects.all()] == [True] * 3 and f"Pay to {HIDDEN}" in bundle.words
+    assert leaks_of_file([bundle.words, *(part.decode() for part in bundle.parts.values())]) == []
 
 
 def test_a_title_is_masked_once_its_value_turns_out_to_be_sensitive(engine, cast, visitor):

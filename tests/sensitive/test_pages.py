@@ -56,7 +56,7 @@ def test_no_page_shows_a_marked_value_even_once_the_code_is_gone(engine, cast, v
     early = walk(visitor(cast.reviewer), "/inbox/", payroll.page) | walk(
         visitor(cast.admin), f"/runs/{payroll.run.id}/correct/"
     )
-    bulk = visitor(cast.reviewer).post("/inbox/bulk/", {"chosen": payroll.request.id})
+    bulk = visitor(cast.reviewer).get("/inbox/bulk/", {"chosen": payroll.request.id})
     controls.resume(payroll.run.id, "owner")
     run = finish(engine, cast, payroll)
     assert run.status == "completed" and f"{payroll.page}edit/" in early
@@ -70,6 +70,7 @@ def test_no_page_shows_a_marked_value_even_once_the_code_is_gone(engine, cast, v
     late |= {"operator": leaks(visitor(cast.operator).get("/dashboard/"))}
     assert {f"/runs/{each.id}/events/{each.seq}/" for each in Run.objects.all()} <= late.keys()
     assert {each.get_absolute_url() for each in Obligation.objects.all()} <= late.keys()
+    assert {f"/history/{each.trail_id}/decisions/{each.id}/" for each in Obligation.objects.all()} <= late.keys()
     assert {address: found for pages in (early, late) for address, found in pages.items() if found} == {}
     assert leaks([each.title for model in (Run, Obligation) for each in model.objects.all()]) == []
     assert leaks(list(Event.objects.values_list("about", flat=True))) == []
