@@ -106,7 +106,7 @@ def test_a_mask_that_is_sent_back_never_takes_the_place_of_a_value(engine, api):
     assert payroll.paid == [(IBAN, "Late")]
 
 
-def test_a_refusal_does_not_quote_a_value_that_was_not_sent(engine, api):
+def test_a_refusal_does_not_quote_a_value_that_was_not_sent(engine, cast, api, visitor):
     class Checked(Payroll):
         @model_validator(mode="after")
         def _is_not_too_much(self):
@@ -117,7 +117,13 @@ def test_a_refusal_does_not_quote_a_value_that_was_not_sent(engine, api):
         engine.start(one_step("checked", Checked, lambda state, ctx: done()), INPUT, work=False).id, "owner"
     )
     correction = {"seq": run.seq, "reason": "A raise", "changes": {"salary": 99_000}}
-    assert f"Too much for {HIDDEN}" in api("admin").post(f"/runs/{run.id}/corrections", correction).body["detail"]
+    for key in (None, "sample-key"):
+        refusal = api("admin").post(f"/runs/{run.id}/corrections", correction, key=key).body
+        assert f"Too much for {HIDDEN}" in refusal["detail"] and IBAN not in str(refusal)
+    page = visitor(cast.admin).post(
+        f"/runs/{run.id}/correct/", {"seq": run.seq, "reason": "A raise", "state.salary": "99000"}
+    )
+    assert f"Too much for {HIDDEN}" in page.text and IBAN not in page.text
 
 
 def test_the_log_of_a_page_that_crashes_is_masked(engine, cast, visitor, monkeypatch, caplog):

@@ -60,7 +60,7 @@ def test_no_page_shows_a_marked_value_even_once_the_code_is_gone(engine, cast, v
     controls.resume(payroll.run.id, "owner")
     run = finish(engine, cast, payroll)
     assert run.status == "completed" and f"{payroll.page}edit/" in early
-    assert f"Account {HIDDEN} Amount" in visitor().words(bulk) and leaks(bulk) == []
+    assert f"Account {HIDDEN} Reveal Amount" in visitor().words(bulk) and leaks(bulk) == []
     forks.fork(run.id, run.seq, "owner", paused=True)
     undoing = engine.work(rollback.request(run.id, "owner"))
     assert undoing.status == "completed"
@@ -171,7 +171,7 @@ def test_a_correction_keeps_what_is_masked_and_marks_what_is_new(engine, cast, v
 def test_a_value_that_is_a_common_word_leaves_the_pages_own_words_alone(engine, cast, visitor):
     run = engine.start(define_payroll().workflow, INPUT | {"payee": INPUT["payee"] | {"iban": "Will"}})
     words = visitor(cast.reviewer).read(engine.pending(run)[0].get_absolute_url())
-    assert "What will run" in words and f"Pay to {HIDDEN}" in words and "Will" not in words
+    assert "What will run" in words and f"Pay to {HIDDEN}" in words and not re.search(r"\bWill\b", words)
 
 
 def test_a_damaged_list_of_values_shows_nothing_and_stops_the_run(engine, cast, visitor, payroll):

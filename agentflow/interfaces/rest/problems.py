@@ -47,7 +47,13 @@ def documented(*statuses: int) -> dict[int, type[ProblemOut]]:
 
 
 def handle(request: HttpRequest, error: Any) -> HttpResponse:
-    return _problem_of(error).response()
+    problem = _problem_of(error)
+    if problem.status == 422:
+        # An author's validator may quote a value that the caller did not send.
+        masked = screens.current().text
+        problem.detail = masked(problem.detail)
+        problem.errors = {field: masked(why) for field, why in problem.errors.items()}
+    return problem.response()
 
 
 def _problem_of(error: Exception) -> Problem:
@@ -62,8 +68,7 @@ def _problem_of(error: Exception) -> Problem:
         case ValidationError():
             return invalid({_field_of(each["loc"]): _message_of(each) for each in error.errors})
         case InvalidInput() | Malformed():
-            # An author's validator may quote a value that the caller did not send.
-            return invalid({field: screens.current().text(why) for field, why in error.problems.items()})
+            return invalid(error.problems)
         case Unstorable():
             return invalid({"body": str(error)})
         case NotVisible():
