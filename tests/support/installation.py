@@ -136,7 +136,10 @@ class Installation:
         """A client for an account, which is added first if its roles are given."""
         if role_and_groups:
             assert self.run("user", "add", name, *role_and_groups).returncode == 0
-        return self._client(f"{self.url}/api/v1", self.run("token", "add", name).stdout.strip())
+        return self.api_with(self.run("token", "add", name).stdout.strip())
+
+    def api_with(self, token):
+        return self._client(f"{self.url}/api/v1", token)
 
     def bank(self):
         variables = self.home.running()
