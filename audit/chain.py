@@ -1,5 +1,6 @@
 """How events are hashed into a chain. It needs no Django, so that a verifier can do without a server."""
 
+import functools
 import hashlib
 import json
 import os
@@ -75,5 +76,11 @@ def link(previous: bytes, header: Header, commitment: bytes) -> bytes:
 
 
 def link_written(previous: bytes, fields: Iterable[str], commitment: bytes) -> bytes:
-    written = b"".join([len(field).to_bytes(4) + field for field in map(str.encode, fields)])
-    return hashlib.sha256(previous + written + commitment).digest()
+    return hashlib.sha256(b"".join((previous, *map(_behind_its_length, fields), commitment))).digest()
+
+
+# Most fields repeat from one event to the next, and a verifier spends a fifth of its time here otherwise.
+@functools.lru_cache(4096)
+def _behind_its_length(field: str) -> bytes:
+    encoded = field.encode()
+    return len(encoded).to_bytes(4) + encoded

@@ -25,6 +25,7 @@ from pydantic_core import to_jsonable_python
 Tree = Any
 
 MAX_DEPTH = 100
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 # Python refuses to print or parse a decimal integer of more than 4,300 digits.
 _LONGEST_PLAIN_INTEGER = 14_000
 _WRITTEN_AS_TEXT = (AnyUrl, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
@@ -43,7 +44,7 @@ def decode(encoded: bytes) -> Any:
 
 
 def dump(tree: Tree) -> bytes:
-    text = json.dumps(tree, ensure_ascii=False, separators=(",", ":"))
+    text = _compact(tree)
     try:
         return text.encode()
     except UnicodeEncodeError:

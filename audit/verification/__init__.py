@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-
-from django.db import connection, transaction
+from functools import partial, reduce
 
 from audit import witnessing
 from audit.checkpoints import Checkpoint
 from audit.models import Event
 from audit.tree import BrokenSeal
-from audit.verification import copies, seals, trails
+from audit.verification import copies, seals, sharing, trails
 from audit.verification.faults import Fault, earliest
 
 __all__ = ["Fault", "Tally", "copies", "verify"]
+
+_EVENTS_A_SHARE = 10_000
+_WORTH_A_PROCESS = 50_000
 
 Progress = Callable[[str, int, int], None]
 """Is given what is being done, how many events it has been done for, and of how many."""
@@ -39,23 +41,30 @@ def verify(on_progress: Progress = lambda *_: None, *, held: Iterable[Checkpoint
     except BrokenSeal as error:
         raise Fault(str(error)) from None
     tally = Tally(witnessed=witnessed.size if witnessed else 0)
-    with transaction.atomic(durable=True):
-        with connection.cursor() as cursor:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    with sharing.snapshot():
         total = Event.objects.count()
-        first = None
-        try:
-            tally.sealed = seals.check(witnessed, held, lambda done: on_progress("Checking seals", done, total))
-        except Fault as fault:
-            first = fault
-        for subject, found in trails.check_each():
-            first = earliest(first, found)
-            tally.trails += subject.seq > 0
-            tally.erased_trails += subject.keyring.is_erased
-            tally.events += subject.seq
-            on_progress("Checking trails", tally.events, total)
+        shares = trails.shares(total // _EVENTS_A_SHARE + 1)
+        checks = [_check_copies, *(partial(trails.check, share) for share in shares)]
+        with sharing.findings(checks, in_two_processes=total >= _WORTH_A_PROCESS) as findings:
+            first, faults = None, {}
+            try:
+                tally.sealed = seals.check(witnessed, held, lambda done: on_progress("Checking seals", done, total))
+            except Fault as fault:
+                first = fault
+            for index, found in findings:
+                faults[index] = found.fault
+                tally.trails += found.trails
+                tally.erased_trails += found.erased_trails
+                tally.events += found.events
+                on_progress("Checking trails", tally.events, total)
+        in_copies, *in_trails = (faults[index] for index in range(len(checks)))
+        first = reduce(earliest, in_trails, first)
         if first or tally.events != total:
             first = earliest(first, trails.first_stray())
-        if first := first or copies.first_fault():
+        if first := first or in_copies:
             raise first
     return tally
+
+
+def _check_copies() -> trails.Checked:
+    return trails.Checked(fault=copies.first_fault())

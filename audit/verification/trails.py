@@ -3,16 +3,19 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
+from uuid import UUID
 
+import psycopg
 from django.db import connection
 from django.db.models import Exists, F, Func, IntegerField, OuterRef, QuerySet, Value
 
 from audit import chain, keys, states
 from audit.cipher import Cipher, Unreadable
 from audit.models import Event, Subject, event_place
-from audit.verification.faults import Fault
+from audit.verification.faults import Fault, earliest
 
 _BATCH = 1000
 _BYTES_OF_STATES = 16 * 1024 * 1024
@@ -28,9 +31,36 @@ _TRAIL = 7
 Row = tuple[Any, ...]
 
 
-def check_each() -> Iterator[tuple[Subject, Fault | None]]:
+Share = tuple[UUID, UUID]
+"""The least and the greatest id of some trails."""
+
+
+@dataclass
+class Checked:
+    trails: int = 0
+    erased_trails: int = 0
+    events: int = 0
+    fault: Fault | None = None
+
+
+def shares(count: int) -> list[Share]:
+    bounds = [2**128 * each // count for each in range(count + 1)]
+    return [(UUID(int=start), UUID(int=stop - 1)) for start, stop in itertools.pairwise(bounds)]
+
+
+def check(share: Share) -> Checked:
+    checked = Checked()
+    for subject, fault in _check_each(share):
+        checked.fault = earliest(checked.fault, fault)
+        checked.trails += subject.seq > 0
+        checked.erased_trails += subject.keyring.is_erased
+        checked.events += subject.seq
+    return checked
+
+
+def _check_each(share: Share) -> Iterator[tuple[Subject, Fault | None]]:
     for model in Subject.kinds().values():
-        for batch in _batches(model):
+        for batch in _batches(model, share):
             for trail, events in itertools.groupby(_events_of(list(batch)), itemgetter(_TRAIL)):
                 subject = batch.pop(trail)
                 yield subject, _first_fault(subject, events)
@@ -53,9 +83,9 @@ def _with_trails(model: type[Subject]) -> QuerySet[Subject]:
     return subjects.filter(seq__gt=0) | subjects.filter(keyring_id=F("id"))
 
 
-def _batches(model: type[Subject]) -> Iterator[dict[str, Subject]]:
+def _batches(model: type[Subject], share: Share) -> Iterator[dict[str, Subject]]:
     """In pages rather than through a server's cursor, which a fault would leave for the garbage collector to close."""
-    everyone = later = _with_trails(model).order_by("id")
+    everyone = later = _with_trails(model).filter(id__range=share).order_by("id")
     size = Func(model.state_columns[0], function="octet_length") if model.state_columns else Value(0)
     size.output_field = IntegerField()
     needed = everyone.select_related("keyring").only("seq", "head", "keyring", *model.state_columns)
@@ -78,9 +108,9 @@ def _events_of(trails: list[str]) -> Iterator[Row]:
 
 
 def _page(condition: str, *values: str | int) -> list[Row]:
-    with connection.cursor() as cursor:
-        cursor.execute(_EVENTS.format(condition), [*values, _BATCH])
-        return list(cursor.fetchall())
+    # Django's cursors take only text, in which every byte travels as two digits.
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+        return cursor.execute(_EVENTS.format(condition), [*values, _BATCH], binary=True).fetchall()
 
 
 class _Broken(Exception):
