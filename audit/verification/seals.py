@@ -116,13 +116,13 @@ def _account_for(unsealed: set[bytes]) -> None:
     gaps = [Gap(*gap) for sealer in Sealer.objects.all() for gap in sealer.gaps]
     for event_id in sorted(map(_id_of, unsealed)):
         if not any(gap.first <= event_id <= gap.last for gap in gaps):
-            event = Event.objects.defer("payload").get(id=event_id)
+            event = Event.objects.defer("payload", "at").get(id=event_id)
             problem = "was added: it was not there when the events around it were sealed."
             raise Fault.at(event.subject, event.trail, event.seq, problem, order=event_id)
 
 
 def _what_became_of(leaf: Leaf, source: Source) -> Fault:
-    events = Event.objects.defer("payload")
+    events = Event.objects.defer("payload", "at")
     of_trail = events.filter(trail=leaf.trail)
     itself, in_its_place = events.filter(id=leaf.id).first(), of_trail.filter(seq=leaf.seq).first()
     owners = (kind for kind, model in Subject.kinds().items() if model._default_manager.filter(id=leaf.trail).exists())

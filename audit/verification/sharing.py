@@ -1,16 +1,19 @@
 """Sharing the checks of a long history with a second process, which reads the same snapshot of the database."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
 import django
 from django.db import connection, transaction
+
+logger = logging.getLogger(__name__)
 
 Found = TypeVar("Found")
 
@@ -36,6 +39,11 @@ def findings(checks: Sequence[Callable[[], Found]], *, in_two_processes: bool) -
         (name,) = cursor.fetchone()
     # Not forked, since it would share this one's connections.
     other = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), django.setup)
+    # The queue is a thread's, since a pool of processes that breaks stumbles over cancelled work.
+    queue = ThreadPoolExecutor(1)
+
+    def hand_over(check: Callable[[], Found]) -> Found:
+        return other.submit(_within, name, check).result()
 
     def take() -> Iterator[tuple[int, Found]]:
         while waiting:
@@ -44,16 +52,17 @@ def findings(checks: Sequence[Callable[[], Found]], *, in_two_processes: bool) -
                 yield index, checks[index]()
             else:
                 index, future = waiting.pop(0)
-                # It may have been killed for want of memory.
-                is_lost = isinstance(future.exception(), BrokenExecutor)
+                if is_lost := isinstance(future.exception(), BrokenExecutor):
+                    logger.warning("The second process has ended early, so this one makes its check.")
                 yield index, checks[index]() if is_lost else future.result()
 
     try:
         other.submit(_follow_parent)
-        waiting = [(index, other.submit(_within, name, check)) for index, check in enumerate(checks)]
+        waiting = [(index, queue.submit(hand_over, check)) for index, check in enumerate(checks)]
         yield take()
     finally:
-        other.shutdown(cancel_futures=True)
+        queue.shutdown(cancel_futures=True)
+        other.shutdown()
 
 
 def _follow_parent() -> None:

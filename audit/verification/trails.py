@@ -68,7 +68,7 @@ def _check_each(share: Share) -> Iterator[tuple[Subject, Fault | None]]:
 
 
 def first_stray() -> Fault | None:
-    strays = Event.objects.defer("payload")
+    strays = Event.objects.defer("payload", "at")
     for model in Subject.kinds().values():
         strays = strays.filter(~Exists(_with_trails(model).filter(id=OuterRef("trail"))))
     if (stray := strays.order_by("id").first()) is None:
@@ -141,7 +141,7 @@ def _first_fault(subject: Subject, events: Iterable[Row]) -> Fault | None:
             if (head := chain.link_written(head, row[5:], commitment)) != digest:
                 raise _Broken("was changed: its hash does not follow from its header and the event before it.")
             if cipher:
-                box = Event.objects.get(id=event_id).payload if payload is None else payload
+                box = Event.objects.only("payload").get(id=event_id).payload if payload is None else payload
                 state = _after(state, cipher, box, event_place(row[_TRAIL], seq), commitment)
             if seq == stored_seq and (state is None or state.encoded != stored):
                 raise _Broken("rebuilds a state that differs from the stored one.")

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
+from agentflow.site.bootstrap import SETTINGS
 from audit import sealing, verification
 from audit.models import Event
 from audit.verification import Fault, sharing, trails, verify
@@ -25,6 +26,12 @@ def die_unless_first():
     return "done here"
 
 
+@pytest.fixture(autouse=True)
+def _environment_of_a_command(variables, monkeypatch):
+    for name, value in (variables | {"DJANGO_SETTINGS_MODULE": SETTINGS}).items():
+        monkeypatch.setenv(name, value)
+
+
 @pytest.fixture
 def runs(engine, cast, monkeypatch):
     monkeypatch.setattr(verification, "_EVENTS_A_SHARE", 3)
@@ -41,7 +48,7 @@ def test_every_id_is_in_one_share(count):
 
 
 @pytest.mark.parametrize("worth_a_process", [10**9, pytest.param(0, marks=pytest.mark.thorough)])
-def test_the_earliest_fault_is_named_whichever_share_holds_it(runs, monkeypatch, worth_a_process):
+def test_the_earliest_fault_is_named_whichever_share_holds_it(runs, monkeypatch, caplog, worth_a_process):
     monkeypatch.setattr(verification, "_WORTH_A_PROCESS", worth_a_process)
     assert verify().events == Event.objects.count()
     with storage.past_the_triggers():
@@ -49,6 +56,7 @@ def test_the_earliest_fault_is_named_whichever_share_holds_it(runs, monkeypatch,
     with pytest.raises(Fault, match="does not open") as found:
         verify()
     assert (found.value.trail, found.value.seq) == (runs[1].id, 4)
+    assert "ended early" not in caplog.text
 
 
 def test_the_second_process_reads_the_same_snapshot(database):

@@ -173,6 +173,8 @@ def test_the_verifier_key_of_the_specifications_example_has_its_id():
         (f"UPDATE audit_event SET id = {NEW_ID} {EVENT} = 4", 4, "another put in its place"),
         (f"UPDATE audit_event SET trail = gen_random_uuid() {EVENT} = 9", 9, "was moved to the trail"),
         (f"UPDATE audit_event SET at = 'infinity' {EVENT} = 4", 4, "was changed"),
+        (f"UPDATE audit_event SET at = 'infinity', hash = sha256('x') {EVENT} = 4", 4, "was changed"),
+        ("UPDATE approvals_decision SET at = 'infinity'", 4, "stored decision"),
         ("DELETE FROM audit_keyring WHERE id = %(run)s", 1, "or its keys were"),
         ("UPDATE audit_keyring SET record = context WHERE id = %(run)s", 1, "its keys were changed"),
         ("UPDATE audit_keyring SET record = '\\x00'::bytea || sha256('x') WHERE id = %(run)s", 1, "no erasure left"),
