@@ -9,7 +9,6 @@ from agentflow.accounts.models import Account, PasswordLink, Token
 from approvals.models import Obligation
 from approvals.notifications import channels, contacts
 from approvals.notifications.models import Delivery
-from audit import clock
 from tests.accounts.reading import News, decision_data
 from tests.support import policy, telling
 from tests.support.cast import PASSWORD
@@ -136,7 +135,7 @@ def test_so_it_does_if_the_admin_diverted_the_mail(cast, visitor, smtp, diverted
 
 def test_no_link_is_made_for_an_agent_for_oneself_or_for_whoever_signs_in_elsewhere(cast, visitor):
     elsewhere, admin = people.add("sample-elsewhere", ["reviewer"]), visitor(cast.admin)
-    Account.objects.filter(pk=elsewhere.pk).update(last_login=clock.now())
+    elsewhere.socialaccount_set.create(provider="https://id.example.com", uid="sample")
 
     for person in (cast.agent, cast.admin, elsewhere):
         for action in ("show-link", "mail-link"):
