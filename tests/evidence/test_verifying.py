@@ -17,9 +17,10 @@ from pathlib import Path
 import pytest
 
 from agentflow.cli.main import main
-from audit import checkpoints, tree
+from audit import chain, checkpoints, merkle, tree
 from audit.bundles import checking, layout
 from audit.bundles.layout import BadBundle
+from audit.leaves import Leaf
 from tests.agents.scripted import PROMPT
 from tests.evidence import second_verifier
 from tests.evidence.bundling import export, shop_with_a_file, zipped
@@ -328,3 +329,13 @@ def test_the_second_verifier_imports_nothing_of_ours():
     names = [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     assert {name.partition(".")[0] for name in names} - sys.stdlib_module_names == {"cryptography"}
+
+
+def test_the_manuals_sample_is_hashed_as_it_says_by_both_verifiers():
+    manual = (Path(__file__).parents[2] / "docs/evidence.md").read_text()
+    event = json.loads(manual.partition("```json")[2].partition("```")[0])
+    stated, root = bytes.fromhex(event.pop("hash")), bytes.fromhex(event.pop("leaf_hash"))
+    line = layout.Line.model_validate_json(json.dumps(event | {"index": 0, "proof": []}))
+    assert chain.commit_to(line.payload.content).hex() == event["commitment"]
+    assert chain.link(chain.START, line, bytes.fromhex(line.commitment)) == second_verifier.event_hash(event) == stated
+    assert merkle.leaf_hash(Leaf(line.id, line.trail, line.seq, stated).encoded) == root
