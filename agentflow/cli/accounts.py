@@ -12,6 +12,7 @@ from django.conf import settings
 
 from agentflow.accounts import changes, links, people, roles, tokens
 from agentflow.accounts.models import Token
+from agentflow.signin import identities
 from agentflow.site.errors import SetupError
 from approvals.access import groups_of
 from audit import clock
@@ -65,6 +66,8 @@ def set_password(options: Namespace) -> None:
     with _as_owner():
         account = people.find(options.name)
         made = links.make(account, people.OWNER, show=True) if options.link else None
+        if identities.is_connected(account):
+            raise people.AccountError(f"{account.username} uses single sign-on. First run `agentflow user disconnect`.")
     if made:
         print(_about(made))
         return

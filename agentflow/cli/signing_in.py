@@ -23,7 +23,7 @@ def _named(options: Namespace) -> Iterator[Account]:
 
 def reset_two_step(options: Namespace) -> None:
     with _named(options) as account:
-        was_on = two_step.turn_off(account, people.OWNER)
+        was_on = two_step.reset(account, people.OWNER)
     print(f"Two-step sign-in {'is reset' if was_on else 'was not on'} for {account.username}.")
 
 

@@ -11,6 +11,7 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
+from django.db.models import Q
 
 from agentflow.accounts import changes, people
 from agentflow.accounts.models import Account
@@ -102,17 +103,27 @@ def _add(provider: Provider, claims: Claims) -> Account:
         each for name in (provider.name_claim, "email", "sub") for each in _values(claims, name) if each.strip()
     )
     name = re.sub(r"[^\w.@+-]+", "-", Account.normalize_username(given.strip()))[:150]
-    if name.casefold() in (SYSTEM, people.OWNER) or Account.objects.filter(username__iexact=name).exists():
-        # Under another name, they could approve what they had asked for under this one.
+    email = _email(claims)
+    # With a second account, they could approve their own request, or count twice towards a quorum.
+    if taken := _taken(name, email):
         raise NotAdmitted(
-            f"The name {name} is taken in agentflow. If that account is yours, whoever runs agentflow can connect it "
+            f"The {taken} is taken in agentflow. If that account is yours, whoever runs agentflow can connect it "
             f"to you with `agentflow user connect`. Your subject is {claims['sub']}"
         )
-    account = Account(username=name, email=_email(claims))
+    account = Account(username=name, email=email)
     account.set_unusable_password()
     account.save()
     _connect(provider, account, claims["sub"])
     return account
+
+
+def _taken(name: str, email: str) -> str | None:
+    if name.casefold() in (SYSTEM, people.OWNER) or Account.objects.filter(username__iexact=name).exists():
+        return f"name {name}"
+    others = Account.objects.filter(is_active=True).exclude(groups__name=ROLE_PREFIX + "agent")
+    if email and others.filter(Q(email__iexact=email) | Q(username__iexact=email)).exists():
+        return f"address {email}"
+    return None
 
 
 def _email(claims: Claims) -> str:

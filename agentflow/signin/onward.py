@@ -7,6 +7,7 @@ from django.contrib.auth import get_backends
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import resolve_url
 from django.utils.crypto import constant_time_compare
+from django.utils.encoding import iri_to_uri
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from agentflow.accounts.models import Account
@@ -28,7 +29,8 @@ def destination(request: HttpRequest, name: str = "next") -> str:
     """Only ever a page of this site."""
     asked = request.POST.get(name) or request.GET.get(name, "")
     is_here = url_has_allowed_host_and_scheme(asked, {request.get_host()}, require_https=request.is_secure())
-    return asked if is_here else resolve_url(settings.LOGIN_REDIRECT_URL)
+    # Quoted, since a browser drops a tab from a link, and would read `/<tab>//host` as another site.
+    return iri_to_uri(asked) if is_here else resolve_url(settings.LOGIN_REDIRECT_URL)
 
 
 def wait_halfway(request: HttpRequest, account: Account) -> None:

@@ -11,6 +11,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils.crypto import constant_time_compare
 
+from agentflow.accounts import changes, people
 from agentflow.accounts.models import Account
 from audit import journals, keys
 from audit.cipher import Cipher
@@ -61,12 +62,14 @@ def for_an_app(account: Account, boxed_secret: str) -> dict[str, str]:
 
 @transaction.atomic
 def turn_on(account: Account, boxed_secret: str, code: str) -> list[str]:
-    """Gives the recovery codes, which are never shown again."""
+    """Gives the recovery codes, which are never shown again. The sessions that a password alone began end."""
     _lock(account)
     if is_on(account):
         raise WrongCode("Two-step sign-in has been turned on meanwhile, with another key.")
     _spend(totp.TOTP.activate(account, Adapter().decrypt(boxed_secret)).instance, _digits(code))
     codes = _replace_recovery_codes(account)
+    with changes.by(account.username, "by turning on two-step sign-in"):
+        people.end_sessions(account)
     journals.record(journals.of(account), "two_step.on", actor=account.username)
     return codes
 
@@ -88,6 +91,14 @@ def turn_off(account: Account, actor: str) -> bool:
     _lock(account)
     if was_on := bool(_of(account).delete()[0]):
         journals.record(journals.of(account), "two_step.off", actor=actor, about=account.username)
+    return was_on
+
+
+@transaction.atomic
+def reset(account: Account, actor: str) -> bool:
+    """Says whether it was on. The account's sessions end too, since a lost phone may hold one."""
+    if was_on := turn_off(account, actor):
+        people.end_sessions(account)
     return was_on
 
 

@@ -5,12 +5,14 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from agentflow.accounts import changes
 from agentflow.accounts.models import Account
 from agentflow.signin import forms, identities, onward, two_step
 from agentflow.signin.views import form_page, start_over
@@ -41,7 +43,12 @@ def set_up(request: HttpRequest) -> HttpResponse:
         return redirect("two-step")
     if _is_stale(request):
         return redirect(sign_in_again(request.path, reverse("two-step")))
-    return _setting_up(request, account, reverse("two-step"), lambda response: response)
+
+    def stay_signed_in(shown: HttpResponse) -> HttpResponse:
+        update_session_auth_hash(request, account)
+        return shown
+
+    return _setting_up(request, account, reverse("two-step"), stay_signed_in)
 
 
 @login_not_required
@@ -95,7 +102,9 @@ def reset(request: HttpRequest, account_id: int) -> HttpResponse:
     if _is_stale(request):
         return redirect(sign_in_again(request.get_full_path(), onward.destination(request)))
     if request.method == "POST":
-        if two_step.turn_off(person, admin.username):
+        with changes.by(admin.username, "on a page"):
+            was_on = two_step.reset(person, admin.username)
+        if was_on:
             messages.success(request, f"Two-step sign-in is reset for {person.username}.")
         return redirect(request.get_full_path())
     context = {"person": person, "is_on": two_step.is_on(person), "next": onward.destination(request)}

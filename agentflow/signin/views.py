@@ -23,11 +23,15 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     form, then = forms.SignIn(request), onward.destination(request)
     if not form.is_valid():
         return form.show("signin/sign_in.html", next=then, provider=settings.AGENTFLOW_OIDC)
-    has_codes = two_step.is_on(form.account)
-    if not (has_codes or settings.AGENTFLOW_REQUIRE_TWO_STEP):
-        return onward.let_in(request, form.account, proofs.BY_PASSWORD)
-    onward.wait_halfway(request, form.account)
-    return redirect(reverse("sign-in-code" if has_codes else "sign-in-set-up", query={"next": then}))
+    if settings.AGENTFLOW_REQUIRE_TWO_STEP or two_step.is_on(form.account):
+        return _to_second_step(request, form.account)
+    return onward.let_in(request, form.account, proofs.BY_PASSWORD)
+
+
+def _to_second_step(request: HttpRequest, account: Account) -> HttpResponse:
+    onward.wait_halfway(request, account)
+    page = "sign-in-code" if two_step.is_on(account) else "sign-in-set-up"
+    return redirect(reverse(page, query={"next": onward.destination(request)}))
 
 
 @login_not_required
@@ -58,6 +62,9 @@ def sign_in_again(request: HttpRequest) -> HttpResponse:
     form = forms.SignInAgain(request, account)
     if not form.is_valid():
         return form.show("signin/again.html", **ways)
+    if settings.AGENTFLOW_REQUIRE_TWO_STEP and form.way == proofs.BY_PASSWORD:
+        # The session is older than the requirement.
+        return _to_second_step(request, account)
     _warn_of_recovery(request, account, form.way)
     sessions.renew(request, account, form.way, clock.now())
     return HttpResponseRedirect(then)

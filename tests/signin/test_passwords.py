@@ -44,6 +44,11 @@ def test_signing_in_leads_to_no_other_site(cast, visitor, elsewhere):
     assert sign_in(visitor(), cast.reviewer, next=elsewhere).url == "/"
 
 
+def test_no_link_on_the_way_leads_to_another_site(cast, visitor):
+    page = visitor(cast.reviewer).get("/sign-in/again/", {"back": "/\t//example.com"})
+    assert '<a href="/%09//example.com">Not now' in page.content.decode()
+
+
 def test_an_account_that_is_switched_off_is_told_no_more_than_a_stranger(cast, visitor):
     change(cast.reviewer, is_active=False)
     client = visitor()

@@ -11,7 +11,7 @@ import pytest
 from agentflow.accounts import people, tokens
 from agentflow.accounts.models import Account
 from agentflow.accounts.roles import roles_of
-from agentflow.cli import signing_in
+from agentflow.cli import accounts, signing_in
 from agentflow.signin import identities
 from agentflow.site import sign_in_settings
 from agentflow.site.errors import SetupError
@@ -93,6 +93,10 @@ def test_a_first_sign_in_makes_an_account_with_its_groups_and_no_role(sign_on, p
     verify()
 
 
+def test_it_leads_to_no_other_site(sign_on):
+    assert sign_on(typed={"next": "//example.com"}).url == "/"
+
+
 def test_groups_follow_the_claim_and_an_admins_roles_stay(sign_on):
     sign_on()
     change(people.find("sample-ada"), roles=["reviewer"])
@@ -143,10 +147,13 @@ def test_a_name_never_takes_an_account_over(cast, sign_on, name):
     assert Account.objects.get() == admin and not identities.is_connected(admin)
 
 
-def test_an_address_never_takes_an_account_over(sign_on):
-    local = people.add("sample-local", ["admin"], email="ada@example.com", password=PASSWORD)
-    assert sign_on(email_verified=True).wsgi_request.user.username == "sample-ada"
-    assert not identities.is_connected(local) and standing("sample-local") == (["admin"], [])
+@pytest.mark.parametrize(("name", "email"), [("sample-local", "Ada@example.com"), ("ada@example.com", "")])
+def test_an_address_neither_takes_an_account_over_nor_gives_its_person_a_second_vote(sign_on, name, email):
+    local = people.add(name, ["reviewer"], email=email, password=PASSWORD)
+    people.add("sample-adas-agent", ["agent"], email="ada@example.com")
+    assert "address ada@example.com is taken" in why(sign_on(email_verified=True))
+    change(local, is_active=False)
+    assert sign_on().wsgi_request.user.username == "sample-ada" and not identities.is_connected(local)
 
 
 def test_the_same_subject_at_another_issuer_is_someone_else(sign_on, settings, visitor):
@@ -183,6 +190,9 @@ def test_an_account_that_is_switched_off_stays_out(sign_on):
 
 def test_a_providers_account_takes_no_password(sign_on, visitor):
     sign_on()
+    for link, said in [(False, "user disconnect"), (True, "has no password here")]:
+        with pytest.raises(SetupError, match=said):
+            accounts.set_password(Namespace(name="sample-ada", link=link, password_stdin=False))
     account = people.find("sample-ada")
     account.set_password(PASSWORD)
     account.save()
@@ -274,7 +284,7 @@ def test_a_session_is_only_as_fresh_as_the_provider_says(sign_on, provider):
     [(7200, "ada-1", "did not ask you"), (None, "ada-1", "does not say when"), (0, "bo-1", "as someone else")],
 )
 def test_signing_in_again_counts_only_if_the_same_person_really_did(sign_on, provider, ago, subject, said):
-    sign_on("bo-1", preferred_username="sample-bo")
+    sign_on("bo-1", preferred_username="sample-bo", email="bo@example.com")
     provider.signed_in_ago = 7200
     client, provider.signed_in_ago = sign_on().client, ago
     refused = sign_on(subject, client, {"again": "1"})

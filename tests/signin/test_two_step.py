@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentflow.accounts import people
+from agentflow.accounts import links, people
 from agentflow.cli import signing_in
 from agentflow.signin import two_step
 from tests.signin.ways_in import codes_on, everything_stored, history, is_in, key_on, sign_in, turn_on
@@ -46,6 +46,20 @@ def test_the_password_alone_opens_nothing(cast, visitor, guarded):
     code = code_for(guarded.key, 1)
     assert client.post(address, {"code": f" {code[:3]} {code[3:]}"}).url == "/away/"
     assert is_in(client) and history()[-1] == "sample-reviewer signed in with a password and a code"
+
+
+def test_a_reset_link_is_no_way_round_it(cast, visitor, guarded):
+    client, password = visitor(), "a new sample password"
+    typed = {"link": links.make(cast.reviewer, people.OWNER, show=True).address, "password": password}
+    assert client.post("/welcome/", {**typed, "again": password}).url == "/sign-in/" and not is_in(client)
+    assert sign_in(client, cast.reviewer, password).url.startswith(CODE) and not is_in(client)
+
+
+def test_turning_it_on_ends_the_other_sessions(cast, visitor):
+    sign_in(here := visitor(), cast.reviewer)
+    sign_in(there := visitor(), cast.reviewer)
+    turn_on(here)
+    assert (is_in(here), is_in(there)) == (True, False)
 
 
 def test_a_code_alone_opens_nothing(visitor, guarded):
@@ -123,14 +137,14 @@ def test_an_admin_who_has_just_signed_in_can_reset_it(cast, visitor, guarded):
     assert two_step.is_on(cast.reviewer) and admin.post(again, {"password": PASSWORD}).url == address
     assert "is reset for sample-reviewer" in admin.words(admin.post(address, follow=True))
     assert history()[-1] == "sample-admin turned off two-step sign-in for sample-reviewer"
-    assert sign_in(visitor(), cast.reviewer).url == "/"
+    assert sign_in(visitor(), cast.reviewer).url == "/" and not is_in(guarded.own)
 
 
 def test_the_command_resets_it(cast, guarded, capsys):
     for _ in range(2):
         signing_in.reset_two_step(Namespace(name="sample-reviewer"))
     assert "is reset" in (printed := capsys.readouterr().out) and "was not on" in printed
-    assert history()[-1] == "owner turned off two-step sign-in for sample-reviewer"
+    assert history()[-1] == "owner turned off two-step sign-in for sample-reviewer" and not is_in(guarded.own)
 
 
 def test_where_it_is_required_it_is_set_up_on_the_way_in_and_stays_on(cast, visitor, settings):
@@ -140,3 +154,11 @@ def test_where_it_is_required_it_is_set_up_on_the_way_in_and_stays_on(cast, visi
     assert len(turn_on(client, address)[1]) == 10 and is_in(client)
     assert "is required here" in client.words(client.post("/two-step/off", follow=True))
     assert two_step.is_on(cast.reviewer)
+
+
+def test_a_session_from_before_it_was_required_is_not_made_fresh_by_a_password(cast, visitor, settings):
+    client, settings.AGENTFLOW_REQUIRE_TWO_STEP = visitor(cast.reviewer), True
+    address = client.post("/sign-in/again/", {"password": PASSWORD, "next": "/away/"}).url
+    assert address == "/sign-in/set-up/?next=%2Faway%2F" and not is_in(client)
+    turn_on(client, address)
+    assert is_in(client)
