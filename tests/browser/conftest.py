@@ -6,14 +6,22 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.chromium import find_chromium
 from tests.browser.moving import follow
+from tests.support.identity import identity_provider
 from tests.support.installation import Installation
 
 expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="package")
-def site(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("demo")) as site:
+def provider():
+    with identity_provider() as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def site(tmp_path_factory, provider):
+    with Installation(tmp_path_factory.mktemp("demo"), AGENTFLOW_OIDC_ROLES="reviewer=sample-treasury") as site:
+        site.environment |= provider.variables(site.url)
         # Each token costs the start of a process.
         site.api = functools.cache(site.api)
         yield site.launch(
@@ -21,7 +29,7 @@ def site(tmp_path_factory):
             "--workflows",
             *(
                 str(Path(__file__).with_name(f))
-                for f in ("doubtful.py", "travel.py", "letting.py", "handing.py", "remembering.py")
+                for f in ("doubtful.py", "travel.py", "letting.py", "handing.py", "remembering.py", "releasing.py")
             ),
         )
 

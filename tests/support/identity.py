@@ -30,7 +30,8 @@ class IdentityProvider:
         app = oidc_provider_mock.app(require_client_registration=True, require_nonce=True)
         app.after_request(self._watch)
         self.server = make_server("127.0.0.1", 0, app, threaded=True)
-        self.issuer = f"http://127.0.0.1:{self.server.server_port}"
+        # To a browser this is another site than 127.0.0.1, as a real provider is.
+        self.issuer = f"http://localhost:{self.server.server_port}"
         self.http = httpx.Client(base_url=self.issuer, trust_env=False)
         self.behave()
 
@@ -53,6 +54,8 @@ class IdentityProvider:
 
     def _watch(self, response):
         self.asked[flask.request.path] = flask.request.values.to_dict()
+        # Its page names a style sheet on the internet.
+        response.headers["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'"
         if changes := self.amended.get(flask.request.path):
             response.set_data(flask.json.dumps(response.get_json() | changes))
         return response
