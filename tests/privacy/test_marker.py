@@ -11,6 +11,7 @@ import pytest
 from asgiref.sync import async_to_sync
 from django.apps import apps
 from django.db import connection
+from django.urls import reverse
 
 from agentflow.accounts import people, tokens
 from agentflow.engine.models import Message, Run
@@ -109,7 +110,7 @@ def walk(reader, named, methods):
 def exports(reader):
     """Each way by which history leaves in bulk, by name."""
     answers = {
-        f"{table}.{written_as}": reader.client.post("/history/export/", {"table": table, "format": written_as})
+        f"{table}.{written_as}": reader.client.post(reverse("export"), {"table": table, "format": written_as})
         for table, written_as in itertools.product(exporting.TABLES, tables.FORMATS)
     }
     assert {each.status_code for each in answers.values()} == {200}
@@ -138,7 +139,8 @@ def reader(visitor):
     return SimpleNamespace(client=visitor(account), bearer={"Authorization": f"Bearer {tokens.issue(account)}"})
 
 
-@pytest.mark.parametrize("everything", [False, pytest.param(True, marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("everything", [False, True], ids=["each route", "each row"])
 def test_after_erasure_nothing_can_produce_the_marker(engine, cast, reader, agentflow, everything):
     run = plant(engine, cast)
     named = what_addresses_can_name(run, everything=everything)
@@ -198,7 +200,7 @@ def test_after_erasure_every_bundle_verifies_and_lacks_the_marker(engine, cast, 
 
     def bundles():
         for scope in scopes:
-            answer = reader.client.post("/history/evidence/", {**scope, "reveal": "on"})
+            answer = reader.client.post(reverse("evidence"), {**scope, "reveal": "on"})
             assert answer.status_code == 200, scope
             (path := tmp_path / "bundle.zip").write_bytes(content := body_of(answer))
             status, said = agentflow("audit", "verify-bundle", path, "--key", tree.key())
