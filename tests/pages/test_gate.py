@@ -229,3 +229,15 @@ def test_a_proxy_that_is_no_address_is_refused(monkeypatch):
     monkeypatch.setenv("AGENTFLOW_TRUSTED_PROXIES", "10.0.0.1/8, *")
     with pytest.raises(SetupError, match="must list addresses or networks"):
         environment.trusted_proxies()
+
+
+def test_behind_a_proxy_guesses_at_a_password_count_against_the_address_that_it_saw(gate, cast):
+    ask, token, name = gate(AGENTFLOW_TRUSTED_PROXIES=[PROXY]), "a" * 32, cast.reviewer.username
+
+    def send(password, forwarded):
+        typed = {"username": name, "password": password, "csrfmiddlewaretoken": token}
+        headers = {"X-Forwarded-For": forwarded, "Cookie": f"csrftoken={token}"}
+        return ask("/sign-in/", "POST", PROXY, data=typed, headers=headers).status_code
+
+    assert [send("wrong", f"198.51.100.{made_up}, {HOME}") for made_up in range(6)] == [200] * 5 + [429]
+    assert send(PASSWORD, AWAY) == 302
