@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 
 from agentflow.accounts.people import OWNER
+from agentflow.engine.models import Run
 from agentflow.privacy import finding, finishing, holds, ordering, periods, planning, restoring, scopes, upkeep
 from agentflow.privacy.errors import Refused
 from agentflow.privacy.models import Erasure, Periods
@@ -15,6 +16,7 @@ from agentflow.privacy.planning import Plan
 from agentflow.privacy.scopes import Label, Scope
 from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
+from approvals.models import Obligation
 from audit import paging
 from audit.text import revealed
 
@@ -52,7 +54,8 @@ def _preview(scope: Scope, options: Namespace) -> int:
     plan = planning.plan_for(scope)
     if plan.targets:
         print(f"This would erase {planning.in_words(plan.count())}, for good:")
-        for each in [*plan.runs, *plan.obligations]:
+        going: list[Run | Obligation] = [*plan.runs, *plan.obligations]
+        for each in going:
             print(f"  {each.id}  {each.status:<9}  {revealed(each.title)}")
     if plan.failed:
         print("The failed runs are cancelled first.")

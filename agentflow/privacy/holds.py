@@ -64,5 +64,5 @@ def confirmation(scope: Scope) -> str:
     """With how much it covers, which is how a mistyped label is noticed."""
     if not isinstance(scope, Label):
         return "The legal hold is placed."
-    count = sum(scopes.tagged(rows, scope).count() for rows in (Run.objects.all(), Obligation.objects.all()))
+    count = scopes.tagged(Run.objects.all(), scope).count() + scopes.tagged(Obligation.objects.all(), scope).count()
     return f"The legal hold is placed. Runs and requests that have this label now: {count:,}."

@@ -14,10 +14,11 @@ class SayErased(MiddlewareMixin):
         if not isinstance(error, Erased):
             return None
         if not request.user.is_authenticated:
-            context = {"title": "This was erased", "detail": "Nothing of it can be shown or changed any more."}
-            return render(request, "error.html", context, status=410)
+            words = {"title": "This was erased", "detail": "Nothing of it can be shown or changed any more."}
+            return render(request, "error.html", words, status=410)
         named = request.resolver_match.kwargs if request.resolver_match else {}
-        obligation = Obligation.objects.filter(id=named.get("obligation_id")).defer("request_box").first()
+        asked = named.get("obligation_id")
+        obligation = Obligation.objects.filter(id=asked).defer("request_box").first() if asked else None
         trail = obligation.trail_id if obligation else named.get("run_id") or named.get("trail")
         context = {"obligation": obligation, "trail": trail, "is_relative": trail and not finding.erasure_of(trail)}
         return render(request, "privacy/erased.html", context, status=410)

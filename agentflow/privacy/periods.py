@@ -53,7 +53,7 @@ def of(workflow: str) -> Periods:
 def newly_due(wanted: Periods) -> dict[str, int]:
     """How much is already older than the periods that would be shortened, before any hold or live relative counts."""
     now, before, name = clock.now(), of(wanted.workflow), wanted.workflow
-    counts = {}
+    counts: dict[str, int] = {}
     if (days := wanted.keep_days) and days < (before.keep_days or MOST_DAYS + 1):
         counts |= {"runs": old_runs(name, days, now).count(), "requests": old_obligations(name, days, now).count()}
     if (days := wanted.transcript_days) and days < (before.transcript_days or MOST_DAYS + 1):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -140,14 +141,11 @@ def unerased_obligations() -> QuerySet[Obligation]:
 
 def other_spellings(label: Label) -> list[str]:
     """Values that differ only in case, which are other data subjects unless the admin says otherwise."""
-    found = {
-        value
-        for rows in (Run.objects.all(), unerased_obligations())
-        for value in scopes.tagged(rows, label, in_any_case=True)
-        .order_by()
-        .values_list("spelling", flat=True)
-        .distinct()
-    }
+    tables: list[QuerySet[Any]] = [
+        scopes.tagged(Run.objects.all(), label, in_any_case=True),
+        scopes.tagged(unerased_obligations(), label, in_any_case=True),
+    ]
+    found = {value for rows in tables for value in rows.order_by().values_list("spelling", flat=True).distinct()}
     return [str(Label(label.name, value)) for value in sorted(found - {label.value})]
 
 

@@ -1,10 +1,9 @@
 """Applying again the erasures that the witness remembers, and that a restored database has forgotten."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from uuid import UUID
-
-from django.db.models import QuerySet
 
 from agentflow.engine import controls
 from agentflow.engine.models import Run
@@ -80,7 +79,7 @@ def _reorder(note: notes.Note) -> bool:
     return True
 
 
-def _present(part: Part, ids: list[UUID]) -> "QuerySet[Run | Obligation | Hold | Entry, UUID]":
+def _present(part: Part, ids: list[UUID]) -> Iterable[UUID]:
     if part == Part.MEMORIES:
         return Entry.objects.filter(run__in=among(ids)).values_list("run", flat=True)
     rows = {

@@ -32,7 +32,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     )
     chosen = filters.cleaned_data if filters.is_valid() else {}
     erasures = erasures.filter(ordered_by=SYSTEM) if chosen.get("by") else erasures.exclude(ordered_by=SYSTEM)
-    if last := Erasure.objects.filter(id=chosen.get("before")).first():
+    if (before := chosen.get("before")) and (last := Erasure.objects.filter(id=before).first()):
         erasures = erasures.filter(ordered_at__lte=last.ordered_at).exclude(ordered_at=last.ordered_at, id__gte=last.id)
     stored = Periods.objects.in_bulk()
     context = {
@@ -78,7 +78,7 @@ def _carry_out(request: HttpRequest, ordered: Erasure) -> HttpResponse:
 def _preview(scope: Scope) -> dict[str, Any]:
     plan = planning.plan_for(scope)
     going, counts = [*plan.runs, *plan.obligations], plan.count()
-    context = {
+    context: dict[str, Any] = {
         "plan": plan,
         "warning": restoring.warning(),
         "what": str(scope) if isinstance(scope, Label) else str(scope.id),
