@@ -62,12 +62,12 @@ class Account(AbstractUser):
         for plain, secret in zip(super().get_session_auth_fallback_hash(), settings.SECRET_KEY_FALLBACKS, strict=True):
             yield self._in_this_epoch(plain, secret)
 
-    def _in_this_epoch(self, plain: str, secret: str) -> str:
+    def _in_this_epoch(self, plain: str, secret: str | bytes) -> str:
         if not self.session_epoch:
             return plain
         return salted_hmac(f"session epoch {self.session_epoch}", plain, secret, algorithm="sha256").hexdigest()
 
-    def check_password(self, raw_password: str) -> bool:
+    def check_password(self, raw_password: str | None) -> bool:
         """As Django's, but the history is told that a newer hash is no new password of a stranger's."""
 
         def hash_again(password: str) -> None:

@@ -78,9 +78,10 @@ def offered_scopes(account: Account, maker: Account) -> list[Scope]:
 def account_for(token: str) -> Account | None:
     if (found := holder_of(digest(token))) is None:
         return None
-    account, account.token, now = found
-    if account.token.last_used_at is None or now - account.token.last_used_at >= USE_PRECISION:
-        _note_use(account.token, now)
+    account, used, now = found
+    account.token = used
+    if used.last_used_at is None or now - used.last_used_at >= USE_PRECISION:
+        _note_use(used, now)
     return account
 
 
