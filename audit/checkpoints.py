@@ -82,9 +82,9 @@ class Signer:
 
 def read(note: str, key: Key) -> Checkpoint:
     """The checkpoint in a note that `key` signed. Others' signatures, such as a cosigner's, are passed over."""
-    # Mail and editors change line ends, and a signed note holds no carriage return.
-    body, _, signatures = note.replace("\r\n", "\n").strip().rpartition("\n\n")
-    text, lines = body + "\n", [_SIGNATURE.fullmatch(line.rstrip()) for line in signatures.split("\n")]
+    # Mail, terminals and editors change the ends of lines.
+    body, _, signatures = "\n".join(map(str.rstrip, note.strip().splitlines())).rpartition("\n\n")
+    text, lines = body + "\n", [_SIGNATURE.fullmatch(line) for line in signatures.split("\n")]
     if not (found := _TEXT.fullmatch(text)) or not all(lines) or len(lines) > _MOST_SIGNATURES:
         raise BadCheckpoint("That is not a signed checkpoint: three lines, an empty one, and a signature.")
     if found[1] != key.name:

@@ -154,6 +154,12 @@ def test_a_file_that_is_no_checkpoint_of_this_log_is_refused(run, tmp_path, cont
         auditing.verify(Namespace(checkpoint=[file]))
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r", "  \n"])
+def test_a_checkpoint_is_read_however_its_lines_end(line_end):
+    signer = checkpoints.Signer(bytes(32))
+    assert checkpoints.read(signer.sign(3, bytes(32)).replace("\n", line_end), signer.key).size == 3
+
+
 def test_a_cosigned_checkpoint_is_read():
     ours, theirs = checkpoints.Signer(bytes(32)), checkpoints.Signer(b"x" * 32)
     cosigned = ours.sign(3, bytes(32)) + theirs.sign(3, bytes(32)).split("\n\n")[1]
