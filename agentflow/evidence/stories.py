@@ -10,6 +10,7 @@ from agentflow.engine import choices
 from agentflow.evidence import examining, in_force
 from agentflow.evidence.examining import Damaged
 from approvals import changes, stages
+from approvals.changes import Change
 from approvals.models import FOR_OPERATORS, Kind, Status
 from approvals.obligations import OPENED
 from audit import attachments, chain, codec
@@ -43,14 +44,14 @@ class Revision:
     event: Event
     request: dict[str, Any]
     digest: str
-    changes: list[changes.Change]
+    changes: list[Change]
 
     @property
     def stages(self) -> list[stages.Stage]:
         return [stage for stage in stages.of(self.request) if stage["reviewers"]]
 
     @property
-    def since_last_time(self) -> list[changes.Change]:
+    def since_last_time(self) -> list[Change]:
         """How it differs from the request that was sent back or turned down before it."""
         return changes.between(self.request["previous"]["arguments"] or {}, self.request["arguments"] or {})
 
