@@ -68,6 +68,6 @@ def cell(value: object) -> str:
 
 
 FORMATS = {
-    "csv": Format("CSV, for a spreadsheet", "text/csv; charset=utf-8", as_csv),
-    "jsonl": Format("JSON Lines, for a program", "application/jsonl", as_json_lines),
+    "csv": Format("CSV", "text/csv; charset=utf-8", as_csv),
+    "jsonl": Format("JSON Lines", "application/jsonl", as_json_lines),
 }

@@ -44,7 +44,10 @@ def verify(on_progress: Progress = lambda *_: None, *, held: Iterable[Checkpoint
     with sharing.snapshot():
         total = Event.objects.count()
         shares = trails.shares(total // _EVENTS_A_SHARE + 1)
-        checks = [_check_copies, *(partial(trails.check, share) for share in shares)]
+        checks: list[Callable[[], trails.Checked]] = [
+            _check_copies,
+            *(partial(trails.check, share) for share in shares),
+        ]
         with sharing.findings(checks, in_two_processes=total >= _WORTH_A_PROCESS) as findings:
             first, faults = None, {}
             try:
