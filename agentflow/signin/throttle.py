@@ -8,7 +8,7 @@ import hmac
 from collections.abc import Sequence
 from datetime import timedelta
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -71,7 +71,8 @@ def take(limits: Sequence[Limit]) -> bool:
     with transaction.atomic(), connection.cursor() as cursor:
         rooms = []
         for limit in limits:
-            cursor.execute(_COUNT, {"key": limit.key, "interval": limit.interval})
+            values: dict[str, Any] = {"key": limit.key, "interval": limit.interval}
+            cursor.execute(_COUNT, values)
             rooms.append(limit.at_once * limit.interval - cursor.fetchone()[0])
         if min(rooms) < timedelta():
             raise Throttled(-min(rooms))

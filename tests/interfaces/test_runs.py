@@ -141,6 +141,8 @@ def test_a_page_is_never_longer_than_the_maximum(api, engine, asked, monkeypatch
 @pytest.mark.parametrize("path", ["/runs", "/obligations"])
 def test_a_longer_list_costs_no_more_queries(api, engine, cast, refund, path):
     auditor, counts = api("auditor"), []
+    # A token's first use is noted.
+    auditor.get(path)
     for _ in range(3):
         engine.approve(engine.start(refund.workflow), cast.reviewer)
         with CaptureQueriesContext(connection) as queries:
