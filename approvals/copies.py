@@ -1,4 +1,4 @@
-"""What obligations and decisions repeat of their events, for `audit verify` to compare."""
+"""What obligations, decisions and the policy repeat of their events, for `audit verify` to compare."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,8 @@ from django.db.models.functions import Coalesce, Concat
 
 from approvals.models import Choice, Decision, Obligation, Status
 from approvals.obligations import OPENED
+from approvals.rules.models import Policy
+from approvals.rules.versions import SAVED
 from audit.models import Event
 from audit.verification.copies import Copy
 
@@ -43,4 +45,10 @@ def copies() -> Iterator[Copy]:
             Concat(Value("decision."), "choice", suffix, output_field=TextField()),
             *("at", "actor", "on_behalf_of"),
         ),
+    )
+    saves = events.filter(kind=SAVED).values("trail").annotate(version=Count("id"))
+    yield Copy(
+        "version of the rules",
+        saves.values_list("trail", F("trail"), "version"),
+        Policy.objects.exclude(version=0).values_list("id", F("id"), "version"),
     )

@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 from django import forms
 from django.db.models import QuerySet
 
-from audit import journals, sentences, subjects, tables
+from audit import journals, sentences, subjects, tables, walking
 from audit.cipher import Erased, Unreadable
 from audit.models import Event, Subject
 from audit.searching import Search
-
-_PAGE = 200
 
 
 class Table(NamedTuple):
@@ -44,15 +42,9 @@ class Export(Search):
         asked = {field: self.data[field] for field in self.fields if self.data.get(field) and field != "table"}
         itself = journals.record(journal, "export.table", actor=actor, about=name, data=asked)
         table = TABLES[name]
-        rows = (row for page in _pages(table.find(self).filter(id__lt=itself.id)) for row in table.describe(page))
+        pages = walking.pages(table.find(self).filter(id__lt=itself.id), "id")
+        rows = (row for page in pages for row in table.describe(page))
         return tables.FORMATS[written_as].write(table.columns, rows)
-
-
-def _pages(events: QuerySet[Event]) -> Iterator[list[Event]]:
-    in_order = later = events.order_by("id")
-    while page := list(later[:_PAGE]):
-        yield page
-        later = in_order.filter(id__gt=page[-1].id)
 
 
 HEADER = ("id", "at", "actor", "kind", "text", "subject", "trail", "seq", "step", "about", "ref")
@@ -79,7 +71,7 @@ def data_of(event: Event, subject: Subject | None) -> tuple[Any, str]:
 def _describe_events(events: list[Event]) -> Iterator[tables.Row]:
     owners = subjects.of(events, with_keys=True)
     # If one cannot be read, each is read alone, and that one's rows say why.
-    with suppress(Erased, Unreadable):
+    with suppress(Unreadable):
         Subject.load_masks(owners.values())
     for event in events:
         subject = owners.get(event.trail)

@@ -123,6 +123,10 @@ class Subject(models.Model):
         """The encoded state that the row holds and the event as of which it holds it, for the verifier to compare."""
         return None
 
+    def catches_up_with(self, last_state: bytes) -> bool:
+        """Where `stored_state` is an earlier one: whether those who read the row still arrive at the last."""
+        return False
+
     def disagreements(self) -> Iterable[tuple[int, str]]:
         """Where its other rows differ from its events: each event's `seq`, and the rest of a sentence about it."""
         return ()

@@ -17,6 +17,7 @@ Row = Mapping[str, Any]
 
 LONGEST_CELL = 32_000
 """In UTF-16 units. Excel holds 32,767, and spills the rest into other cells."""
+_FIRST_ROUNDED = 10**15
 _CUT = "… (cut short: JSON Lines has it whole)"
 # Also after what a spreadsheet of another country takes for the end of a cell, whatever the quotes say.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=(?:[^\S\t\r\n]|")*+[-=+@\uff0d\uff1d\uff0b\uff20])""")
@@ -54,8 +55,12 @@ def cell(value: object) -> str:
     match value:
         case None:
             return ""
-        case bool() | int() | UUID():
+        case bool() | UUID():
             return str(value).lower()
+        case int() if abs(value) < _FIRST_ROUNDED:
+            return str(value)
+        case int():
+            value = f"'{codec.plain(value)}"
         case datetime():
             return value.astimezone(UTC).isoformat(timespec="microseconds")
     plain = codec.plain(value)

@@ -61,7 +61,7 @@ def sealing() -> Sealing:
         if not any(str(error) in each for each in found.troubles):
             found.troubles.append(str(error))
     except OSError:
-        pass  # Only the scheduler needs the witness, and this process may be kept from it.
+        pass  # The scheduler reports a witness that cannot be read.
     through = Seal.objects.aggregate(Max("highest"))["highest__max"] or 0
     oldest = Event.objects.filter(id__gt=through).order_by("id").values_list("at", flat=True).first()
     found.overdue_since = oldest if oldest and oldest < clock.now() - _LONGEST_UNSEALED else None

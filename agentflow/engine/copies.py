@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from django.db.models import F, TextField, Value
+from django.db.models import F, Min, TextField, Value
 from django.db.models.functions import Concat
 
 from agentflow.engine.models import Effect, Run
@@ -25,10 +25,19 @@ def copies() -> Iterator[Copy]:
         events.filter(kind="effect.intended").values_list("trail", "ref", "about", "at"),
         effects.values_list("run_id", "id", "action", "created_at"),
     )
-    for kind, rows in {
-        "effect.started": effects.filter(attempts__gt=0),
-        "effect.done": effects.filter(status__in=[EffectStatus.DONE, EffectStatus.UNDONE]),
-        "effect.undone": effects.filter(status=EffectStatus.UNDONE),
-    }.items():
-        said = events.filter(kind=kind).values_list("trail", "ref")
-        yield Copy("status of the effect", said, rows.values_list("run_id", "id"))
+    attempts = events.filter(kind="effect.started").values("trail", "ref").annotate(first=Min("at"))
+    yield Copy(
+        "status of the effect",
+        attempts.values_list("trail", "ref", "first"),
+        effects.filter(attempts__gt=0).values_list("run_id", "id", "started_at"),
+    )
+    yield Copy(
+        "status of the effect",
+        events.filter(kind="effect.done").values_list("trail", "ref", "at"),
+        effects.filter(status__in=[EffectStatus.DONE, EffectStatus.UNDONE]).values_list("run_id", "id", "finished_at"),
+    )
+    yield Copy(
+        "status of the effect",
+        events.filter(kind="effect.undone").values_list("trail", "ref"),
+        effects.filter(status=EffectStatus.UNDONE).values_list("run_id", "id"),
+    )

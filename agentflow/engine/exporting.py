@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import F, Q, QuerySet
 
 from agentflow.engine.models import Effect
+from approvals import deciding
 from approvals.models import Choice, Decision, Status
 from audit import codec, exporting
 from audit.cipher import Unreadable
@@ -42,7 +43,7 @@ def _find(search: Search) -> QuerySet[Event]:
 
 
 def _describe(attempts: list[Event]) -> Iterator[Row]:
-    loaded = Effect.objects.select_related("run__keyring").defer("run__state_box", "run__entry_box")
+    loaded = Effect.objects.select_related("run__keyring", "approval").defer("run__state_box", "run__entry_box")
     effects = loaded.in_bulk([each.ref for each in attempts])
     votes = defaultdict(list)
     for vote in _approvals().filter(obligation__in=[each.approval_id for each in effects.values()]).order_by("id"):
@@ -56,7 +57,7 @@ def _describe(attempts: list[Event]) -> Iterator[Row]:
 
 def _row(effect: Effect, votes: list[Decision]) -> Row:
     run = effect.run
-    content, missing = exporting.opened(run, lambda _: run.mask.hide_fields(_content(effect)))
+    content, missing = exporting.opened(run, lambda _: run.mask.hide_fields(_content(effect, votes)))
     votes = [] if missing == "damaged" else votes
     return {
         **{name: getattr(effect, name) for name in ("started_at", "finished_at", "action", "action_version")},
@@ -75,13 +76,20 @@ def _row(effect: Effect, votes: list[Decision]) -> Row:
     }
 
 
-def _content(effect: Effect) -> dict[str, Any]:
+def _content(effect: Effect, votes: list[Decision]) -> dict[str, Any]:
     # The row's own link to its approval is in the clear, and so could have been pointed at another.
     if (effect.decision or {}).get("obligation") != (effect.approval_id and str(effect.approval_id)):
         raise Unreadable("The effect is linked to an approval that is not its own.")
-    outcome = effect.outcome
+    arguments, outcome = effect.encoded_arguments, effect.outcome
+    if approval := effect.approval:
+        # So are the votes' columns, and the box that held the arguments before an edit opens as well as the last.
+        approval.keyring, approval.current_decisions = effect.run.keyring, votes
+        for vote in votes:
+            vote.obligation = approval
+        if not deciding.is_approval_of(approval, effect.action, effect.action_version, arguments):
+            raise Unreadable("The effect is not the call that its votes approved.")
     return {
-        "arguments": codec.decode(effect.encoded_arguments),
+        "arguments": codec.decode(arguments),
         "result": outcome.get("result"),
         "error": outcome.get("message"),
     }

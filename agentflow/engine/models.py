@@ -200,6 +200,12 @@ class Run(Subject):
     def stored_state(self) -> tuple[int, bytes]:
         return self.state_seq, self.cipher.decrypt(self.state_box, f"state {self.state_seq}")
 
+    def catches_up_with(self, last_state: bytes) -> bool:
+        try:
+            return self.read_state().encoded == last_state
+        except states.Diverged:
+            return False
+
     def read_state(self) -> states.State:
         stored = states.State.decode(self.stored_state()[1])
         if self.changed_seq <= self.state_seq:

@@ -1,28 +1,20 @@
 """Showing someone a run's sensitive values: who may, and the event that says so."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 from uuid import UUID
 
 from django.db import transaction
 
 from agentflow.engine import access, lineage
 from agentflow.engine.models import Run
+from agentflow.engine.transition import Aside
 from approvals import access as obligations
 from audit import clock, rows
 from audit.access import Account
 from audit.cipher import Erased
 from audit.text import for_column
-from audit.trails import Trail
 
 KIND = "sensitive.revealed"
-
-
-class _Aside(Trail[Run]):
-    """Unlike a transition, it leaves `updated_at` alone: being read does not make a run any younger."""
-
-    def take_staged(self) -> tuple[str, Mapping[str, Any], bytes]:
-        return self.subject.step, {}, b""
 
 
 def may_reveal(account: Account, run: Run) -> bool:
@@ -37,10 +29,11 @@ def record(run_id: UUID, actor: str, fields: Iterable[str] | None = None, *, ref
     """
     with transaction.atomic():
         run = rows.with_keyring(Run, run_id, lock=True)
-        if run.keyring.is_erased:
+        # The row's word counts: whoever waited for its lock has read the key as it was before the wait.
+        if run.erased_at or run.keyring.is_erased:
             raise Erased("This run was erased, so there is nothing to reveal.")
         if named := sorted({each.field for each in run.mask.marked} if fields is None else set(fields)):
-            trail = _Aside(run, clock.now())
+            trail = Aside(run, clock.now())
             trail.append(KIND, actor=actor, about=for_column(", ".join(named)), ref=ref, data={"fields": named})
             trail.save()
     return len(run.mask)

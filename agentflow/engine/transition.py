@@ -185,6 +185,13 @@ class Transition(Trail[Run]):
         return last is not None and Event.objects.filter(trail=last.trail, seq=last.seq, hash=last.hash).exists()
 
 
+class Aside(Trail[Run]):
+    """Events of a locked run that leave alone `updated_at`, from which its retention periods are counted."""
+
+    def take_staged(self) -> tuple[str, Mapping[str, Any], bytes]:
+        return self.subject.step, {}, b""
+
+
 Change = Callable[[Transition], None]
 """Builds a commit. It may be called again on a locked run, so it holds no author's code and keeps no state."""
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
-from audit import chain, merkle
+from audit import chain, merkle, walking
 from audit.cipher import Unreadable
 from audit.leaves import Leaf
 from audit.models import Event, Subject
 from audit.tree import BrokenSeal, Tree
 
-_PAGE = 200
+_MOST_UNSEALED = 200
 
 
 class Damaged(Exception):
@@ -33,13 +33,8 @@ def subject_of(kind: str, trail: UUID) -> Subject | None:
 
 
 def in_order(events: QuerySet[Event]) -> Iterator[Event]:
-    """Of one trail, in pages, so that no connection is needed between them."""
-    after = 0
-    while page := list(events.filter(seq__gt=after).order_by("seq")[:_PAGE]):
-        yield from page
-        if len(page) < _PAGE:
-            return
-        after = page[-1].seq
+    """Of one trail."""
+    return (event for page in walking.pages(events, "seq") for event in page)
 
 
 def require_link(event: Event, seq: int, previous: bytes) -> None:
@@ -74,13 +69,19 @@ def soundness(subject: Subject) -> Soundness:
         for seq, event in enumerate(in_order(headers), 1):
             require_link(event, seq, head)
             head = bytes(event.hash)
-        if (seq, head) != (subject.seq, bytes(subject.head)):
+        if (seq, head) != (subject.seq, bytes(subject.head)) or _goes_beyond_its_head(subject):
             return Soundness(damage=f"Its trail was cut short or written again: it ends at event {seq}.")
         tree = Tree.latest()
-        for event in headers.order_by("-seq")[:_PAGE]:
+        for event in headers.order_by("-seq")[:_MOST_UNSEALED]:
             if (index := tree.index_of(event.id)) is not None:
                 require_sealed(event, index, tree.inclusion(index), tree)
                 return Soundness(event.seq)
     except (Damaged, BrokenSeal) as error:
         return Soundness(damage=str(error))
     return Soundness()
+
+
+def _goes_beyond_its_head(subject: Subject) -> bool:
+    """In one statement, since a live trail grows meanwhile."""
+    later = Event.objects.filter(trail=subject.id, seq__gt=OuterRef("seq"))
+    return type(subject)._default_manager.filter(Exists(later), id=subject.id).exists()

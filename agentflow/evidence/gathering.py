@@ -16,7 +16,7 @@ from agentflow.engine.models import Message
 from agentflow.evidence import examining, scopes, stories
 from agentflow.evidence.examining import Damaged
 from agentflow.evidence.scopes import Scope, Stretch
-from agentflow.privacy.models import Erasure
+from agentflow.privacy.models import APPLIED, Erasure
 from approvals.rules.models import POLICY_ID
 from audit import attachments, chain, codec, keys, leaves, states
 from audit.bundles.layout import Line, Salted, Withheld
@@ -92,7 +92,7 @@ class Gathering:
             content: dict[str, Any] = {"withheld": withheld or "left out"}
             if subject and not withheld and stretch.opens(event):
                 content = self._content(event, subject)
-            if event.kind == stories.ERASED and event.ref:
+            if event.kind == APPLIED and event.ref:
                 self._erasures.add(event.ref)
             if event.kind in stories.OPENINGS and event.ref and held.can_be_masked and stretch.tells(event):
                 held.openings.append(event.seq)

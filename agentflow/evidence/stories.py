@@ -1,7 +1,7 @@
 """The story of one decision, from its events. No row that can change has a say in it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -9,6 +9,7 @@ from uuid import UUID
 from agentflow.engine import choices
 from agentflow.evidence import examining, in_force
 from agentflow.evidence.examining import Damaged
+from agentflow.privacy.models import APPLIED
 from approvals import changes, stages
 from approvals.changes import Change
 from approvals.models import FOR_OPERATORS, Kind, Status
@@ -17,7 +18,6 @@ from audit import attachments, chain, codec
 from audit.models import Event, Subject
 
 OPENINGS = {opening: kind for kind, opening in OPENED.items()}
-ERASED = "erasure.applied"
 _ENDINGS = {f"obligation.{status}": status for status in Status.values}
 _CALL_STATUSES = ("intended", "held", "started", "done", "failed", "in_doubt", "dropped", "undone")
 _ROUTES = {
@@ -231,13 +231,22 @@ class Story:
     @cached_property
     def erasure(self) -> Entry | None:
         """The event that ordered it, which is on a trail of its own and gives the `reason`."""
-        applied = self.trail.filter(kind=ERASED).values("ref") if self.is_erased else Event.objects.none().values("ref")
-        if (ordered := Event.objects.filter(trail__in=applied, seq=1).first()) is None:
+        orders = Event.objects.filter(trail__in=self.trail.filter(kind=APPLIED).values("ref"), seq=1)
+        if not self.is_erased or (ordered := orders.first()) is None:
             return None
         with suppress(Damaged):
             if subject := examining.subject_of(ordered.subject, ordered.trail):
                 return Entry(ordered, chain.read_payload(examining.payload_of(ordered, subject)).data)
         return Entry(ordered, {})
+
+    def soundness(self) -> examining.Soundness:
+        """Of its own trail, with any damage to the others from which it tells who saved the rules, or erased it."""
+        own = examining.soundness(self.subject)
+        policies = [*(each for _, each in self.policies), self.call and self.call.policy]
+        quoted = [*(each and each.saved for each in policies), self.erasure and self.erasure.event]
+        others = (examining.subject_of(*each) for each in {(each.subject, each.trail) for each in quoted if each})
+        damage = (examining.soundness(each).damage if each else "A trail that it quotes is gone." for each in others)
+        return replace(own, damage=own.damage or next(filter(None, damage), ""))
 
     @property
     def files(self) -> list[Any]:

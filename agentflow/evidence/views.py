@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
-from agentflow.evidence import examining, showing, stories
+from agentflow.evidence import showing, stories
 from agentflow.evidence.forms import ScopeForm
 from agentflow.evidence.packing import Bundle, NotExported
 from agentflow.evidence.stories import Story
@@ -19,7 +19,7 @@ from audit.access import READ_HISTORY, account_of
 def story(request: HttpRequest, trail: UUID, obligation_id: UUID) -> HttpResponse:
     found = _find(request, trail, obligation_id)
     context = showing.context(found, lambda file: reverse("story-file", args=[trail, obligation_id, file["id"]]))
-    context |= {"soundness": examining.soundness(found.subject), "shown_to_model": showing.last_view(found)}
+    context |= {"soundness": found.soundness(), "shown_to_model": showing.last_view(found)}
     return render(request, "evidence/story.html", context)
 
 

@@ -8,10 +8,12 @@ class PrivacyConfig(AppConfig):
 
     def ready(self) -> None:
         from agentflow.memory import objections
-        from agentflow.privacy import holds
+        from agentflow.privacy import copies, holds
+        from audit import verification
         from audit.sentences import Sentence, register
 
         objections.register(holds.on_runs)
+        verification.copies.register(copies.copies)
         register(
             {
                 "erasure.ordered": Sentence("Erasure ordered", "{actor} ordered the erasure of {about}"),

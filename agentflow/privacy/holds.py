@@ -44,7 +44,7 @@ def place(scope: Scope, reason: str, actor: str) -> Hold:
             if same.terms == terms:
                 return same
         hold.placed_at = clock.now()
-        ordering.begin(hold, "hold.placed", actor, about, terms)
+        ordering.begin(hold, hold.placed_at, "hold.placed", actor, about, terms)
     return hold
 
 

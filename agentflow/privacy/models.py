@@ -1,13 +1,22 @@
 """The rows of erasure, of legal holds and of retention periods."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import Count, F, Q
 from django.urls import reverse
 
+from audit import codec, keys
 from audit.models import SYSTEM, Event, Subject
+
+ORDERED, DUE, REAPPLIED = "erasure.ordered", "erasure.due", "erasure.reapplied"
+APPLIED, TRANSCRIPT_ERASED = "erasure.applied", "erasure.transcript"
+
+
+def label_fingerprint(name: str, value: str) -> bytes:
+    return keys.fingerprint(codec.encode(["label", name, value]))
 
 
 class Explained(Subject):
@@ -49,6 +58,15 @@ class Erasure(Explained):
     def is_by_retention(self) -> bool:
         return self.ordered_by == SYSTEM
 
+    def disagreements(self) -> Iterator[tuple[int, str]]:
+        # After a restore it also takes the children that have been started since.
+        if order := Event.objects.filter(trail=self.id, seq=1, kind__in=[ORDERED, DUE]).first():
+            ordered = order.read(self.cipher).data["erased"]
+            taken = dict(self.targets.values_list("part").annotate(Count("id")))
+            for part, noun in _COUNTED_AS.items():
+                if taken.get(part, 0) > ordered.get(noun, 0):
+                    yield 1, f"ordered fewer {noun} to be erased than the erasure now names."
+
 
 class Part(models.TextChoices):
     """In the order in which they are erased."""
@@ -58,6 +76,9 @@ class Part(models.TextChoices):
     OBLIGATION = "obligation"
     MEMORIES = "memories"
     HOLD = "hold"
+
+
+_COUNTED_AS = {Part.RUN: "runs", Part.TRANSCRIPT: "transcripts", Part.OBLIGATION: "requests", Part.HOLD: "lifted holds"}
 
 
 class Progress(models.TextChoices):
@@ -107,6 +128,15 @@ class Hold(Explained):
 
     def get_absolute_url(self) -> str:
         return reverse("event", args=[self.id, 1])
+
+    def disagreements(self) -> Iterator[tuple[int, str]]:
+        name, is_label, value = self.terms["on"].partition("=") if self.seq else ("", "", "")
+        if is_label:
+            is_same = bytes(self.fingerprint or b"") == label_fingerprint(name, value)
+        else:
+            is_same = name.endswith(f" {str(self.subject)[:8]}")
+        if not is_same:
+            yield 1, "placed a legal hold on something other than what its row now names."
 
 
 class Periods(models.Model):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -11,7 +12,7 @@ from agentflow.engine.statuses import Status
 from agentflow.engine.transition import changing
 from agentflow.privacy import families, locks, planning, scopes
 from agentflow.privacy.errors import Changed, Refused
-from agentflow.privacy.models import Erasure, Explained, Target
+from agentflow.privacy.models import ORDERED, Erasure, Explained, Target
 from agentflow.privacy.planning import Plan
 from agentflow.privacy.scopes import Label, Scope
 from audit import clock, keys
@@ -37,7 +38,7 @@ def order(scope: Scope, code: str, reason: str, actor: str) -> Erasure:
             )
         erasure = Erasure(ordered_by=actor, code=code, **about)
         terms = {"reason": reason, "label": label and label.name, "left": len(plan.kept)}
-        return record(erasure, plan, "erasure.ordered", terms)
+        return record(erasure, plan, ORDERED, terms)
 
 
 def locked(make_plan: Callable[[], Plan], code: str | None = None) -> Plan:
@@ -54,19 +55,19 @@ def locked(make_plan: Callable[[], Plan], code: str | None = None) -> Plan:
 def record(erasure: Erasure, plan: Plan, kind: str, terms: Mapping[str, Any]) -> Erasure:
     """The plan is `locked`."""
     counts = plan.count()
-    erasure.ordered_at = clock.now()
-    begin(erasure, kind, erasure.ordered_by, planning.in_words(counts), {**terms, "erased": counts})
+    erasure.ordered_at = now = clock.now()
+    begin(erasure, now, kind, erasure.ordered_by, planning.in_words(counts), {**terms, "erased": counts})
     mark(plan.runs, erasure.ordered_by)
     targets = (Target(erasure=erasure, part=part, subject=subject) for part, subject in plan.targets)
     Target.objects.bulk_create(targets, batch_size=1000)
     return erasure
 
 
-def begin(subject: Explained, kind: str, actor: str, about: str, terms: Mapping[str, Any]) -> None:
+def begin(subject: Explained, now: datetime, kind: str, actor: str, about: str, terms: Mapping[str, Any]) -> None:
     """Store it, with its keys and its first event."""
     subject.keyring = keys.new_keyring(subject.id)
     subject.keyring.save(force_insert=True)
-    trail = Trail(subject, clock.now())
+    trail = Trail(subject, now)
     trail.append(kind, actor=actor, about=about, data=terms)
     trail.save()
 

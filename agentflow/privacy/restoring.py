@@ -12,11 +12,11 @@ from agentflow.engine.transition import IllegalTransition
 from agentflow.memory.models import Entry
 from agentflow.privacy import families, holds, locks, notes, ordering
 from agentflow.privacy.families import Family, among
-from agentflow.privacy.models import Erasure, Hold, Part, Progress, Target
+from agentflow.privacy.models import REAPPLIED, Erasure, Hold, Part, Progress, Target
 from agentflow.privacy.obstacles import Obstacles
 from approvals import obligations, owners
 from approvals.models import Obligation, Status
-from audit import witnessing
+from audit import clock, witnessing
 from audit.models import SYSTEM
 from audit.tree import BrokenSeal, Tree
 
@@ -36,7 +36,7 @@ def may_have_forgotten() -> bool:
 
 
 def warning() -> str | None:
-    """For an admin, whose process may be kept from the witness."""
+    """For an admin. A witness that cannot be read is reported by sealing, and stops any erasure."""
     with suppress(OSError):
         if _disagrees():
             return _MAY_HAVE_FORGOTTEN
@@ -61,6 +61,16 @@ def reorder_the_forgotten() -> int:
     return sum(_reorder(note) for note in notes.read(forgotten)) if forgotten else 0
 
 
+def note_the_unnoted() -> None:
+    """An erasure is noted by whichever process carries it out, whose folder may not be the scheduler's."""
+    unnoted = set(Erasure.objects.filter(is_noted=True).values_list("id", flat=True))
+    # A witness that cannot be written to is reported by sealing, and must not hold up what has been noted.
+    with suppress(OSError):
+        unnoted.difference_update(notes.ids())
+        for erasure in Erasure.objects.filter(id__in=among(unnoted)).select_related("keyring").order_by("ordered_at"):
+            notes.write(erasure)
+
+
 def _reorder(note: notes.Note) -> bool:
     """No hold or minimum period counts: none stood in its way when it was ordered."""
     erasure = note.erasure
@@ -68,7 +78,7 @@ def _reorder(note: notes.Note) -> bool:
         if Erasure.objects.filter(id=erasure.id).exists():
             return False
         erasure.is_noted = True
-        ordering.begin(erasure, "erasure.reapplied", SYSTEM, erasure.ordered_by, note.terms)
+        ordering.begin(erasure, clock.now(), REAPPLIED, SYSTEM, erasure.ordered_by, note.terms)
         for part, ids in note.targets.items():
             present = set(_present(part, ids))
             progress = Progress.STOPPING if part in (Part.RUN, Part.OBLIGATION) else Progress.DUE

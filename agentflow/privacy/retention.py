@@ -13,7 +13,7 @@ from agentflow.engine.models import Run
 from agentflow.privacy import families, locks, ordering, periods, planning, restoring
 from agentflow.privacy.errors import Changed
 from agentflow.privacy.families import Family, workflow_of
-from agentflow.privacy.models import Erasure, Part, Periods, Target
+from agentflow.privacy.models import DUE, Erasure, Part, Periods, Target
 from agentflow.privacy.obstacles import Obstacles, can_be_retried
 from agentflow.privacy.planning import Plan
 from audit import clock
@@ -51,7 +51,7 @@ def _order(make_plan: Callable[[], Plan], workflow: str, reason: str) -> Erasure
     with suppress(Changed), locks.one_at_a_time():
         if (plan := ordering.locked(make_plan)).targets and not restoring.may_have_forgotten():
             erasure = Erasure(title=f"Erasure by the retention period of {workflow}", ordered_by=SYSTEM)
-            return ordering.record(erasure, plan, "erasure.due", {"reason": reason})
+            return ordering.record(erasure, plan, DUE, {"reason": reason})
     return None
 
 

@@ -10,9 +10,10 @@ from django.db.models.expressions import RawSQL
 from agentflow.engine import starting
 from agentflow.engine.models import Run
 from agentflow.privacy.errors import Refused
+from agentflow.privacy.models import label_fingerprint
 from agentflow.workflow.errors import InvalidInput
 from approvals.models import Obligation
-from audit import codec, keys, paging
+from audit import paging
 
 M = TypeVar("M", Run, Obligation)
 
@@ -31,7 +32,7 @@ class Label(NamedTuple):
 
     @property
     def fingerprint(self) -> bytes:
-        return keys.fingerprint(codec.encode(["label", *self]))
+        return label_fingerprint(*self)
 
 
 Scope = Label | Run | Obligation

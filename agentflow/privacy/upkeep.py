@@ -34,6 +34,7 @@ class Upkeep:
         was_restored = self._newest is not None and not Erasure.objects.filter(id=self._newest).exists()
         if self._sweep_at is None or was_restored or periods != self._periods or self._sweep_at <= now:
             _reorder()
+            restoring.note_the_unnoted()
             self._sweep, self._sweep_at, self._periods = retention.sweep(), now + SWEEP_EVERY, periods
         for erasure in unfinished():
             self._go_on(erasure, seconds)

@@ -1,6 +1,6 @@
 """Erasing each kind of thing, in the caller's transaction: its keys, and whatever its keys do not cover."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -8,10 +8,11 @@ from uuid import UUID
 from django.db.models import Q
 
 from agentflow.engine.models import Effect, Message, PlannedChild, Run, Signal
+from agentflow.engine.transition import Aside
 from agentflow.memory import writing
 from agentflow.memory.models import Entry
 from agentflow.privacy import families, scopes
-from agentflow.privacy.models import Erasure, Hold, Part, Tag, Target
+from agentflow.privacy.models import APPLIED, TRANSCRIPT_ERASED, Erasure, Hold, Part, Tag, Target
 from approvals.models import KeptUpload, Obligation, Snooze
 from approvals.notifications.models import Delivery, Medium, Notice
 from approvals.rules import totals
@@ -31,13 +32,6 @@ BLANK_RUN: dict[str, Any] = {
     "stale_calls": [],
 }
 BLANK_OBLIGATION: dict[str, Any] = {"title": "Erased request", "labels": {}, "barred": []}
-
-
-class _Ending(Trail[Subject]):
-    """Unlike a transition it may follow a run's mark, and leaves alone the time from which periods are counted."""
-
-    def take_staged(self) -> tuple[str, Mapping[str, Any], bytes]:
-        return self.subject.step if isinstance(self.subject, Run) else "", {}, b""
 
 
 def runs(erasure: Erasure, ids: list[UUID]) -> list[UUID]:
@@ -60,7 +54,7 @@ def transcripts(erasure: Erasure, ids: list[UUID]) -> list[UUID]:
     now = clock.now()
     for run in Run.objects.filter(id__in=ids).select_related("keyring"):
         if not run.keyring.is_context_erased:
-            _append(erasure, run, now, "erasure.transcript")
+            _append(erasure, run, now, TRANSCRIPT_ERASED)
             keys.destroy(run, "context")
     Message.objects.filter(run_id__in=ids).delete()
     return ids
@@ -94,12 +88,12 @@ def holds(erasure: Erasure, ids: list[UUID]) -> list[UUID]:
 def _close(erasure: Erasure, subjects: Sequence[Subject], noun: str) -> None:
     now = clock.now()
     for subject in subjects:
-        _append(erasure, subject, now, "erasure.applied", noun)
+        _append(erasure, subject, now, APPLIED, noun)
         keys.destroy(subject, "record")
 
 
 def _append(erasure: Erasure, subject: Subject, now: datetime, kind: str, about: str = "") -> None:
-    trail = _Ending(subject, now)
+    trail: Trail[Subject] = Aside(subject, now) if isinstance(subject, Run) else Trail(subject, now)
     trail.append(kind, actor=erasure.ordered_by, about=about, ref=erasure.id)
     trail.save()
 

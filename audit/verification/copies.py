@@ -20,6 +20,7 @@ class Copy:
     """Of one row, such as "decision on the obligation"."""
     events: QuerySet[Event, Any]
     rows: QuerySet[Any, Any]
+    allows_more_rows: bool = False
 
 
 _sources: list[Callable[[], Iterable[Copy]]] = []
@@ -35,7 +36,7 @@ def first_fault() -> Fault | None:
             recording = copy.events.filter(trail=trail, **({} if ref == trail else {"ref": ref}))
             subject, seq = recording.order_by("-seq").values_list("subject", "seq")[0]
             return Fault.at(subject, trail, seq, f"is not what the stored {copy.name} {ref} says: that was changed.")
-        for trail, ref in _one_of(copy.rows.difference(copy.events)):
+        for trail, ref in [] if copy.allows_more_rows else _one_of(copy.rows.difference(copy.events)):
             fault = Fault(f"The stored {copy.name} {ref} was changed or added: no event of {trail} records it so.")
             fault.trail = trail
             return fault

@@ -151,6 +151,8 @@ def _first_fault(subject: Subject, events: Iterable[Row]) -> Fault | None:
         return fault(seq + 1, "was removed: the trail was cut short.")
     if head != bytes(subject.head):
         return fault(seq, "is not the trail's head: the chain was written again.")
+    if state and state.encoded != stored and not subject.catches_up_with(state.encoded):
+        return fault(seq, "leaves a state that differs from the stored one.")
     return next((fault(*each) for each in subject.disagreements()), None) if cipher else None
 
 

@@ -1,4 +1,5 @@
 import hashlib
+import os
 from datetime import UTC, datetime
 from types import SimpleNamespace
 from uuid import UUID
@@ -9,7 +10,7 @@ from django.db import IntegrityError, connection, transaction
 
 from agentflow.engine import signals
 from agentflow.engine.models import Run
-from audit import chain, codec, sealing, sentences, verification
+from audit import chain, codec, journals, sealing, sentences, verification, walking
 from audit.models import Event, Keyring
 from audit.verification import Fault, verify
 from tests.support import storage
@@ -152,3 +153,22 @@ def test_no_event_falls_between_two_pages(run, monkeypatch, batch):
     monkeypatch.setattr(verification.seals, "_BATCH", batch)
     sealing.seal()
     assert (verify().trails, verify().events) == (2, 12)
+
+
+def test_a_page_of_events_is_bounded_by_their_size_too(database, monkeypatch):
+    monkeypatch.setattr(walking, "_ENOUGH_BYTES", 15_000)
+    for size in (10_000, 10_000, 30_000, 1, 1):
+        journals.record(journals.INSTALLATION, "sample.happened", data={"noise": os.urandom(size)})
+    pages = walking.pages(Event.objects.all(), "seq")
+    assert [[event.seq for event in page] for page in pages] == [[1, 2], [3], [4, 5]]
+
+
+def test_a_state_that_is_put_back_to_an_earlier_one_is_found(engine, cast):
+    earlier = engine.start(define_refund().workflow)
+    run = engine.approve(earlier, cast.reviewer)
+    assert run.read_state() != earlier.read_state()
+    columns = ("state_box", "state_seq", "changed_seq")
+    with storage.past_the_triggers():
+        Run.objects.update(**{name: getattr(earlier, name) for name in columns})
+    with pytest.raises(Fault, match=f"Event {run.seq} of run {run.id} .* differs from the stored one"):
+        verify()

@@ -39,6 +39,17 @@ def test_no_cell_is_a_formula_whatever_separator_the_spreadsheet_expects(separat
     assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
 
 
+@pytest.mark.parametrize(
+    ("number", "written"), [(-5, "-5"), (10**15 - 1, "9" * 15), (10**16 + 1, "'10000000000000001")]
+)
+def test_a_number_that_a_spreadsheet_would_round_stays_text(number, written):
+    assert through_csv(number) == [[written]]
+
+
+def test_an_integer_of_any_length_is_written():
+    assert through_csv(10**5000) == [["'1" + "0" * 5000]]
+
+
 def test_a_cell_fits_a_spreadsheet_and_says_when_it_was_cut():
     [[cell]] = through_csv("😀" * 20_000)
     assert len(cell.encode("utf-16-le")) // 2 < 32_767 and cell.endswith("JSON Lines has it whole)")

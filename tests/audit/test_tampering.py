@@ -14,7 +14,7 @@ from audit import chain, checkpoints, journals, keys, sealing, tree, witness, wi
 from audit.models import Event, Seal, Sealer
 from audit.verification import Fault, verify
 from tests.audit.happenings import happen, slow_writer
-from tests.support import storage
+from tests.support import policy, storage
 from tests.support.refunds import define_refund
 
 EVENT = "WHERE trail = %(run)s AND seq"
@@ -190,6 +190,8 @@ def test_the_verifier_key_of_the_specifications_example_has_its_id():
         ("UPDATE approvals_obligation SET status = 'rejected' WHERE owner_id = %(run)s", 5, "status of the obligation"),
         ("UPDATE approvals_obligation SET revision = 2 WHERE owner_id = %(run)s", None, "revision of the obligation"),
         ("UPDATE engine_effect SET status = 'failed' WHERE run_id = %(run)s", 7, "status of the effect"),
+        ("UPDATE engine_effect SET started_at = 'epoch' WHERE run_id = %(run)s", 6, "status of the effect"),
+        ("UPDATE engine_effect SET finished_at = 'epoch' WHERE run_id = %(run)s", 7, "status of the effect"),
         ("DELETE FROM engine_effect WHERE run_id = %(run)s", 2, "stored effect"),
         ("UPDATE engine_run SET status = 'failed' WHERE id = %(run)s", 9, "status of the run"),
     ],
@@ -197,6 +199,13 @@ def test_the_verifier_key_of_the_specifications_example_has_its_id():
 def test_other_tampering_is_found_and_named(run, sql, seq, says):
     tamper(run, sql)
     assert found(says) == (run.id, seq)
+
+
+def test_rules_that_are_put_back_to_an_earlier_version_are_found(run):
+    policy.enact(policy.SMALL)
+    verify()
+    tamper(run, "UPDATE rules_policy SET version = 0")
+    assert found("stored version of the rules")[1] == 1
 
 
 def test_an_event_appended_with_its_hash_is_found_even_once_it_is_sealed(run):

@@ -16,6 +16,7 @@ from audit import chain, keys, sealing
 from audit.models import Event
 from audit.trails import Trail
 from tests.agents.scripted import PROMPT, calls, define_shop
+from tests.privacy.erasing import erase
 from tests.support import policy, refunds, requests
 from tests.support.refunds import answering, define_refund, settle_doubt
 from tests.support.storage import past_the_triggers
@@ -109,6 +110,27 @@ def test_a_chain_that_was_computed_again_shows_as_damage(engine, cast, story):
             event.save()
         cursor.execute("UPDATE engine_run SET head = %s", [head])
     assert "is not the one that was sealed" in story(obligation)
+
+
+def test_a_head_that_was_moved_back_to_hide_a_vote_shows_as_damage(engine, cast, story):
+    run, obligation = asked(engine)
+    engine.approve(run, cast.reviewer)
+    with past_the_triggers() as cursor:
+        cursor.execute("UPDATE engine_run SET seq = %s, head = %s", [run.seq, run.head])
+    assert "cut short or written again" in story(obligation)
+
+
+@pytest.mark.parametrize("kind", ["policy.saved", "erasure.ordered"])
+def test_a_forged_name_on_another_trail_that_it_quotes_shows_as_damage(engine, cast, story, kind):
+    policy.enact(policy.SMALL)
+    run, obligation = asked(engine)
+    engine.approve(run, cast.reviewer)
+    if kind == "erasure.ordered":
+        erase(run)
+    assert "follow from one another" in story(obligation)
+    with past_the_triggers() as cursor:
+        cursor.execute("UPDATE audit_event SET actor = 'someone' WHERE kind = %s", [kind])
+    assert "its hash does not follow" in story(obligation)
 
 
 def test_each_vote_says_by_which_route_it_came(cast, visitor, story):

@@ -12,7 +12,7 @@ import pytest
 from agentflow import NotDone, TryAgain
 from agentflow.cli import auditing
 from agentflow.engine.models import Effect
-from audit import checkpoints, exporting, keys, sealing, streaming, tree
+from audit import checkpoints, keys, sealing, streaming, tree, walking
 from audit.models import Event
 from tests.support import policy, requests, storage
 from tests.support.refunds import SMALL, answering, define_refund
@@ -56,7 +56,7 @@ def test_history_is_searched_by_person_action_workflow_outcome_and_date(past, ca
 
 
 def test_an_export_holds_every_event_before_it_and_is_one_itself(past, cast, visitor, monkeypatch):
-    monkeypatch.setattr(exporting, "_PAGE", 7)
+    monkeypatch.setattr(walking, "_MOST_EVENTS", 7)
     rows = export(visitor(cast.auditor), "events", workflow="refund")
     assert [row["id"] for row in rows] == sorted(Event.objects.filter(subject="run").values_list("id", flat=True))
     assert [row["data"]["comment"] for row in rows if row["kind"] == "decision.reject"] == ["No"]
@@ -111,6 +111,25 @@ def test_an_export_says_what_is_erased_or_damaged_and_goes_on(past, cast, visito
         ("damaged", "", False),
     ]
     assert {(row["missing"], row["data"]) for row in export(auditor, "events", run=past.paid.id)} == {("erased", None)}
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "UPDATE engine_effect SET arguments_box = %(before_the_edit)s",
+        "UPDATE approvals_decision SET rule = 'small (version 1)'",
+        "UPDATE approvals_decision SET revision = 1 WHERE actor = 'sample-reviewer'",
+    ],
+)
+def test_an_export_names_no_authority_for_a_call_that_is_not_as_it_was_approved(engine, cast, visitor, sql):
+    run = engine.start(define_refund(asking={"quorum": 2, "editable": ["amount"]}).workflow)
+    before_the_edit = Effect.objects.get().arguments_box
+    engine.decide(engine.pending(run)[0], cast.second_reviewer, arguments={"order": "A-1", "amount": "100"})
+    engine.approve(run, cast.reviewer)
+    with storage.past_the_triggers() as cursor:
+        cursor.execute(sql, {"before_the_edit": before_the_edit})
+    [row] = export(visitor(cast.auditor), "effects")
+    assert (row["missing"], row["authorised_by"], row["arguments"]) == ("damaged", "", None)
 
 
 def test_a_mistake_in_an_export_is_named_and_records_nothing(cast, visitor):

@@ -3,7 +3,7 @@
 import pytest
 from django.db import transaction
 
-from agentflow.engine import forks, retrying, rollback, signals
+from agentflow.engine import forks, retrying, revealing, rollback, signals
 from agentflow.engine.models import Run
 from agentflow.engine.transition import IllegalTransition, changing
 from agentflow.privacy import finishing, holds, ordering, planning
@@ -55,11 +55,19 @@ def test_a_parent_cannot_be_taken_up_again_while_its_child_is_being_erased(engin
     assert isinstance(race(lambda: order(parent.children.get()), lambda: RIVALS[rival](parent)), IllegalTransition)
 
 
-def test_a_key_that_was_read_before_a_wait_for_the_lock_writes_nothing(engine, cast):
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda asked, reviewer: comments.add(asked, reviewer, "Late"),
+        lambda asked, reviewer: revealing.record(asked.trail_id, reviewer.username, ["order"]),
+    ],
+    ids=["comment", "reveal"],
+)
+def test_a_key_that_was_read_before_a_wait_for_the_lock_writes_nothing(engine, cast, write):
     run, reviewer = engine.approve(engine.start(define_refund().workflow), cast.reviewer), cast.reviewer
     asked = Obligation.objects.get()
     erasure = order(run)
-    assert isinstance(race(lambda: finishing.finish(erasure.id), lambda: comments.add(asked, reviewer, "Late")), Erased)
+    assert isinstance(race(lambda: finishing.finish(erasure.id), lambda: write(asked, reviewer)), Erased)
     assert verify().erased_trails == 1
 
 

@@ -119,3 +119,15 @@ def test_a_new_master_key_undoes_no_erasure_and_no_hold(engine, file):
     assert not rotation.rotate("owner").damaged
     assert (upkeep.catch_up(), erased(gone, held, forgotten)) == (1, [True, False, True])
     assert ("legal hold" in why_kept(other), verify().erased_trails) == (True, 2)
+
+
+def test_an_erasure_that_was_noted_in_another_folder_reaches_the_schedulers_witness(engine, settings, tmp_path):
+    run, schedulers = engine.start(define_note()), settings.AUDIT_WITNESS
+    with then_restored():
+        settings.AUDIT_WITNESS = tmp_path / "of the web process"
+        erase(run)
+        settings.AUDIT_WITNESS = schedulers
+        sweep()
+        sweep()
+    assert len(list(witness.notes("erasures"))) == 1
+    assert (upkeep.catch_up(), erased(run)) == (1, [True])
