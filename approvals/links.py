@@ -15,6 +15,7 @@ from audit.clock import Now
 OUTSIDER = "outsider:link"
 """The actor of such an answer. No account's name has a colon."""
 LONGEST = timedelta(days=30)
+COOKIE = "agentflow_link"
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,7 @@ def issue(obligation_id: UUID, account: Account, valid_for: timedelta = timedelt
 def find(link: Link) -> Obligation | None:
     live = Obligation.objects.filter(kind=Kind.QUESTION, link_digest=link.digest, link_until__gt=Now())
     return live.select_related("keyring").first()
+
+
+def ever_opened_by(link: Link) -> Obligation | None:
+    return Obligation.objects.filter(link_digest=link.digest).first()

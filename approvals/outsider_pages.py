@@ -23,8 +23,6 @@ from approvals.models import Obligation, Status
 from audit import downloads
 from audit.access import account_of
 
-_COOKIE = "agentflow_link"
-
 
 @require_POST
 def share(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
@@ -47,21 +45,21 @@ def open_link(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "approvals/open_link.html")
     link = Link(request.POST.get("link", "").rpartition("#")[2].strip())
-    if (found := _ever_opened_by(link)) is None:
+    if (found := links.ever_opened_by(link)) is None:
         return _closed(request, None)
     address = reverse("outsider", args=[found.id])
     response = redirect(address)
     secure = settings.SESSION_COOKIE_SECURE
-    response.set_cookie(_COOKIE, link.token, path=address, secure=secure, httponly=True, samesite="Lax")
+    response.set_cookie(links.COOKIE, link.token, path=address, secure=secure, httponly=True, samesite="Lax")
     return response
 
 
 @login_not_required
 @require_http_methods(["GET", "HEAD", "POST"])
 def answer(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
-    link = Link(request.COOKIES.get(_COOKIE, ""))
+    link = Link(request.COOKIES.get(links.COOKIE, ""))
     if (found := _open_to(request, obligation_id)) is None:
-        closed = _ever_opened_by(link)
+        closed = links.ever_opened_by(link)
         # Not without a link that once worked, or any stranger could write to the history.
         if closed and request.method == "POST":
             attempt = refusals.Attempt(closed.id, links.OUTSIDER, "link", "answer")
@@ -75,7 +73,7 @@ def answer(request: HttpRequest, obligation_id: UUID) -> HttpResponse:
     except Refused as refusal:
         # The reason could name a reviewer, so a question that has closed meanwhile is told of in our own words.
         if isinstance(refusal, NotVisible) or _open_to(request, obligation_id) is None:
-            return _closed(request, _ever_opened_by(link))
+            return _closed(request, links.ever_opened_by(link))
         form.refuse(refusal)
     form.uploads.keep()
     context = {
@@ -106,12 +104,8 @@ def image(request: HttpRequest, obligation_id: UUID, file_id: UUID) -> HttpRespo
 
 
 def _open_to(request: HttpRequest, obligation_id: UUID) -> Obligation | None:
-    found = links.find(Link(request.COOKIES.get(_COOKIE, "")))
+    found = links.find(Link(request.COOKIES.get(links.COOKIE, "")))
     return found if found and found.id == obligation_id and found.is_pending else None
-
-
-def _ever_opened_by(link: Link) -> Obligation | None:
-    return Obligation.objects.filter(link_digest=link.digest).first()
 
 
 def _closed(request: HttpRequest, obligation: Obligation | None) -> HttpResponse:

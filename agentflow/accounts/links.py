@@ -15,6 +15,7 @@ from agentflow.accounts.roles import roles_of
 from approvals.notifications import letters, wording
 from approvals.notifications.changes import need_a_second_admin
 from approvals.notifications.models import Contact, Medium
+from approvals.rules.changes import ADMINS
 from audit import clock
 from audit.clock import Now
 from audit.models import Event
@@ -63,7 +64,7 @@ def why_not_shown(account: Account, maker: str) -> str | None:
 @transaction.atomic
 def make(account: Account, maker: str, *, show: bool = False, is_new: bool = False) -> Made:
     """In place of any earlier link. It is mailed where it can be, unless `show`."""
-    account = _locked(account.pk)
+    account = people.locked(account.pk)
     if why := why_none(account):
         raise AccountError(why)
     to = "" if show else letters.address_of(account)
@@ -79,7 +80,7 @@ def ask_for(name: str) -> None:
     named = Account.objects.filter(Q(username__iexact=name) | Q(email__iexact=name) | Q(pk__in=reached))
     for pk in named.values_list("pk", flat=True):
         with changes.by(STRANGER, "on the sign-in page"):
-            account = _locked(pk)
+            account = people.locked(pk)
             earlier = account.links.filter(made_by=STRANGER)
             is_too_soon = earlier.filter(created_at__gt=clock.now() - BETWEEN_ASKING).exists()
             # Someone who was disconnected from the provider has none to forget, and waits for an admin's link.
@@ -115,7 +116,10 @@ def _letter(account: Account, maker: str, address: str, until: datetime) -> word
 
 
 def open_ones() -> QuerySet[PasswordLink]:
-    return PasswordLink.objects.filter(expires_at__gt=Now())
+    """An admin who leaves takes no way back in with them."""
+    admins = Account.objects.filter(is_active=True, groups__name=ADMINS).values("username")
+    is_in_good_hands = ~Q(mailed_to="") | Q(made_by=OWNER) | Q(made_by__in=admins)
+    return PasswordLink.objects.filter(is_in_good_hands, expires_at__gt=Now())
 
 
 def find(secret: str) -> PasswordLink | None:
@@ -126,33 +130,30 @@ def find(secret: str) -> PasswordLink | None:
 def use(link: PasswordLink, password: str) -> bool:
     """False if it has stopped working. It signs nobody in, so a second step of sign-in still applies."""
     with changes.by(link.account.username, "by a link"):
-        account = _locked(link.account_id)
+        account = people.locked(link.account_id)
         if why_none(account) or not open_ones().filter(pk=link.pk).exists():
             return False
-        shown_to = _diverted_by(link) if link.mailed_to else link.made_by
+        shown_to = _diverted_by(link, account) if link.mailed_to else link.made_by
         people.set_password(account, password, link_shown_to=shown_to)
         if shown_to:
             changes.note(account, "account.shown_link_used", about=shown_to)
         else:
             changes.note(account, "account.link_used", made_by=link.made_by, mailed_to=link.mailed_to)
-        # Whoever had the old password could have made these.
-        account.tokens.exclude(made_by=OWNER).delete()
     return True
 
 
-def _diverted_by(link: PasswordLink) -> str:
+def _diverted_by(link: PasswordLink, account: Account) -> str:
     """An admin who has lately changed the person's address, or the mail server, could read the link as well."""
-    account = link.account
     since = max(account.date_joined, link.created_at - DIVERTED_FOR)
     of_address = Q(kind="contact.changed", about=account.username)
     lately = Event.objects.filter(of_address | Q(kind="channel.changed", about=Medium.MAIL), at__gte=since)
-    return ", ".join(sorted(set(lately.values_list("actor", flat=True)) - {OWNER, account.username}))
+    actors = set(lately.values_list("actor", flat=True))
+    if account.username in actors and account.link_shown_to:
+        # Whoever chose an admin's password could have made the change in that admin's name.
+        actors.update(account.link_shown_to.split(", "))
+    return ", ".join(sorted(actors - {OWNER, account.username}))
 
 
 def withdraw(account: Account) -> None:
     if account.links.all().delete()[0]:
         changes.note(account, "account.link_withdrawn")
-
-
-def _locked(account_id: int) -> Account:
-    return Account.objects.select_for_update(no_key=True).get(pk=account_id)

@@ -51,9 +51,9 @@ class Account(AbstractUser):
 
     @property
     def provenance(self) -> dict[str, Any]:
-        if self.token:
-            return {"token": self.token.pk, "token_made_by": self.token.made_by}
-        return {"password_link_shown_to": self.link_shown_to} if self.link_shown_to else {}
+        """Both where both apply: whoever chose the password could also have made the token."""
+        by_token = {"token": self.token.pk, "token_made_by": self.token.made_by} if self.token else {}
+        return by_token | ({"password_link_shown_to": self.link_shown_to} if self.link_shown_to else {})
 
     def get_session_auth_hash(self) -> str:
         return self._in_this_epoch(super().get_session_auth_hash(), settings.SECRET_KEY)
@@ -73,8 +73,10 @@ class Account(AbstractUser):
         def hash_again(password: str) -> None:
             with transaction.atomic():
                 acting.declare(SYSTEM, "the same password, under a stronger hash")
+                # Unless it has been reset meanwhile.
+                unchanged = Account.objects.filter(pk=self.pk, password=self.password)
                 self.password = hashers.make_password(password)
-                self.save(update_fields=["password"])
+                unchanged.update(password=self.password)
 
         return hashers.check_password(raw_password, self.password, hash_again)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
-from django.core.exceptions import ValidationError
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import IntegrityError, connection, transaction
 from django.db.models import F
 
@@ -14,6 +14,7 @@ from agentflow.accounts.roles import ROLES, roles_of
 from approvals.access import groups_of
 from approvals.errors import Refused
 from approvals.models import Obligation
+from approvals.notifications import contacts
 from approvals.rules import changes
 from audit.access import ROLE_PREFIX
 from audit.models import SYSTEM
@@ -21,7 +22,6 @@ from audit.text import fits_column, for_column
 
 OWNER = "owner"
 """The actor of whatever is done from the command line or from Python, by whoever holds the home."""
-ADMIN_ROLE = ROLE_PREFIX + "admin"
 _TURN = int.from_bytes(b"accounts")
 
 
@@ -48,7 +48,9 @@ def add(
     admin: Account | None = None,
 ) -> Account:
     """Without a password, it can be used only through tokens. Its roles may have to wait for admins to agree."""
-    if name.casefold() in (SYSTEM, OWNER):
+    # Before it is judged: in wide letters, any name would pass, and then be stored in plain ones.
+    name = Account.normalize_username(name)
+    if is_reserved(name):
         raise AccountError(f"The name {name!r} is kept for the history's own use.")
     if person is not None and "agent" not in roles:
         raise AccountError("Only an agent's account has a person behind it.")
@@ -65,6 +67,22 @@ def add(
     except IntegrityError:
         raise AccountError(f"There is already an account named {name!r}.") from None
     return account
+
+
+def is_reserved(name: str) -> bool:
+    return name.casefold() in (SYSTEM, OWNER)
+
+
+def locked(account_id: int) -> Account:
+    """As it is now, and stays until the caller's transaction ends. Take the turn first, if at all."""
+    return Account.objects.select_for_update(no_key=True).get(pk=account_id)
+
+
+def hold_session(account: Account) -> None:
+    """Lock it, so that a request which began before a reset or a switching off cannot undo or outlive that."""
+    now = locked(account.pk)
+    if (now.password, now.session_epoch) != (account.password, account.session_epoch):
+        raise PermissionDenied
 
 
 def take_turn() -> None:
@@ -96,11 +114,13 @@ def change(
 
 
 def _is_last_admin(account: Account) -> bool:
-    admins = Account.objects.filter(is_active=True, groups__name=ADMIN_ROLE).exclude(groups__name=ROLE_PREFIX + "agent")
-    return [each.pk for each in admins if each.has_usable_password() or has_a_provider(each)] == [account.pk]
+    admins = Account.objects.filter(is_active=True, groups__name=changes.ADMINS)
+    persons = admins.exclude(groups__name=ROLE_PREFIX + "agent")
+    return [each.pk for each in persons if each.has_usable_password() or has_a_provider(each)] == [account.pk]
 
 
 def has_a_provider(account: Account) -> bool:
+    """Then it has no other way in, or it would outlive its place at the provider."""
     return bool(account.socialaccount_set.exists())  # type: ignore[attr-defined]
 
 
@@ -145,10 +165,16 @@ def end_sessions(account: Account) -> None:
     account.refresh_from_db(fields=["session_epoch"])
 
 
-def set_password(account: Account, password: str, *, link_shown_to: str = "") -> None:
+@transaction.atomic
+def set_password(account: Account, password: str | None, *, link_shown_to: str = "") -> None:
+    """A reset. What the holder of the old password could have set up, to go on deciding without it, ends too."""
     _choose_password(account, password)
+    # Only an admin can name the Slack member to whom the buttons go.
+    if locked(account.pk).link_shown_to:
+        contacts.withdraw_buttons(account)
     account.link_shown_to = link_shown_to
     account.save(update_fields=["password", "link_shown_to"])
+    account.tokens.exclude(made_by=OWNER).delete()
 
 
 def random_password() -> str:

@@ -10,7 +10,7 @@ from django.db import transaction
 
 from agentflow.accounts.backend import holder_of
 from agentflow.accounts.models import Account, Token
-from agentflow.accounts.people import OWNER, AccountError
+from agentflow.accounts.people import OWNER, AccountError, locked
 from agentflow.accounts.roles import roles_of
 from agentflow.accounts.scopes import Scope
 from audit import clock
@@ -50,7 +50,7 @@ def issue(
     if len(label) > LONGEST_LABEL:
         raise AccountError(f"A token's label can have up to {LONGEST_LABEL} characters.")
     # Locked, so that a switching off which is under way cannot miss this token.
-    if not Account.objects.select_for_update(no_key=True).get(pk=account.pk).is_active:
+    if not locked(account.pk).is_active:
         raise AccountError(f"{account.username} is switched off, and so can have no token.")
     token = _PREFIX + secrets.token_urlsafe(32)
     Token.objects.create(

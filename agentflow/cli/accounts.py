@@ -20,11 +20,11 @@ from audit.text import revealed
 
 
 @contextmanager
-def _as_owner() -> Iterator[None]:
+def as_owner() -> Iterator[None]:
     try:
         with changes.by(people.OWNER, "on the command line"):
             yield
-    except people.AccountError as error:
+    except (people.AccountError, identities.NotAdmitted) as error:
         raise SetupError(str(error)) from None
 
 
@@ -32,7 +32,7 @@ def add_user(options: Namespace) -> None:
     is_agent = set(options.roles) == {"agent"}
     chosen = None if is_agent or options.link else _chosen_password(options)
     password = None if is_agent or options.link else chosen or people.random_password()
-    with _as_owner():
+    with as_owner():
         account = people.add(
             options.name, options.roles, options.groups, password=password, email=options.email, person=options.person
         )
@@ -48,7 +48,7 @@ def add_user(options: Namespace) -> None:
 
 
 def change_user(options: Namespace) -> None:
-    with _as_owner():
+    with as_owner():
         account = people.find(options.name)
         waiting = people.change(account, roles=options.roles, groups=options.groups, is_active=options.active)
     held = f"Roles: {', '.join(roles.roles_of(account))}. Groups: {', '.join(groups_of(account)) or 'none'}."
@@ -63,17 +63,17 @@ def change_user(options: Namespace) -> None:
 
 
 def set_password(options: Namespace) -> None:
-    with _as_owner():
+    with as_owner():
         account = people.find(options.name)
         made = links.make(account, people.OWNER, show=True) if options.link else None
-        if identities.is_connected(account):
+        if people.has_a_provider(account):
             raise people.AccountError(f"{account.username} uses single sign-on. First run `agentflow user disconnect`.")
     if made:
         print(_about(made))
         return
     # Between the transactions, since a person may take a while to type.
     chosen = _chosen_password(options)
-    with _as_owner():
+    with as_owner():
         people.set_password(account, password := chosen or people.random_password())
     print("The password is changed." if chosen else f"The password of {account.username} is now {password}")
 
@@ -85,14 +85,14 @@ def _about(made: links.Made) -> str:
 
 
 def add_token(options: Namespace) -> None:
-    with _as_owner():
+    with as_owner():
         scopes = options.scopes and [scope for each in options.scopes for scope in each.split(",")]
         token = tokens.issue(people.find(options.name), scopes=scopes, lasts=options.expires, label=options.label)
     print(token)
 
 
 def list_tokens(options: Namespace) -> None:
-    with _as_owner():
+    with as_owner():
         held = people.find(options.name).tokens.all() if options.name else Token.objects.all()
     listed, now = held.select_related("account").order_by("id"), clock.now()
     if options.json:
@@ -118,7 +118,7 @@ def _moment(moment: datetime | None) -> str:
 
 
 def revoke_tokens(options: Namespace) -> None:
-    with _as_owner():
+    with as_owner():
         account, numbers = people.find(options.name), set(options.ids)
         for number in numbers:
             tokens.revoke(account, number)

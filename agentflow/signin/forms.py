@@ -118,18 +118,16 @@ class FirstCode(Proving):
                 self.recovery_codes = two_step.turn_on(self._account, self._boxed_secret, self.cleaned_data["code"])
 
 
-class NewPassword(PasswordChangeForm):
+class NewPassword(PasswordChangeForm, Proving):
     """Or whoever found a browser open could guess its password here without limit."""
 
     def __init__(self, request: HttpRequest, account: Account) -> None:
-        super().__init__(account, request.POST if request.method == "POST" else None)
-        self._request, self._name = request, account.username
+        super().__init__(account, request)
+        self._name = account.username
 
     def clean_old_password(self) -> str:
         typed: str = self.cleaned_data["old_password"]
-        try:
-            if proofs.by_password(self._request, self._name, typed) is None:
+        with self._judging():
+            if proofs.by_password(self.request, self._name, typed) is None:
                 raise forms.ValidationError("That is not your password.")
-        except Throttled as error:
-            raise forms.ValidationError(str(error)) from None
         return typed

@@ -18,7 +18,6 @@ from agentflow.accounts.models import Account
 from agentflow.accounts.roles import roles_of
 from agentflow.signin import two_step
 from agentflow.signin.configuration import Provider
-from approvals.access import groups_of
 from audit.access import ROLE_PREFIX
 from audit.models import SYSTEM
 from audit.text import fits_column, for_column
@@ -32,11 +31,6 @@ class NotAdmitted(Exception):
     def __init__(self, why: str, account: Account | None = None) -> None:
         super().__init__(why)
         self.account = account
-
-
-def is_connected(account: Account) -> bool:
-    """Then it has no other way in, or it would outlive its place at the provider."""
-    return bool(SocialAccount.objects.filter(user_id=account.pk).exists())
 
 
 def find(provider: Provider, subject: str) -> Account | None:
@@ -66,7 +60,7 @@ def admit(provider: Provider, claims: Claims) -> Account:
 
 @transaction.atomic
 def connect(provider: Provider, account: Account, subject: str, actor: str) -> None:
-    """Move an account over to the provider, or to another identity there. Its password and its sessions end."""
+    """Move an account over to the provider, or to another identity there. It is reset, and has no password."""
     people.take_turn()
     if (holder := find(provider, subject)) and holder != account:
         raise NotAdmitted(f"That subject already signs in as {holder.username}.")
@@ -79,7 +73,7 @@ def connect(provider: Provider, account: Account, subject: str, actor: str) -> N
 
 @transaction.atomic
 def disconnect(account: Account) -> None:
-    if not is_connected(account):
+    if not people.has_a_provider(account):
         raise NotAdmitted(f"{account.username} does not use single sign-on.")
     _end_ways_in(account)
     changes.note(account, "identity.disconnected")
@@ -87,9 +81,7 @@ def disconnect(account: Account) -> None:
 
 def _end_ways_in(account: Account) -> None:
     SocialAccount.objects.filter(user_id=account.pk).delete()
-    account.set_unusable_password()
-    account.link_shown_to = ""
-    account.save(update_fields=["password", "link_shown_to"])
+    people.set_password(account, None)
 
 
 def _connect(provider: Provider, account: Account, subject: str) -> None:
@@ -99,9 +91,9 @@ def _connect(provider: Provider, account: Account, subject: str) -> None:
 
 def _add(provider: Provider, claims: Claims) -> Account:
     """The name and the address stay as they first were: requests bar their own people by them."""
-    given = next(
-        each for name in (provider.name_claim, "email", "sub") for each in _values(claims, name) if each.strip()
-    )
+    names = (each for name in (provider.name_claim, "email", "sub") for each in _values(claims, name))
+    if (given := next(filter(str.strip, names), None)) is None:
+        raise NotAdmitted("The provider gives you no name, address or subject by which to call your account.")
     name = re.sub(r"[^\w.@+-]+", "-", Account.normalize_username(given.strip()))[:150]
     email = _email(claims)
     # With a second account, they could approve their own request, or count twice towards a quorum.
@@ -118,7 +110,7 @@ def _add(provider: Provider, claims: Claims) -> Account:
 
 
 def _taken(name: str, email: str) -> str | None:
-    if name.casefold() in (SYSTEM, people.OWNER) or Account.objects.filter(username__iexact=name).exists():
+    if people.is_reserved(name) or Account.objects.filter(username__iexact=name).exists():
         return f"name {name}"
     others = Account.objects.filter(is_active=True).exclude(groups__name=ROLE_PREFIX + "agent")
     if email and others.filter(Q(email__iexact=email) | Q(username__iexact=email)).exists():
@@ -137,12 +129,13 @@ def _email(claims: Claims) -> str:
 
 def _assign(account: Account, groups: list[str] | None, roles: list[str] | None) -> None:
     """It waits for no second admin: the provider is the authority, and a loss must take effect at once."""
-    names = {
-        *(groups_of(account) if groups is None else groups),
-        *(ROLE_PREFIX + role for role in (roles_of(account) if roles is None else roles)),
-    }
+    names = {*(groups or ()), *(ROLE_PREFIX + role for role in roles or ())}
     Group.objects.bulk_create([Group(name=name) for name in sorted(names)], ignore_conflicts=True)
-    account.groups.set(Group.objects.filter(name__in=names))
+    # What admins keep is not written back: a change that one of them approves meanwhile does not wait for the turn.
+    for held in account.groups.exclude(name__in=names):
+        if (roles if held.name.startswith(ROLE_PREFIX) else groups) is not None:
+            account.groups.remove(held)
+    account.groups.add(*Group.objects.filter(name__in=names))
 
 
 def _groups(provider: Provider, claims: Claims) -> list[str] | None:

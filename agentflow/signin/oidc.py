@@ -14,6 +14,7 @@ from allauth.socialaccount.providers.openid_connect.provider import OpenIDConnec
 from allauth.socialaccount.providers.openid_connect.views import OpenIDConnectOAuth2Adapter
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied
+from django.db import connection
 from django.http import HttpRequest
 from django.urls import reverse
 from requests import RequestException
@@ -71,6 +72,8 @@ class _Adapter(OpenIDConnectOAuth2Adapter):  # type: ignore[misc]
         return f"{settings.AGENTFLOW_URL}{reverse('sign-on-return')}"
 
     def discover(self) -> None:
+        # Or a few people who wait for a slow provider would hold every connection of the pool.
+        connection.close()
         found = self.openid_config
         if (issuer := found["issuer"]).rstrip("/") != self._issuer:
             raise ProviderFault(f"The provider calls itself {for_column(issuer)}: set AGENTFLOW_OIDC_ISSUER to that.")

@@ -1,6 +1,6 @@
 """Who is on the way in, and where to: what the pages of signing in hand to one another."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.conf import settings
 from django.contrib.auth import get_backends
@@ -13,16 +13,8 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from agentflow.accounts.models import Account
 from agentflow.signin import sessions, throttle
 from audit import clock
-from audit.access import account_of
 
 _HALFWAY = "halfway in"
-_PATIENCE = timedelta(minutes=15)
-
-
-def signed_in(request: HttpRequest) -> Account:
-    account = account_of(request)
-    assert isinstance(account, Account)
-    return account
 
 
 def destination(request: HttpRequest, name: str = "next") -> str:
@@ -35,8 +27,10 @@ def destination(request: HttpRequest, name: str = "next") -> str:
 
 def wait_halfway(request: HttpRequest, account: Account) -> None:
     """The password was right. Until a code is too, the session is a stranger's."""
-    request.session.flush()
-    request.session[_HALFWAY] = [account.pk, account.get_session_auth_hash(), (clock.now() + _PATIENCE).isoformat()]
+    sessions.end(request)
+    sessions.keep_briefly(request)
+    until = clock.now() + sessions.PATIENCE
+    request.session[_HALFWAY] = [account.pk, account.get_session_auth_hash(), until.isoformat()]
 
 
 def halfway(request: HttpRequest) -> Account | None:

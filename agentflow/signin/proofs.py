@@ -3,8 +3,9 @@
 from django.contrib import auth
 from django.http import HttpRequest
 
+from agentflow.accounts import people
 from agentflow.accounts.models import Account
-from agentflow.signin import identities, sessions, throttle, two_step
+from agentflow.signin import sessions, throttle, two_step
 
 BY_PASSWORD = "a password"
 
@@ -16,8 +17,12 @@ def by_password(request: HttpRequest, name: str, password: str) -> Account | Non
     was_last = throttle.take(limits)
     # Also for an unknown name, so that the answer takes as long.
     proved = auth.authenticate(request, username=named.username if named else "", password=password)
-    if isinstance(proved, Account) and not identities.is_connected(proved):
+    if isinstance(proved, Account) and not people.has_a_provider(proved):
         throttle.give_back(limits)
+        if request.user == proved and request.user.password != proved.password:
+            # Checking it has stored it under a stronger hash, which would end this very session.
+            request.user.password = proved.password
+            auth.update_session_auth_hash(request, request.user)
         return proved
     sessions.note_failure(request, named, _why_not(named), was_last=was_last)
     return None
@@ -41,4 +46,4 @@ def _why_not(named: Account | None) -> str:
         return "No account has that name."
     if not named.is_active:
         return "The account is switched off."
-    return "The account takes no password." if identities.is_connected(named) else "The password was wrong."
+    return "The account takes no password." if people.has_a_provider(named) else "The password was wrong."

@@ -33,6 +33,8 @@ def depart(request: HttpRequest) -> HttpResponse:
         address = oidc.depart(request, provider, then, renewing)
     except NotAdmitted as refusal:
         return _refused(request, refusal, then, is_renewal=renewing is not None)
+    if not request.user.is_authenticated:
+        sessions.keep_briefly(request)
     # Not a redirect: browsers hold those after a form to `form-action`, and a provider may pass on to any host.
     response = render(request, "signin/leaving.html", {"address": address, "provider": provider})
     response["Refresh"] = f"0; url={address}"

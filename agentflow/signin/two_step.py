@@ -63,6 +63,7 @@ def for_an_app(account: Account, boxed_secret: str) -> dict[str, str]:
 @transaction.atomic
 def turn_on(account: Account, boxed_secret: str, code: str) -> list[str]:
     """Gives the recovery codes, which are never shown again. The sessions that a password alone began end."""
+    people.hold_session(account)
     _lock(account)
     if is_on(account):
         raise WrongCode("Two-step sign-in has been turned on meanwhile, with another key.")
@@ -140,7 +141,7 @@ def _of(account: Account) -> QuerySet[Authenticator]:
 
 
 def _lock(account: Account) -> None:
-    Account.objects.select_for_update(no_key=True).values("pk").get(pk=account.pk)
+    people.locked(account.pk)
     # Or else a trigger records what follows as a change that was made behind our back.
     with connection.cursor() as cursor:
         cursor.execute("SELECT set_config('agentflow.two_step', 'recorded', true)")

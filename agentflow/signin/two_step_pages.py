@@ -12,12 +12,13 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from agentflow.accounts import changes
+from agentflow.accounts import people
 from agentflow.accounts.models import Account
-from agentflow.signin import forms, identities, onward, two_step
-from agentflow.signin.views import form_page, start_over
+from agentflow.accounts.pages.acting import MANAGE, changing, form_page, signed_in
+from agentflow.signin import forms, onward, two_step
+from agentflow.signin.views import start_over
 from audit import clock
-from audit.access import account_of, sign_in_again, signed_in_at
+from audit.access import sign_in_again, signed_in_at
 
 _FRESH = timedelta(minutes=15)
 _SECRET = "two-step secret"
@@ -25,8 +26,8 @@ _SECRET = "two-step secret"
 
 @require_safe
 def overview(request: HttpRequest) -> HttpResponse:
-    account = onward.signed_in(request)
-    if identities.is_connected(account):
+    account = signed_in(request)
+    if people.has_a_provider(account):
         return render(request, "signin/elsewhere.html", {"title": "Two-step sign-in"})
     context = {
         "is_on": two_step.is_on(account),
@@ -38,8 +39,8 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 @form_page
 def set_up(request: HttpRequest) -> HttpResponse:
-    account = onward.signed_in(request)
-    if identities.is_connected(account) or two_step.is_on(account):
+    account = signed_in(request)
+    if people.has_a_provider(account) or two_step.is_on(account):
         return redirect("two-step")
     if _is_stale(request):
         return redirect(sign_in_again(request.path, reverse("two-step")))
@@ -77,14 +78,14 @@ def _setting_up(
 def new_codes(request: HttpRequest) -> HttpResponse:
     if _is_stale(request):
         return redirect(sign_in_again(reverse("two-step")))
-    if not (codes := two_step.new_recovery_codes(onward.signed_in(request))):
+    if not (codes := two_step.new_recovery_codes(signed_in(request))):
         return redirect("two-step")
     return render(request, "signin/recovery_codes.html", {"codes": codes, "next": reverse("two-step")})
 
 
 @require_POST
 def turn_off(request: HttpRequest) -> HttpResponse:
-    account = onward.signed_in(request)
+    account = signed_in(request)
     if settings.AGENTFLOW_REQUIRE_TWO_STEP:
         messages.error(request, "Two-step sign-in is required here. To move to a new phone, ask an admin to reset it.")
     elif _is_stale(request):
@@ -97,12 +98,12 @@ def turn_off(request: HttpRequest) -> HttpResponse:
 @form_page
 def reset(request: HttpRequest, account_id: int) -> HttpResponse:
     """For someone who has lost both the phone and the recovery codes."""
-    admin = account_of(request, "accounts.manage_accounts")
+    admin = signed_in(request, MANAGE)
     person = get_object_or_404(Account, pk=account_id)
     if _is_stale(request):
         return redirect(sign_in_again(request.get_full_path(), onward.destination(request)))
     if request.method == "POST":
-        with changes.by(admin.username, "on a page"):
+        with changing(admin):
             was_on = two_step.reset(person, admin.username)
         if was_on:
             messages.success(request, f"Two-step sign-in is reset for {person.username}.")

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from agentflow.signin import sign_on_pages, two_step_pages, views
+from agentflow.signin import link_pages, sign_on_pages, two_step_pages, views
 
 urlpatterns = [
     path("sign-in/", views.sign_in, name="sign-in"),
@@ -13,6 +13,8 @@ urlpatterns = [
     path("sign-in/oidc/callback/", sign_on_pages.come_back, name="sign-on-return"),
     path("sign-out/", views.sign_out, name="sign-out"),
     path("password/", views.change_password, name="password"),
+    path("welcome/", link_pages.welcome, name="welcome"),
+    path("forgot/", link_pages.forgotten, name="forgotten"),
     path("two-step/", two_step_pages.overview, name="two-step"),
     path("two-step/set-up/", two_step_pages.set_up, name="set-up-two-step"),
     path("two-step/codes", two_step_pages.new_codes, name="new-recovery-codes"),

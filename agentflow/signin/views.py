@@ -7,14 +7,13 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_http_methods, require_POST
+from django.views.decorators.http import require_POST
 
-from agentflow.accounts import changes
+from agentflow.accounts import people
 from agentflow.accounts.models import Account
-from agentflow.signin import forms, identities, onward, proofs, sessions, throttle, two_step
+from agentflow.accounts.pages.acting import changing_own, form_page, signed_in
+from agentflow.signin import forms, onward, proofs, sessions, throttle, two_step
 from audit import clock
-
-form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 
 @login_not_required
@@ -55,9 +54,9 @@ def start_over(request: HttpRequest) -> HttpResponse:
 
 @form_page
 def sign_in_again(request: HttpRequest) -> HttpResponse:
-    account, then = onward.signed_in(request), onward.destination(request)
+    account, then = signed_in(request), onward.destination(request)
     ways = {"next": then, "back": onward.destination(request, "back") if "back" in request.GET else then}
-    if identities.is_connected(account):
+    if people.has_a_provider(account):
         return render(request, "signin/again.html", {**ways, "provider": settings.AGENTFLOW_OIDC})
     form = forms.SignInAgain(request, account)
     if not form.is_valid():
@@ -78,14 +77,14 @@ def _warn_of_recovery(request: HttpRequest, account: Account, way: str) -> None:
 
 @form_page
 def change_password(request: HttpRequest) -> HttpResponse:
-    account = onward.signed_in(request)
-    if identities.is_connected(account):
+    account = signed_in(request)
+    if people.has_a_provider(account):
         return render(request, "signin/elsewhere.html", {"title": "Password"})
     form = forms.NewPassword(request, account)
     if not form.is_valid():
-        return render(request, "accounts/password.html", {"form": form})
-    with changes.by(account.username, "on a page"):
-        form.save()
+        return form.show("accounts/password.html")
+    with changing_own(account):
+        form.save(commit=False).save(update_fields=["password"])
     update_session_auth_hash(request, account)
     messages.success(request, "Your password is changed.")
     response = redirect("home")

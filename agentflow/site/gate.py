@@ -1,28 +1,30 @@
 """The limits on rate and size. Django reads a whole body before it looks at who sent it, so they stand in front."""
 
 import functools
-import hashlib
 import logging
 import math
-from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 from django.conf import settings
-from django.http import HttpResponse, parse_cookie
+from django.http import HttpResponse
 from django.template.loader import render_to_string
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from agentflow.accounts.addresses import network_of
 from agentflow.interfaces.problems import Problem
+from agentflow.interfaces.rest.problems import unauthenticated
 from agentflow.live.holding import Application, Message, Receive, Send
 from agentflow.site import middleware
+from agentflow.site.callers import Caller
 from agentflow.site.rates import VERDICT, Rates, Verdict
+from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 
 _MB = 1024 * 1024
 _LIMIT = 200 * _MB, "A file can have 20 MB, and a request 200 MB."
-_STRANGERS_LIMIT = _MB, "Without a token, or without signing in, a request can have 1 MB."
+_OPEN_LIMIT = _MB, "A request to this address can have 1 MB."
 _FORM_LIMIT = 51 * _MB, "A file can have 20 MB, and the files of one answer 50 MB."
 _LIMITS = {
     "webhooks": (_MB, "A webhook's body can have 1 MB."),
@@ -31,9 +33,9 @@ _LIMITS = {
     "inbox": _FORM_LIMIT,
 }
 """By the first part of the path."""
-_WITHOUT_ACCOUNTS = ("webhooks", "answer")
+_NOT_FOR_STRANGERS = "Without a valid session, token or link, a request can have 1 MB. You may have to sign in again."
 _UNCOUNTED = ("healthz", "readyz", "static")
-_TITLES = {413: "That is too much at once", 429: "That is too many requests"}
+_TITLES = {413: "That is too much at once", 429: "That is too many requests", 503: "The database cannot be reached"}
 
 
 class Gate:
@@ -56,41 +58,43 @@ class Gate:
         if not self._has_warned and b"x-forwarded-for" in headers:
             self._has_warned = True
             logger.warning("X-Forwarded-For is ignored. If a proxy sends it, name it in AGENTFLOW_TRUSTED_PROXIES.")
-        credential = _credential(headers, part)
-        limit = _LIMITS.get(part, _LIMIT) if credential or part in _WITHOUT_ACCOUNTS else _STRANGERS_LIMIT
-        declared = int(headers.get(b"content-length", 0))
+        caller, declared = Caller(headers, part), int(headers.get(b"content-length", 0))
         if part in _UNCOUNTED:
-            await self._within(_STRANGERS_LIMIT, declared, scope, receive, send)
+            await self._within(_OPEN_LIMIT, caller, declared, scope, receive, send)
             return
-        address = _network((scope.get("client") or [""])[0])
+        credential, address = caller.credential, _network((scope.get("client") or [""])[0])
         seconds, charged = self._rates.admit(credential, address)
         if seconds:
             detail = "Nothing was changed. Wait a moment, and try again."
-            await _refuse(scope, send, 429, detail, {"Retry-After": str(math.ceil(seconds))})
+            await _refuse(scope, send, Problem(429, detail, headers={"Retry-After": str(math.ceil(seconds))}))
             return
         verdict = scope[VERDICT] = Verdict(is_stranger=charged is None)
         try:
-            await self._within(limit, declared, scope, receive, send)
+            await self._within(_LIMITS.get(part, _LIMIT), caller, declared, scope, receive, send)
+            if verdict.is_stranger and credential:
+                # A missing page, a stale form and a wrong scope are all answered without naming anyone.
+                with suppress(*DATABASE_LOST):
+                    verdict = await caller.look_up()
         finally:
             self._rates.settle(credential, address, charged, verdict)
 
     async def _within(
-        self, limit: tuple[int, str], declared: int, scope: Message, receive: Receive, send: Send
+        self, limit: tuple[int, str], caller: Caller, declared: int, scope: Message, receive: Receive, send: Send
     ) -> None:
-        (most, refusal), received = limit, 0
+        received = 0
 
         async def receive_within_limit() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
             # The body of a GET is thrown away as it comes, while the answer may be on its way.
-            if received <= most or scope["method"] == "GET":
+            if scope["method"] == "GET" or not (refusal := await _why_not(received, limit, caller)):
                 return message
-            await _refuse(scope, send, 413, refusal)
+            await _refuse(scope, send, refusal)
             return {"type": "http.disconnect"}
 
-        if declared > most:
-            await _refuse(scope, send, 413, refusal)
+        if refusal := await _why_not(declared, limit, caller):
+            await _refuse(scope, send, refusal)
         else:
             await self._application(scope, receive_within_limit, send)
 
@@ -98,13 +102,15 @@ class Gate:
 _network = functools.lru_cache(maxsize=1024)(network_of)
 
 
-def _credential(headers: Mapping[bytes, bytes], part: str) -> bytes:
-    """A digest of the token or the session's key, whether or not it is a real one. Empty if there is neither."""
-    given = headers.get(b"authorization", b"") if part == "api" else b""
-    if not given and part not in _WITHOUT_ACCOUNTS:
-        cookies = parse_cookie(headers.get(b"cookie", b"").decode("latin-1"))
-        given = cookies.get(settings.SESSION_COOKIE_NAME, "").encode()
-    return given and hashlib.sha256(given).digest()
+async def _why_not(size: int, limit: tuple[int, str], caller: Caller) -> Problem | None:
+    """Only a body that is too large for a stranger costs a look in the database."""
+    most, detail = limit
+    try:
+        if min(size, most) > _MB and (await caller.look_up()).is_stranger:
+            return unauthenticated() if caller.authorization else Problem(413, _NOT_FOR_STRANGERS)
+    except DATABASE_LOST:
+        return Problem(503, "Nothing was changed. Try again shortly.")
+    return Problem(413, detail) if size > most else None
 
 
 @functools.cache
@@ -112,12 +118,12 @@ def _page(status: int, detail: str) -> str:
     return render_to_string("error.html", {"title": _TITLES[status], "detail": detail})
 
 
-async def _refuse(scope: Message, send: Send, status: int, detail: str, more: Mapping[str, str] = {}) -> None:
+async def _refuse(scope: Message, send: Send, problem: Problem) -> None:
     if scope["path"].startswith(("/api/", "/webhooks/")):
-        response = Problem(status, detail).response()
+        response = problem.response()
     else:
-        response = HttpResponse(_page(status, detail))
-    headers = {**response.headers, **middleware.HEADERS, **more, "Content-Length": str(len(response.content))}
+        response = HttpResponse(_page(problem.status, problem.detail), headers=problem.headers)
+    headers = {**response.headers, **middleware.HEADERS, "Content-Length": str(len(response.content))}
     encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-    await send({"type": "http.response.start", "status": status, "headers": encoded})
+    await send({"type": "http.response.start", "status": problem.status, "headers": encoded})
     await send({"type": "http.response.body", "body": response.content})

@@ -25,5 +25,8 @@ class NotificationsConfig(AppConfig):
                 "contact.zoned": Sentence("Time zone noted", "{actor} signed in from another time zone"),
                 "contact.buttons_on": Sentence("Slack buttons on", "{actor} let their Slack account decide for them"),
                 "contact.buttons_off": Sentence("Slack buttons off", "{actor} stopped deciding in Slack"),
+                "contact.buttons_withdrawn": Sentence(
+                    "Slack buttons withdrawn", "A password reset turned off deciding in Slack for {about}"
+                ),
             }
         )

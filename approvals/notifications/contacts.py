@@ -11,7 +11,7 @@ from django.utils import timezone
 from approvals.notifications.models import Channel, Contact
 from audit import clock, codec, keys
 from audit.access import Account
-from audit.models import Event
+from audit.models import SYSTEM, Event
 from audit.trails import Trail
 
 
@@ -46,6 +46,12 @@ def allow_buttons(account: Account, channel: Channel, member: str) -> None:
     """The person's own word that this member id is theirs. An empty one takes it back."""
     consent = _consent(channel, member) if member else ""
     _change(account, f"contact.buttons_{'on' if member else 'off'}", account.username, {"slack_consent": consent})
+
+
+def withdraw_buttons(account: Account) -> None:
+    """When the word may not have been the person's own."""
+    if of(account).slack_consent:
+        _change(account, "contact.buttons_withdrawn", SYSTEM, {"slack_consent": ""})
 
 
 def has_buttons(contact: Contact, channel: Channel) -> bool:

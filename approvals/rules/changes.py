@@ -138,8 +138,9 @@ def _admins() -> set[str]:
 
 
 def _leaves_two_admins(account: Account, names: Sequence[str], is_active: bool) -> bool:
-    stays = is_active and ADMINS in names and ROLE_PREFIX + "agent" not in names
-    return len(_admins() - {account.username}) + stays >= 2
+    """Or at least no fewer. An identity provider can leave one, who must still be able to switch others off."""
+    stays, admins = is_active and ADMINS in names and ROLE_PREFIX + "agent" not in names, _admins()
+    return stays or account.username not in admins or len(admins) > 2
 
 
 def _standing(account: Account) -> dict[str, Any]:

@@ -5,22 +5,26 @@ import os
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import httpx
 import pytest
 from django.contrib.auth.hashers import make_password
+from django.db import OperationalError
 from django.db.backends.utils import CursorWrapper
 from django.test import RequestFactory
 
 from agentflow import Webhook
-from agentflow.accounts import tokens
+from agentflow.accounts import people, tokens
 from agentflow.accounts.addresses import client_address, network_of
 from agentflow.cli import ports
 from agentflow.site import environment
 from agentflow.site.errors import SetupError
 from agentflow.site.rates import Allowance
+from approvals import links
 from tests.support.cast import PASSWORD
 from tests.support.installation import Installation
+from tests.support.requests import open_one
 from tests.support.waiting import until
 from tests.webhooks.sending import SECRET, define_order, event, signed
 
@@ -93,6 +97,15 @@ def test_strangers_use_up_only_their_own_address_and_not_for_those_signed_in(gat
     assert [each.status_code for each in others] == [200, 200, 200]
 
 
+def test_a_request_that_no_view_takes_is_its_accounts_all_the_same(gate, cast, credentials):
+    ask = gate(AGENTFLOW_REQUESTS_PER_MINUTE=10)
+    narrow = {"Authorization": f"Bearer {tokens.issue(cast.reviewer, scopes=['obligations:read'])}"}
+    asked = [("/api/v1/runs", narrow), ("/api/v1/nothing", credentials), ("/favicon.ico", credentials)]
+    assert [ask(path, headers=headers).status_code for path, headers in asked] == [403, 404, 404]
+    assert [ask("/sign-in/").status_code for _ in range(2)] == [200, 429]
+    assert ask("/inbox/", headers=credentials).status_code == 200
+
+
 def test_a_revoked_token_counts_as_a_strangers(gate, cast):
     ask, token = gate(AGENTFLOW_REQUESTS_PER_MINUTE=20), bearer(cast.agent)
     ask("/api/v1/runs", headers=token)
@@ -122,43 +135,75 @@ def test_an_allowance_is_earned_back_evenly_and_never_beyond_a_minutes_worth():
     assert taken() == 6
 
 
-@pytest.mark.parametrize(
-    ("path", "has_credential", "most"),
-    [
-        ("/sign-in/", False, 1),
-        ("/api/v1/runs", False, 1),
-        ("/healthz", True, 1),
-        ("/webhooks/shop", True, 1),
-        ("/api/v1/runs", True, 30),
-        ("/answer/", False, 51),
-        ("/inbox/bulk/", True, 51),
-        ("/runs/new/refund/", True, 200),
-    ],
-)
-def test_too_large_a_body_is_refused_unread(gate, settings, path, has_credential, most):
-    ask, read = gate(), []
-    headers = {"Authorization": "Bearer x", "Cookie": f"{settings.SESSION_COOKIE_NAME}=x"} if has_credential else {}
+@pytest.fixture
+def credentials(cast, visitor, settings):
+    name, asked = settings.SESSION_COOKIE_NAME, open_one(kind="question", outsiders=True, schema={})
+    session, link = visitor(cast.reviewer).cookies[name].value, links.issue(asked.id, cast.reviewer)[0]
+    return bearer(cast.reviewer) | {"Cookie": f"{name}={session}; agentflow_link={link.token}"}
+
+
+def claiming(ask, path, size, headers):
+    """The status of a POST that states this size, and whether any of its body was read."""
+    read = []
 
     async def body():
         read.append(1)
         yield b"x"
 
-    def status(size):
-        return ask(path, "POST", content=body(), headers=headers | {"Content-Length": str(size)}).status_code
-
-    assert (status(most * MB + 1), read) == (413, [])
-    assert status(most * MB) != 413
+    return ask(path, "POST", content=body(), headers=headers | {"Content-Length": str(size)}).status_code, bool(read)
 
 
-def test_a_body_without_a_length_is_cut_off_at_the_limit(gate):
-    read = []
+@pytest.mark.parametrize(
+    ("path", "has_credentials", "most"),
+    [
+        ("/sign-in/", False, 1),
+        ("/api/v1/runs", False, 1),
+        ("/answer/", False, 1),
+        ("/healthz", True, 1),
+        ("/webhooks/shop", True, 1),
+        ("/api/v1/runs", True, 30),
+        ("/answer/", True, 51),
+        ("/inbox/bulk/", True, 51),
+        ("/runs/new/refund/", True, 200),
+    ],
+)
+def test_too_large_a_body_is_refused_unread(gate, credentials, path, has_credentials, most):
+    ask, headers = gate(), credentials if has_credentials else {}
+    assert claiming(ask, path, most * MB + 1, headers) == (413, False)
+    assert claiming(ask, path, most * MB, headers)[1]
+
+
+@pytest.mark.parametrize("made_up", ["a" * 32, '"\\000abcdefgh"'])
+def test_a_made_up_credential_opens_the_way_to_no_larger_body(gate, settings, made_up):
+    cookies = f"{settings.SESSION_COOKIE_NAME}={made_up}; agentflow_link={made_up}"
+    ask, headers = gate(), {"Authorization": f"Bearer {made_up}", "Cookie": cookies}
+    answers = [claiming(ask, path, MB + 1, headers) for path in ("/api/v1/runs", "/runs/new/refund/", "/answer/")]
+    assert answers == [(401, False), (413, False), (413, False)]
+
+
+def test_nor_does_a_session_that_has_been_ended(gate, cast, credentials):
+    ask = gate()
+    assert ask("/inbox/", headers=credentials).status_code == 200
+    people.end_sessions(cast.reviewer)
+    assert claiming(ask, "/inbox/bulk/", MB + 1, credentials) == (413, False)
+
+
+def test_a_large_body_is_told_when_nobody_can_be_looked_up(gate, credentials, monkeypatch):
+    ask = gate()
+    monkeypatch.setattr(CursorWrapper, "execute", mock.Mock(side_effect=OperationalError))
+    assert [claiming(ask, path, MB + 1, credentials) for path in ("/api/v1/runs", "/inbox/")] == [(503, False)] * 2
+
+
+@pytest.mark.parametrize("cookie", ["", "a" * 32])
+def test_a_body_without_a_length_is_cut_off_at_the_limit(gate, settings, cookie):
+    read, headers = [], {"Cookie": f"{settings.SESSION_COOKIE_NAME}={cookie}"}
 
     async def endless():
         while True:
             read.append(1)
             yield bytes(MB // 4)
 
-    assert (gate()("/sign-in/", "POST", content=endless()).status_code, len(read)) == (413, 5)
+    assert (gate()("/sign-in/", "POST", content=endless(), headers=headers).status_code, len(read)) == (413, 5)
 
 
 @pytest.mark.parametrize(("trusted", "statuses"), [([], [200, 429, 429]), (["10.0.0.0/8"], [200, 200, 429])])

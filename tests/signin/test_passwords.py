@@ -1,6 +1,8 @@
 import pytest
+from django.contrib.sessions.models import Session
+from django.utils import timezone
 
-from agentflow.accounts import people
+from agentflow.accounts import links, people
 from agentflow.signin.models import Tally
 from audit.verification import verify
 from tests.signin.ways_in import data_of, events, everything_stored, history, is_in, sign_in, stop_the_clock
@@ -117,7 +119,8 @@ def test_an_open_browser_is_no_way_round_the_throttle(cast, visitor):
     for _ in range(3):
         client.post("/password/", {"old_password": WRONG, **new})
         client.post("/sign-in/again/", {"password": WRONG})
-    assert "Too many tries" in client.words(client.post("/password/", {"old_password": PASSWORD, **new}))
+    refused = client.post("/password/", {"old_password": PASSWORD, **new})
+    assert refused.status_code == 429 and "Too many tries" in client.words(refused)
 
 
 def test_changing_the_password_keeps_this_session_and_ends_the_others(cast, visitor):
@@ -134,3 +137,21 @@ def test_odd_input_is_a_mistake_on_the_form(cast, visitor):
     for name, password in [("a\0b", WRONG), ("x" * 5000, WRONG), ("", ""), (cast.reviewer, "\0"), ("%", WRONG)]:
         assert "There is a problem" in client.words(sign_in(client, name, password))
     assert sign_in(client, cast.reviewer).status_code == 302
+
+
+@pytest.mark.parametrize("way", ["own link", "another's link", "another's password", "half a sign-in"])
+def test_every_way_in_which_a_browser_is_signed_out_is_an_event(cast, visitor, settings, way):
+    client, other = visitor(cast.reviewer), cast.reviewer if way == "own link" else cast.outsider
+    settings.AGENTFLOW_REQUIRE_TWO_STEP = way == "half a sign-in"
+    if "link" in way:
+        client.post("/welcome/", {"link": links.make(other, people.OWNER).address, "password": WRONG, "again": WRONG})
+    else:
+        sign_in(client, other)
+    assert history()[:1] == ["sample-reviewer signed out"]
+
+
+def test_expired_sessions_do_not_pile_up(cast, visitor):
+    old, live = visitor(cast.reviewer), visitor(cast.outsider)
+    Session.objects.filter(pk=old.session.session_key).update(expire_date=timezone.now())
+    sign_in(visitor(), cast.reviewer)
+    assert Session.objects.count() == 2 and is_in(live)

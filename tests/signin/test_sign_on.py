@@ -7,6 +7,9 @@ from unittest import mock
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import requests
+from django.contrib.auth.models import Group
+from django.db import connection
 
 from agentflow.accounts import people, tokens
 from agentflow.accounts.models import Account
@@ -144,7 +147,7 @@ def test_without_a_mapped_role_nobody_gets_in_and_no_second_admin_delays_the_los
 def test_a_name_never_takes_an_account_over(cast, sign_on, name):
     admin = cast.admin
     assert "is taken" in why(sign_on(preferred_username=name))
-    assert Account.objects.get() == admin and not identities.is_connected(admin)
+    assert Account.objects.get() == admin and not people.has_a_provider(admin)
 
 
 @pytest.mark.parametrize(("name", "email"), [("sample-local", "Ada@example.com"), ("ada@example.com", "")])
@@ -153,7 +156,7 @@ def test_an_address_neither_takes_an_account_over_nor_gives_its_person_a_second_
     people.add("sample-adas-agent", ["agent"], email="ada@example.com")
     assert "address ada@example.com is taken" in why(sign_on(email_verified=True))
     change(local, is_active=False)
-    assert sign_on().wsgi_request.user.username == "sample-ada" and not identities.is_connected(local)
+    assert sign_on().wsgi_request.user.username == "sample-ada" and not people.has_a_provider(local)
 
 
 def test_the_same_subject_at_another_issuer_is_someone_else(sign_on, settings, visitor):
@@ -318,3 +321,52 @@ def test_settings_are_read_as_people_write_them():
     read = read_settings(**NEEDED | {"ISSUER": f" https://id.example.com{DISCOVERY}", "SCOPES": "email, groups"})
     assert (read.issuer, read.scopes) == ("https://id.example.com", ("openid", "email", "groups"))
     assert read_settings() is None and "secret" not in repr(read)
+
+
+def test_a_stranger_who_leaves_for_the_provider_gets_only_a_short_session(cast, sign_on, visitor):
+    clients = visitor(), visitor(cast.reviewer)
+    for client in clients:
+        client.post("/sign-in/oidc/")
+    assert [client.session.get_expiry_age() <= 15 * 60 for client in clients] == [True, False]
+
+
+def test_nobody_holds_a_connection_to_the_database_while_waiting_for_the_provider(sign_on, monkeypatch):
+    held, send = [], requests.Session.send
+
+    def noting(*given, **named):
+        held.append(connection.connection is not None)
+        return send(*given, **named)
+
+    monkeypatch.setattr(requests.Session, "send", noting)
+    assert is_in(sign_on().client) and set(held) == {False}
+
+
+def test_a_sign_in_gives_back_no_role_that_is_taken_meanwhile(sign_on, monkeypatch):
+    sign_on()
+    change(account := people.find("sample-ada"), roles=["reviewer"])
+    create = Group.objects.bulk_create
+
+    def as_an_approval_commits(*given, **named):
+        account.groups.remove(Group.objects.get(name="role:reviewer"))
+        return create(*given, **named)
+
+    monkeypatch.setattr(Group.objects, "bulk_create", as_an_approval_commits)
+    sign_on()
+    assert standing() == ([], ["finance", "legal"])
+
+
+def test_someone_with_nothing_to_be_called_by_is_refused(database):
+    with pytest.raises(identities.NotAdmitted, match="no name"):
+        identities.admit(read_settings(**NEEDED), {"sub": " "})
+
+
+def test_an_admin_whom_the_provider_has_left_alone_can_still_switch_someone_off(cast, sign_on):
+    sign_on.configure(ROLES="admin=platform; auditor=legal")
+    sign_on(groups=["platform"])
+    assert cast.admin and cast.reviewer
+    policy.enact(second_admin=True)
+    sign_on(groups=["legal"])
+
+    people.change(cast.reviewer, is_active=False, admin=cast.admin)
+
+    assert not cast.reviewer.is_active

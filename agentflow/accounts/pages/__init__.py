@@ -1,1 +1,1 @@
-"""The pages for people, groups and tokens, and those on which a link sets a password."""
+"""The pages for people, groups and tokens."""

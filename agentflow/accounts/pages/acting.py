@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
+from django.views.decorators.http import require_http_methods
 
 from agentflow.accounts import changes, people
 from agentflow.accounts.models import Account
@@ -13,6 +14,9 @@ from approvals.models import Obligation
 from audit.access import account_of, as_it_is_now
 
 MANAGE = "accounts.manage_accounts"
+_WAY = "on a page"
+
+form_page = require_http_methods(["GET", "HEAD", "POST"])
 
 
 def signed_in(request: HttpRequest, needing: str | None = None) -> Account:
@@ -22,13 +26,20 @@ def signed_in(request: HttpRequest, needing: str | None = None) -> Account:
 
 
 @contextmanager
-def changing(account: Account, needing: str | None = MANAGE) -> Iterator[None]:
+def changing(admin: Account) -> Iterator[None]:
     """The right is checked again in its turn: of two admins who remove each other at once, one is too late."""
-    with changes.by(account.username, "on a page"):
+    with changes.by(admin.username, _WAY):
         people.take_turn()
-        now = as_it_is_now(account)
-        if now is None or (needing and not now.has_perm(needing)):
+        now = as_it_is_now(admin)
+        if now is None or not now.has_perm(MANAGE):
             raise PermissionDenied
+        yield
+
+
+@contextmanager
+def changing_own(account: Account) -> Iterator[None]:
+    with changes.by(account.username, _WAY):
+        people.hold_session(account)
         yield
 
 

@@ -1,11 +1,10 @@
-"""The forms for people, tokens and passwords."""
+"""The forms for people and tokens."""
 
 import hashlib
 from datetime import timedelta
 from typing import Any
 
 from django import forms
-from django.contrib.auth.password_validation import validate_password
 from django.contrib.auth.validators import UnicodeUsernameValidator
 
 from agentflow.accounts import groups, people, tokens
@@ -23,7 +22,7 @@ _ROLES = {
     "admin": "Audits, and manages people, tokens and rules",
     "agent": "A program: starts runs, and never decides",
 }
-_PLAIN = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
+PLAIN = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
 
 
 class PeopleFilters(paging.Filters):
@@ -76,7 +75,7 @@ def _name() -> forms.CharField:
         label="Username",
         max_length=150,
         validators=[UnicodeUsernameValidator(message="Use letters, digits and @ . + - _, with no space.")],
-        widget=forms.TextInput(_PLAIN),
+        widget=forms.TextInput(PLAIN),
         help_text="With no space. The history names it, so it cannot be changed later.",
     )
 
@@ -119,26 +118,3 @@ class TokenForm(forms.Form):
     def __init__(self, data: Any, offered: list[Scope]) -> None:
         super().__init__(data)
         self.fields["scopes"].choices = [(scope.value, scope.label) for scope in offered]  # type: ignore[attr-defined]
-
-
-class ForgottenForm(forms.Form):
-    name = forms.CharField(
-        label="Username or mail address", max_length=254, widget=forms.TextInput({**_PLAIN, "autocomplete": "username"})
-    )
-
-
-class PasswordForm(forms.Form):
-    password = forms.CharField(
-        label="New password",
-        strip=False,
-        widget=forms.PasswordInput({"autocomplete": "new-password", "autofocus": True}),
-        validators=[validate_password],
-        help_text="At least 8 characters, and not a common one.",
-    )
-    again = forms.CharField(
-        label="Once more", strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
-    )
-
-    def clean_again(self) -> None:
-        if self.cleaned_data["again"] != self.data.get("password"):
-            raise forms.ValidationError("The two passwords differ.")

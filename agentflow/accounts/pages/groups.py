@@ -4,11 +4,10 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_http_methods
 
 from agentflow.accounts import groups
 from agentflow.accounts.models import Account
-from agentflow.accounts.pages.acting import MANAGE, changing, report, signed_in
+from agentflow.accounts.pages.acting import MANAGE, changing, form_page, report, signed_in
 from agentflow.accounts.people import AccountError, kept_by_provider
 from approvals import access, staffing
 from audit.access import ROLE_PREFIX
@@ -23,7 +22,7 @@ class MemberForm(forms.Form):
     remove = forms.BooleanField(required=False)
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def every(request: HttpRequest) -> HttpResponse:
     admin = signed_in(request, MANAGE)
     form = GroupForm(request.POST if request.method == "POST" else None)
@@ -41,7 +40,7 @@ def every(request: HttpRequest) -> HttpResponse:
     return render(request, "accounts/groups.html", {"rows": rows, "form": form}, status=422 if form.errors else 200)
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def group(request: HttpRequest, group_id: int) -> HttpResponse:
     admin, found = signed_in(request, MANAGE), get_object_or_404(groups.every(), pk=group_id)
     if request.method == "POST":

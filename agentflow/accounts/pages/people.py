@@ -10,11 +10,11 @@ from django.db.models import Count, Exists, OuterRef, Q
 from django.db.models.functions import Lower
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from agentflow.accounts import links, people, tokens
 from agentflow.accounts.models import Account
-from agentflow.accounts.pages.acting import MANAGE, changing, report, signed_in
+from agentflow.accounts.pages.acting import MANAGE, changing, form_page, report, signed_in
 from agentflow.accounts.pages.forms import AgentForm, InvitationForm, PeopleFilters, RightsForm
 from agentflow.accounts.people import AccountError
 from agentflow.accounts.roles import roles_of
@@ -49,7 +49,7 @@ def _row(person: Account) -> dict[str, Any]:
     return {"person": person, "roles": roles, "groups": [name for name in names if not name.startswith(ROLE_PREFIX)]}
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def invite(request: HttpRequest) -> HttpResponse:
     admin = signed_in(request, MANAGE)
     form = InvitationForm(request.POST if request.method == "POST" else None)
@@ -67,7 +67,7 @@ def invite(request: HttpRequest) -> HttpResponse:
     return render(request, "accounts/invite.html", context, status=422 if form.errors else 200)
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def add_agent(request: HttpRequest) -> HttpResponse:
     admin = signed_in(request, MANAGE)
     form = AgentForm(request.POST if request.method == "POST" else None)
@@ -96,7 +96,7 @@ def _hand_over(request: HttpRequest, person: Account, made: links.Made) -> HttpR
     return render(request, "accounts/link.html", {"person": person, "made": made})
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def person(request: HttpRequest, account_id: int) -> HttpResponse:
     admin, found = signed_in(request, MANAGE), get_object_or_404(Account, pk=account_id)
     form = RightsForm(request.POST if request.method == "POST" else None, found)

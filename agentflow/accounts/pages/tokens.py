@@ -4,23 +4,23 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from agentflow.accounts import tokens
 from agentflow.accounts.models import Account, Token
-from agentflow.accounts.pages.acting import MANAGE, changing, signed_in
+from agentflow.accounts.pages.acting import MANAGE, changing, changing_own, form_page, signed_in
 from agentflow.accounts.pages.forms import TokenForm
 from agentflow.accounts.people import AccountError
 from audit import clock, paging
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def own(request: HttpRequest) -> HttpResponse:
     account = signed_in(request)
     return _making(request, account, account)
 
 
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_page
 def of_agent(request: HttpRequest, account_id: int) -> HttpResponse:
     admin, holder = signed_in(request, MANAGE), get_object_or_404(Account, pk=account_id)
     if not tokens.offered_scopes(holder, admin):
@@ -33,7 +33,7 @@ def _making(request: HttpRequest, holder: Account, maker: Account) -> HttpRespon
     form = TokenForm(request.POST if request.method == "POST" else None, offered)
     try:
         if form.is_valid():
-            with changing(maker, None if holder == maker else MANAGE):
+            with changing_own(maker) if holder == maker else changing(maker):
                 secret = tokens.issue(holder, **form.cleaned_data, made_by=maker.username)
             return render(request, "accounts/token.html", {"secret": secret, "holder": holder, **form.cleaned_data})
     except AccountError as error:
@@ -53,10 +53,9 @@ def every(request: HttpRequest) -> HttpResponse:
 @require_POST
 def revoke(request: HttpRequest, account_id: int, token_id: int) -> HttpResponse:
     is_own = request.user.pk == account_id
-    needing = None if is_own else MANAGE
-    account, holder = signed_in(request, needing), get_object_or_404(Account, pk=account_id)
+    account, holder = signed_in(request, None if is_own else MANAGE), get_object_or_404(Account, pk=account_id)
     try:
-        with changing(account, needing):
+        with changing_own(account) if is_own else changing(account):
             tokens.revoke(holder, token_id)
         messages.success(request, f"Token {token_id} is revoked.")
     except AccountError as error:

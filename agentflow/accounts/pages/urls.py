@@ -1,8 +1,8 @@
-"""The routes of people, groups, tokens and password links."""
+"""The routes of people, groups and tokens."""
 
 from django.urls import path
 
-from agentflow.accounts.pages import groups, links, people, tokens
+from agentflow.accounts.pages import groups, people, tokens
 
 urlpatterns = [
     path("people/", people.everyone, name="people"),
@@ -16,6 +16,4 @@ urlpatterns = [
     path("groups/<int:group_id>/", groups.group, name="group"),
     path("tokens/", tokens.own, name="tokens"),
     path("tokens/all/", tokens.every, name="all-tokens"),
-    path("welcome/", links.welcome, name="welcome"),
-    path("forgot/", links.forgotten, name="forgotten"),
 ]
