@@ -93,12 +93,13 @@ def main() -> int:
             peak, process = 0, psutil.Process(verifier.pid)
             while verifier.poll() is None:
                 with suppress(psutil.Error):
-                    peak = max(peak, process.memory_info().rss)
+                    everyone = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(each.memory_info().rss for each in everyone))
                 time.sleep(0.05)
             rate, said = events / (time.monotonic() - began), verifier.communicate()[0]
     assert f"whole: {events:,} events" in said and f"witness: {events:,}" in said, said
-    print(f"Verifying them, start-up included  {rate:,.0f} a second  target: at least {TARGET_RATE:,}")
-    print(f"Its peak resident memory           {peak / 1e6:.0f} MB  target: under {TARGET_MB}")
+    print(f"Verifying them, start-up included   {rate:,.0f} a second  target: at least {TARGET_RATE:,}")
+    print(f"Its processes' peak resident memory {peak / 1e6:.0f} MB  target: under {TARGET_MB}")
     return rate < TARGET_RATE or peak / 1e6 >= TARGET_MB
 
 
