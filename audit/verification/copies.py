@@ -47,5 +47,5 @@ def _one_of(items: QuerySet[Any, Any]) -> list[tuple[UUID, UUID]]:
     """Without its further facts, which a forger can make such that Python cannot hold them."""
     query, values = items.query.sql_with_params()
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT trail, ref FROM ({query}) AS item (trail, ref) LIMIT 1", values)
+        cursor.execute(f"SELECT its_trail, its_id FROM ({query}) AS item (its_trail, its_id) LIMIT 1", values)
         return list(cursor.fetchall())

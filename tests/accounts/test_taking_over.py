@@ -63,7 +63,7 @@ def test_what_clears_the_mark_ends_the_tokens_and_the_buttons(cast, visitor, com
 def test_an_ordinary_reset_leaves_the_buttons(cast):
     slack.link(cast.reviewer)
     people.set_password(cast.reviewer, NEW)
-    assert slack.click(cast.reviewer, open_one()) is None
+    assert slack.click(cast.reviewer, open_one(disclose=True)) is None
 
 
 def test_mail_that_was_diverted_in_the_victims_own_name_does_not_clear_it(cast, visitor, smtp, take_over):

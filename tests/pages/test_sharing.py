@@ -29,7 +29,8 @@ def test_a_claim_keeps_others_out_until_it_is_taken_over_or_released(engine, cas
     assert "in the meantime" in send(first, obligation, "claim", holder="sample-reviewer", release="")
     assert "Claimed by" not in send(first, obligation, "claim", holder="sample-second-reviewer", release="")
 
-    assert list(Event.objects.filter(ref=obligation.id).order_by("seq").values_list("kind", "actor", "about"))[1:] == [
+    events = Event.objects.filter(trail=run.id, ref=obligation.id).order_by("seq")
+    assert list(events.values_list("kind", "actor", "about"))[1:] == [
         ("obligation.claimed", "sample-reviewer", ""),
         ("obligation.taken_over", "sample-second-reviewer", "sample-reviewer"),
         ("obligation.released", "sample-reviewer", "sample-second-reviewer"),

@@ -101,7 +101,7 @@ def test_a_token_is_all_that_is_printed_and_is_stored_only_as_a_digest(site):
     changed = site.run("user", "change", "sample-agent", "--no-active", "--group", "a", "b").stdout
     assert (changed, status()) == ("sample-agent is switched off. Roles: agent. Groups: a, b.\n", 401)
     site.run("user", "change", "sample-agent", "--active")
-    assert status() == 200
+    assert status() == 401, "switching an account off ends its tokens for good"
     site.run("token", "revoke", "sample-agent")
     assert status() == 401
 
