@@ -180,6 +180,7 @@ def sample(size):
     return random.Random(1).sample(recordings(), size)
 
 
+@pytest.mark.thorough
 def test_each_write_of_a_sample_waits_for_its_own_approval_and_runs_once_as_approved(engine, cast):
     chosen = sample(10)
     counts = approve_everything(engine, cast.reviewer, chosen)

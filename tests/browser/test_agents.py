@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.looking import check
@@ -8,6 +9,7 @@ from tests.support.waiting import until
 KEY = "a-sample-mail-key"
 
 
+@pytest.mark.thorough
 def test_an_auditor_follows_a_handoff_and_no_page_or_log_has_the_credential(site, sign_in):
     assert site.run("credential", "set", "mail", stdin=KEY + "\r\n").returncode == 0
     [run] = site.start_runs("cheap-clerk", "--input", '{"prompt": "Pay my invoice."}')

@@ -83,6 +83,7 @@ def test_editing_works_without_javascript(start, sign_in):
     assert (signed["rent"], signed["terms"], signed["fees"]) == ("120.00", TERMS, ["1.250", "1000.5"])
 
 
+@pytest.mark.thorough
 def test_send_back_then_approve_with_conditions(site, start, sign_in):
     (address, run), page = start("lease"), sign_in("sample-reviewer")
     page.goto(address)
@@ -100,6 +101,7 @@ def test_send_back_then_approve_with_conditions(site, start, sign_in):
     expect(page.locator("#receipt")).to_contain_text("Held until the workflow has seen the conditions met")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("button", "is_signed"), [("Approve and run", True), ("Reject", False)])
 def test_approve_or_reject(start, sign_in, button, is_signed):
     (address, run), page = start("lease"), sign_in("sample-reviewer")
@@ -125,6 +127,7 @@ def answer(page, tmp_path):
     use(page, "Send the answer")
 
 
+@pytest.mark.thorough
 def test_a_reviewer_answers_with_a_file(start, sign_in, tmp_path):
     (address, run), page = start("papers"), sign_in("sample-reviewer", locale="en-US")
     page.goto(address)
@@ -141,6 +144,7 @@ def test_a_reviewer_answers_with_a_file(start, sign_in, tmp_path):
     assert download.value.path().read_text() == "The slip"
 
 
+@pytest.mark.thorough
 def test_an_outsider_answers_and_the_token_is_in_no_address_or_referrer(site, start, sign_in, tmp_path):
     (address, run), page = start("papers"), sign_in("sample-reviewer", locale="en-US", timezone_id="Asia/Tokyo")
     page.goto(address)

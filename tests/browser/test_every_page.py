@@ -83,16 +83,9 @@ def pages(site):
     }
 
 
-@pytest.mark.parametrize(
-    ("width", "scheme"),
-    [
-        (390, "dark"),
-        *(
-            pytest.param(*each, marks=pytest.mark.thorough)
-            for each in [(1280, "light"), (1280, "dark"), (390, "light")]
-        ),
-    ],
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("width", [390, 1280])
 def test_axe_finds_nothing_and_nothing_sticks_out(sign_in, pages, width, scheme):
     found = []
     for account, addresses in pages.items():

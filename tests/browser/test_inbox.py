@@ -77,6 +77,7 @@ def test_two_keys_lead_from_one_request_to_the_next_and_no_stray_input_decides_i
     assert statuses(auditor, requests) == ["approved", "approved", "rejected"]
 
 
+@pytest.mark.thorough
 def test_on_a_phone_one_tap_leads_to_the_buttons_and_the_next_request_opens_at_its_top(site, sign_in, auditor):
     requests_from(site, auditor, "Phone", 2)
     page = sign_in("sample-reviewer", viewport={"width": 390, "height": 700})

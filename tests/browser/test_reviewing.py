@@ -132,6 +132,7 @@ def test_a_control_that_arrived_by_a_live_update_works(site, sign_in):
     expect(page.get_by_role("button", name="Pause")).to_be_visible()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("choice", ["Approve", "Reject"])
 def test_deciding_works_without_javascript(site, sign_in, choice):
     request = new_request(site, f"PLAIN-{choice}")

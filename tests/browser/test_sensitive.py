@@ -7,6 +7,7 @@ from tests.browser.moving import follow
 ACCOUNT = "DE89 3704 0044 0532 0130 00"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("with_script", [True, False])
 def test_an_auditor_reveals_the_account_that_the_agent_read(site, sign_in, with_script):
     [run] = site.start_runs("support", "--input", '{"prompt": "Order 1006 leaks."}')

@@ -28,6 +28,7 @@ def agentflow(*words, folder=ROOT, **variables):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.thorough
 def test_the_manuals_command_passes_without_pytest_and_leaves_the_installation_alone(tmp_path):
     command, *printed = re.search(r"```console\n\$ agentflow (.*?)…\n```", MANUAL, re.DOTALL)[1].splitlines()
     (tmp_path / "pytest.py").write_text("raise ImportError('pytest is not installed')")

@@ -36,6 +36,7 @@ def test_the_description_is_whole(api):
     assert [each["name"] for each in start["parameters"]] == ["Idempotency-Key"]
 
 
+@pytest.mark.thorough
 def test_a_route_can_be_tried_in_a_browser_with_nothing_from_elsewhere(web, api):
     complaints, fetched, authorization = [], [], api("operator").authorization
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=find_chromium()) as browser:

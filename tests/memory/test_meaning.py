@@ -35,6 +35,7 @@ def write(address, *texts, **options):
     return [writing.remember(address, text, origin=ORIGIN, key=text, **options) for text in texts]
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not PAPERS.exists(), reason="../shared/data/literature-screening is absent")
 def test_titles_find_their_abstracts_among_the_first_ten(model):
     with PAPERS.open(encoding="utf-8", newline="") as file:

@@ -57,6 +57,7 @@ def recorded_writes():
                 yield made, made in run["expected_actions"]
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not RUNS.exists(), reason="τ-bench's recorded runs are not in ../shared/data")
 def test_the_worked_example(engine, cast):
     for call, is_right in recorded_writes():

@@ -86,6 +86,7 @@ def test_start_gives_a_run_its_labels_and_prints_an_agents_output(site):
     assert query(site, "SELECT labels FROM engine_run WHERE workflow = 'greeter'") == {"customer": "acme"}
 
 
+@pytest.mark.thorough
 def test_a_token_is_all_that_is_printed_and_is_stored_only_as_a_digest(site):
     site.run("user", "add", "sample-agent", "--role", "agent")
     token = site.run("token", "add", "sample-agent").stdout
@@ -102,10 +103,13 @@ def test_a_token_is_all_that_is_printed_and_is_stored_only_as_a_digest(site):
     assert (changed, status()) == ("sample-agent is switched off. Roles: agent. Groups: a, b.\n", 401)
     site.run("user", "change", "sample-agent", "--active")
     assert status() == 401, "switching an account off ends its tokens for good"
+    token = site.run("token", "add", "sample-agent").stdout
+    assert status() == 200
     site.run("token", "revoke", "sample-agent")
     assert status() == 401
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("words", "says"),
     [
@@ -188,6 +192,7 @@ def test_without_a_running_up_a_command_says_what_to_do(tmp_path):
     assert "start `agentflow up` first" in Installation(tmp_path).run("audit", "verify").stderr
 
 
+@pytest.mark.thorough
 def test_with_given_servers_up_starts_none_and_ctrl_c_leaves_nothing(tmp_path, variables, database):
     key = (Path(variables["AGENTFLOW_HOME"]) / "master.key").read_text().strip()
     given = {name: variables[name] for name in ("DATABASE_URL", "REDIS_URL")}

@@ -70,6 +70,7 @@ def sign_in(browser, name):
     assert browser.post("/sign-in/", data=form).status_code == 302
 
 
+@pytest.mark.thorough
 def test_a_rotation_that_is_killed_half_way_stops_nothing_and_is_finished_by_the_next(tmp_path, servers):
     with (
         Installation(tmp_path, **servers) as site,

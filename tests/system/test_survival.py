@@ -152,6 +152,7 @@ def long_runs(installation):
     return installation.start("long-step", step=str(10 * LEASE)), installation.start("long-call", call=str(10 * LEASE))
 
 
+@pytest.mark.thorough
 def test_a_deaf_worker_still_works_says_that_it_is_deaf_and_connects_again(site, long_runs):
     worker = site.pid("worker")
 
@@ -392,6 +393,7 @@ def test_old_and_new_workers_overlap_and_runs_are_migrated_once_the_old_have_gon
     assert site.ends(wake(old_runs[5]))["state"]["cents"] == 500
 
 
+@pytest.mark.thorough
 def test_a_full_disk_stops_work_loses_nothing_and_work_resumes_unaided(site):
     if site.disk is None:
         pytest.skip("This user may not mount a filesystem.")

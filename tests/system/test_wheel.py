@@ -31,6 +31,7 @@ def program(tmp_path_factory):
     return str(python.with_name("agentflow"))
 
 
+@pytest.mark.thorough
 def test_the_demo_pays_an_invoice_from_the_wheel_and_adds_nothing_when_started_again(tmp_path, program):
     with Installation(tmp_path, program) as site:
         site.launch("demo")

@@ -35,7 +35,10 @@ def test_nothing_heavy_is_loaded():
 
 @pytest.mark.parametrize(
     ("options", "passed"),
-    [(["-p", "no:django", "-p", "no:xdist"], 5), (["-n", "1", "-k", "not crash"], 4)],
+    [
+        (["-p", "no:django", "-p", "no:xdist"], 5),
+        pytest.param(["-n", "1", "-k", "not crash"], 4, marks=pytest.mark.thorough),
+    ],
     ids=["alone", "with pytest-django and xdist"],
 )
 def test_the_manual_passes_and_leaves_the_authors_installation_alone(tmp_path, options, passed):
