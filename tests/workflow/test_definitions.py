@@ -73,7 +73,8 @@ def test_the_public_names_need_neither_django_nor_a_model_library():
         print(sorted({"django", "celery", "pydantic_ai"} & set(sys.modules)))
     """
     assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True) == "[]\n"
-    assert all(getattr(agentflow, name).__name__ == name for name in agentflow.__all__)
+    # An alias of a type has no name of its own.
+    assert [name for name in agentflow.__all__ if getattr(agentflow, name).__name__ != name] == ["Sensitive"]
 
 
 def test_a_call_is_validated_completed_and_frozen():
