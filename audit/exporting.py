@@ -31,6 +31,8 @@ class Export(Search):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["table"].required = self.fields["format"].required = True
+        self.is_empty = True
+        """Until a row has been written."""
 
     def clean(self) -> None:
         if self.cleaned_data.get("kind") and self.cleaned_data.get("table") not in (None, "events"):
@@ -42,9 +44,13 @@ class Export(Search):
         asked = {field: self.data[field] for field in self.fields if self.data.get(field) and field != "table"}
         itself = journals.record(journal, "export.table", actor=actor, about=name, data=asked)
         table = TABLES[name]
-        pages = walking.pages(table.find(self).filter(id__lt=itself.id), "id")
-        rows = (row for page in pages for row in table.describe(page))
-        return tables.FORMATS[written_as].write(table.columns, rows)
+        return tables.FORMATS[written_as].write(table.columns, self._rows(table, table.find(self), itself.id))
+
+    def _rows(self, table: Table, found: QuerySet[Event], before: int) -> Iterator[tables.Row]:
+        for page in walking.pages(found.filter(id__lt=before), "id"):
+            for row in table.describe(page):
+                self.is_empty = False
+                yield row
 
 
 HEADER = ("id", "at", "actor", "kind", "text", "subject", "trail", "seq", "step", "about", "ref")

@@ -45,6 +45,17 @@ def _outcome_choices() -> list[tuple[str, str]]:
     return [("", "Any"), *(choice for _, _, choices in _outcomes.values() for choice in choices)]
 
 
+def day_field(label: str) -> forms.DateField:
+    """In one order only, since 01/02/2026 is two different days."""
+    return forms.DateField(
+        label=label,
+        required=False,
+        input_formats=["%Y-%m-%d"],
+        widget=forms.DateInput({"type": "date"}),
+        error_messages={"invalid": "Write a day as year-month-day, such as 2026-03-31."},
+    )
+
+
 class Search(paging.Filters):
     actor = forms.CharField(label="Person", max_length=150)
     action = forms.CharField(max_length=200)
@@ -52,8 +63,8 @@ class Search(paging.Filters):
     outcome = forms.ChoiceField(choices=_outcome_choices)
     kind = forms.ChoiceField(label="Event", choices=_kinds)
     run = forms.CharField(label="Run id", max_length=40)
-    since = forms.DateField(label="From", widget=forms.DateInput({"type": "date"}))
-    until = forms.DateField(label="To", widget=forms.DateInput({"type": "date"}))
+    since = day_field("From")
+    until = day_field("To")
 
     def clean_actor(self) -> str:
         typed: str = self.cleaned_data["actor"]

@@ -13,7 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from agentflow.accounts.people import OWNER
 from agentflow.site.errors import SetupError
-from audit import checkpoints, journals, sealing, tree, verdicts, verification, witness
+from audit import checkpoints, journals, sealing, sentences, tree, verdicts, verification, witness
 from audit.checkpoints import BadCheckpoint, Checkpoint
 from audit.cipher import Unreadable
 from audit.exporting import Export
@@ -68,12 +68,17 @@ def export(options: Namespace) -> None:
     if not form.is_valid():
         raise SetupError("\n".join(_mistake(form, name) for name in form.errors))
     sys.stdout.buffer.writelines(form.begin(journals.INSTALLATION, OWNER))
+    if form.is_empty:
+        print("Nothing matches, so the export has no rows. Names must be whole.", file=sys.stderr)
 
 
 def _mistake(form: Export, name: str) -> str:
     said = " ".join(map(str, form.errors[name]))
     if name == "outcome":
         said += f" Choose from {', '.join(value for value, _ in form.fields[name].widget.choices if value)}."
+    elif name == "kind" and form.has_error(name, "invalid_choice"):
+        families = ", ".join(sorted({kind.partition(".")[0] for kind in sentences.labels()}))
+        said += f" Give a kind, such as decision.approve, or one of {families}."
     return f"--{_FLAGS.get(name, name)}: {said}"
 
 

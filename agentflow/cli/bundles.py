@@ -40,7 +40,7 @@ def _key(given: str) -> Key:
     """The key itself, or a file that holds it, such as the witness's."""
     path, written = Path(given).expanduser(), given
     # Not `Path.is_file`, which raises on a name that is too long.
-    if os.path.isfile(path):  # noqa: PTH113
+    if is_file := os.path.isfile(path):  # noqa: PTH113
         try:
             with path.open("rb") as stream:
                 written = from_saved(stream.read(_LONGEST_KEY_FILE)) or ""
@@ -50,7 +50,8 @@ def _key(given: str) -> Key:
         # Mail and printed pages break it across lines.
         return Key.parse("".join(written.split()))
     except BadCheckpoint as error:
-        raise SetupError(f"--key takes the log's key, or a file that holds it. {error}") from None
+        why = error if is_file or "+" in given else "There is no such file."
+        raise SetupError(f"--key takes the log's key, or a file that holds it. {why}") from None
 
 
 def _tell(found: checking.Findings, *, is_pinned: bool) -> None:

@@ -11,20 +11,10 @@ from agentflow.evidence import scopes, stories
 from agentflow.evidence.scopes import Scope
 from approvals.models import Obligation
 from audit import paging
+from audit.searching import day_field
 
 # Every zone can express these.
 _DAYS = date(1970, 1, 2), date(9998, 12, 31)
-
-
-def _day(label: str) -> forms.DateField:
-    """In one order only, since 01/02/2026 is two different days."""
-    return forms.DateField(
-        label=label,
-        required=False,
-        input_formats=["%Y-%m-%d"],
-        widget=forms.DateInput({"type": "date"}),
-        error_messages={"invalid": "Write a day as year-month-day, such as 2026-03-31."},
-    )
 
 
 class ScopeForm(forms.Form):
@@ -34,8 +24,8 @@ class ScopeForm(forms.Form):
         max_length=500,
         help_text="Its id, the first 8 characters of that, the address of its page, or a run's key.",
     )
-    since = _day("From")
-    until = _day("To")
+    since = day_field("From")
+    until = day_field("To")
     reveal = forms.BooleanField(
         label="Include sensitive values",
         required=False,

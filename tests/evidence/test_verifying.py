@@ -214,6 +214,7 @@ def test_the_key_is_taken_as_people_pass_it_on(bundle, verify, tmp_path):
         assert code == 0 and "signed by the key that you gave" in said and "PINNED" not in said
     for given in ("", key[:-1], tmp_path / "none", "x" * 5000):
         assert "--key takes the log's key" in verify(bundle.content, "--key", given)[0]
+    assert "no such file" in verify(bundle.content, "--key", tmp_path / "none")[0]
 
 
 def test_a_bundle_that_a_desktop_has_unpacked_or_packed_again_still_verifies(bundle, verify, tmp_path):
