@@ -59,6 +59,7 @@ def test_it_tells_each_revision_each_vote_and_the_call(engine, cast, story, sett
     require_in_order(
         words,
         *("Approved by sample-second-reviewer and sample-reviewer", "pay_back is done"),
+        *("edited after this title was written", "Revision 2 is the one that counts"),
         *("revision 1 of 2", "A new account", "Amount 120.00", "Totals add up", "Parcels 3", "2 of finance"),
         *(obligation.digest, "As sample-second-reviewer edited it", "was 120.00 now 80.00"),
         *("sample-reviewer approved, before an edit", "Fine by me", "Their groups then finance", "Revision 1"),
