@@ -214,7 +214,7 @@ def _parser() -> argparse.ArgumentParser:
     erase.add_argument("--confirm", metavar="CODE", help="the code that the preview printed")
     hold = add(privacy, "hold", "privacy.hold", "place a legal hold")
     for command in (erase, hold):
-        command.add_argument("what", metavar="LABEL_OR_ID", help="such as customer=acme, or a run's or request's id")
+        command.add_argument("what", metavar="LABEL_OR_ID", help="such as customer=acme, an id, or a run's key")
     lift = add(privacy, "lift", "privacy.lift", "lift a legal hold")
     lift.add_argument("hold", metavar="HOLD", help="its id")
     for command in (erase, hold, lift):

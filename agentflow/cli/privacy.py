@@ -28,7 +28,9 @@ def _explaining(command: Command) -> Command:
     def explained(options: Namespace) -> int | None:
         try:
             return command(options)
-        except (Refused, finishing.Unwitnessed) as refusal:
+        except Refused as refusal:
+            raise SetupError(f"--reason: {refusal}" if refusal.field == "reason" else str(refusal)) from None
+        except finishing.Unwitnessed as refusal:
             raise SetupError(str(refusal)) from None
 
     return explained
@@ -93,6 +95,8 @@ def hold(options: Namespace) -> None:
     scope = scopes.read(options.what)
     placed = holds.place(scope, options.reason, OWNER)
     print(f"{holds.confirmation(scope)} Its id is {placed.id}.")
+    if warning := holds.warning(scope):
+        print(revealed(warning))
 
 
 @_explaining

@@ -34,7 +34,7 @@ class ScopeForm(Refusable):
         label="Data subject or run",
         max_length=1000,
         widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false"}),
-        help_text="A label, such as customer=acme, or the id of a run or a request.",
+        help_text="A label, such as customer=acme, the id of a run or a request, or a run's key.",
     )
 
     def clean_what(self) -> Scope:

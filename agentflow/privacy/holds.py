@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from agentflow.engine.models import Run
-from agentflow.privacy import families, locks, ordering, scopes
+from agentflow.privacy import families, locks, ordering, planning, scopes
 from agentflow.privacy.errors import Refused
 from agentflow.privacy.models import Hold, Part, Target
 from agentflow.privacy.obstacles import Obstacles
@@ -64,5 +64,17 @@ def confirmation(scope: Scope) -> str:
     """With how much it covers, which is how a mistyped label is noticed."""
     if not isinstance(scope, Label):
         return "The legal hold is placed."
-    count = scopes.tagged(Run.objects.all(), scope).count() + scopes.tagged(Obligation.objects.all(), scope).count()
-    return f"The legal hold is placed. Runs and requests that have this label now: {count:,}."
+    return f"The legal hold is placed. Runs and requests that have this label now: {_count(scope):,}."
+
+
+def warning(scope: Scope) -> str:
+    """Of a hold that may miss what it was meant for, which could then be erased."""
+    if not isinstance(scope, Label):
+        return ""
+    if others := planning.other_spellings(scope):
+        return f"It does not cover what is spelled otherwise: {', '.join(others)}. Each spelling needs its own hold."
+    return "" if _count(scope) else "It protects nothing yet. Check the label's spelling."
+
+
+def _count(label: Label) -> int:
+    return scopes.tagged(Run.objects.all(), label).count() + scopes.tagged(Obligation.objects.all(), label).count()

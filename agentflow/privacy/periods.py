@@ -24,8 +24,8 @@ def check(wanted: Periods) -> None:
     for field, days in wanted.days.items():
         if days is not None and not 1 <= days <= MOST_DAYS:
             raise Refused(f"A period lasts from 1 to {MOST_DAYS:,} days.", field)
-    if keep and keep < (wanted.minimum_days or 0):
-        raise Refused("Runs cannot be erased before their minimum period ends.", "keep_days")
+    if keep and keep < (minimum := wanted.minimum_days or 0):
+        raise Refused(f"Runs must be kept for their minimum period, which is {in_days(minimum)}.", "keep_days")
     if keep and keep < (wanted.transcript_days or 0):
         raise Refused("A transcript cannot outlast its run.", "transcript_days")
 

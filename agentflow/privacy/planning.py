@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -140,13 +139,9 @@ def unerased_obligations() -> QuerySet[Obligation]:
 
 
 def other_spellings(label: Label) -> list[str]:
-    """Values that differ only in case, which are other data subjects unless the admin says otherwise."""
-    tables: list[QuerySet[Any]] = [
-        scopes.tagged(Run.objects.all(), label, in_any_case=True),
-        scopes.tagged(unerased_obligations(), label, in_any_case=True),
-    ]
-    found = {value for rows in tables for value in rows.order_by().values_list("spelling", flat=True).distinct()}
-    return [str(Label(label.name, value)) for value in sorted(found - {label.value})]
+    """Labels that differ only in case, which are other data subjects unless the admin says otherwise."""
+    found = scopes.spellings(Run.objects.all(), label) | scopes.spellings(unerased_obligations(), label)
+    return [str(each) for each in sorted(found - {label})]
 
 
 def _named_by(scope: Scope) -> tuple[set[UUID], Sequence[Obligation]]:

@@ -14,6 +14,7 @@ from agentflow.privacy.models import label_fingerprint
 from agentflow.workflow.errors import InvalidInput
 from approvals.models import Obligation
 from audit import paging
+from audit.text import fits_column
 
 M = TypeVar("M", Run, Obligation)
 
@@ -50,20 +51,19 @@ def in_words(scope: Scope) -> str:
 
 
 def read(typed: str) -> Scope:
-    """A label as `name=value`, or an id, its first characters or its page's address."""
+    """A label as `name=value`; an id, its first characters or its page's address; or a run's key."""
     typed = typed.strip()
     if address := _ID_IN_ADDRESS.match(typed):
         typed = address[1]
     if "=" in typed:
         return _read_label(typed)
-    if (ids := paging.id_range(typed)) is None:
-        raise Refused("Give a label, as in customer=acme, or the id of a run or a request.", "what")
-    found: list[Run | Obligation] = [
-        *Run.objects.filter(id__range=ids)[:2],
-        *Obligation.objects.filter(id__range=ids)[:2],
-    ]
-    if len(found) != 1:
-        raise Refused("Several ids begin so: give more of it." if found else "No run or request has this id.", "what")
+    found: set[Run | Obligation] = set(Run.objects.filter(key=typed)[:2] if fits_column(typed) else ())
+    if ids := paging.id_range(typed):
+        found |= {*Run.objects.filter(id__range=ids)[:2], *Obligation.objects.filter(id__range=ids)[:2]}
+    if not found:
+        raise Refused("No run or request has this id or key. A data subject is a label, as in customer=acme.", "what")
+    if len(found) > 1:
+        raise Refused("This names more than one run or request. Give the whole id.", "what")
     [subject] = found
     if isinstance(subject, Run) or not subject.owner_kind:
         return subject
@@ -79,13 +79,24 @@ def _read_label(typed: str) -> Label:
         raise Refused(f"{error.problems['labels']}.", "what") from None
 
 
-def tagged(rows: QuerySet[M], label: Label, *, in_any_case: bool = False) -> QuerySet[M]:
+def tagged(rows: QuerySet[M], label: Label) -> QuerySet[M]:
     """The API stores a label as it is sent, but nobody can type the spaces round one."""
     stored = RawSQL("btrim(labels ->> %s::text)", [label.name], output_field=TextField())
-    return rows.annotate(spelling=stored).filter(**{"spelling__iexact" if in_any_case else "spelling": label.value})
+    return rows.annotate(spelling=stored).filter(spelling=label.value)
+
+
+def spellings(rows: QuerySet[M], label: Label) -> set[Label]:
+    """The labels that equal this one if case is ignored, in its name and in its value."""
+    alike = RawSQL(
+        "ARRAY(SELECT ARRAY[each.key, btrim(each.value)] FROM jsonb_each_text(labels) AS each"
+        " WHERE upper(btrim(each.key)) = upper(%s) AND upper(btrim(each.value)) = upper(%s))",
+        label,
+    )
+    found = rows.annotate(alike=alike).order_by().values_list("alike", flat=True).distinct()
+    return {Label(*pair) for pairs in found for pair in pairs}
 
 
 def require_reason(reason: str) -> str:
     if not (reason := reason.strip()) or len(reason) > MAX_REASON:
-        raise Refused(f"Say why, in up to {MAX_REASON:,} characters.", "reason")
+        raise Refused(f"Give a reason, in up to {MAX_REASON:,} characters.", "reason")
     return reason

@@ -125,6 +125,8 @@ def place_hold(request: HttpRequest) -> HttpResponse:
             scope = form.cleaned_data["what"]
             holds.place(scope, form.cleaned_data["reason"], account.username)
             messages.success(request, holds.confirmation(scope))
+            if warning := holds.warning(scope):
+                messages.error(request, warning)
             return redirect("privacy")
     except Refused as refusal:
         form.refuse(refusal)
