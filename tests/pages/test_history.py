@@ -52,7 +52,8 @@ def test_history_is_searched_by_person_action_workflow_outcome_and_date(past, ca
     assert found(outcome="call.done") == found(outcome="run.completed", kind="effect.done") == {"paid", "small"}
     assert found(outcome="call.failed", actor="sample-second-reviewer") == {"failed"}
     assert found(outcome="call.failed", actor="sample-reviewer") == found(until="2020-01-01") == set()
-    assert "ends before it begins" in auditor.read("/history/", since="2020-01-02", until="2020-01-01")
+    mistaken = auditor.read("/history/", since="2020-01-02", until="2020-01-01")
+    assert "ends before it begins" in mistaken and "No event matches" not in mistaken
 
 
 def test_an_export_holds_every_event_before_it_and_is_one_itself(past, cast, visitor, monkeypatch):
