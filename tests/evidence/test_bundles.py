@@ -270,3 +270,11 @@ def test_the_command_writes_a_private_file_and_never_over_another(engine, cast, 
     assert "cannot be written" in command(capsys, "bundle", run.id, "-o", tmp_path / "no" / "a.zip")[0]
     assert Event.objects.filter(kind="export.evidence").count() == 1
     assert command(capsys, "verify-bundle", path, "--key", tree.key())[0] == 0
+
+
+def test_a_reports_index_says_which_titles_an_edit_has_outdated(engine, cast):
+    refund, since = define_refund(asking={"editable": ["amount"]}).workflow, clock.now().date()
+    engine.approve(engine.start(refund), cast.reviewer)
+    engine.decide(engine.pending(engine.start(refund))[0], cast.reviewer, arguments={"amount": "80.00"})
+    words = export(since=since, until=clock.now().date()).words
+    assert words.count("Edited since this title") == words.count("edited after this title was written") == 1
