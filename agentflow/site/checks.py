@@ -17,6 +17,14 @@ def deployment(**options: Any) -> list[checks.CheckMessage]:
                 id="agentflow.W001",
             )
         )
+    elif not settings.AGENTFLOW_TRUSTED_PROXIES:
+        found.append(
+            checks.Warning(
+                "No proxy is trusted, so everyone has its address, and one stranger can keep all from signing in.",
+                hint="Set AGENTFLOW_TRUSTED_PROXIES to the address of the TLS proxy, such as localhost.",
+                id="agentflow.W003",
+            )
+        )
     if settings.AGENTFLOW_DEMO:
         message = "This is the demo, in which a sample account can become any other without a password."
         found.append(checks.Warning(message, hint="Run `agentflow up` instead.", id="agentflow.W002"))

@@ -257,16 +257,17 @@ def test_behind_a_tls_proxy_cookies_are_secure_and_plain_http_is_sent_on(variabl
 @pytest.mark.parametrize(
     ("given", "says"),
     [
-        ({"AGENTFLOW_URL": "https://flows.example.com"}, "no issues"),
+        ({"AGENTFLOW_URL": "https://flows.example.com", "AGENTFLOW_TRUSTED_PROXIES": "localhost"}, "no issues"),
+        pytest.param({"AGENTFLOW_URL": "https://flows.example.com"}, "(agentflow.W003)", marks=pytest.mark.thorough),
         pytest.param({}, "(agentflow.W001) AGENTFLOW_URL is http://127.0.0.1:8000", marks=pytest.mark.thorough),
     ],
 )
-def test_the_deployment_check_is_clean_with_https_and_otherwise_asks_for_it(tmp_path, given, says):
+def test_the_deployment_check_is_clean_with_https_and_a_proxy_and_otherwise_asks_for_them(tmp_path, given, says):
     command = [sys.executable, "-m", "agentflow", "check", "--deploy", "--fail-level", "WARNING"]
     variables = os.environ | given | {"AGENTFLOW_HOME": str(tmp_path)}
     result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
     output = result.stdout + result.stderr
-    assert (says in output, "security.W" in output, result.returncode == 0) == (True, False, bool(given)), output
+    assert (says in output, "security.W" in output, result.returncode) == (True, False, says != "no issues"), output
     assert not list(tmp_path.iterdir())
 
 
