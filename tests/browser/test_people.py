@@ -53,6 +53,20 @@ def test_someone_is_invited_makes_a_token_and_is_switched_off(site, sign_in, bro
         admin.get_by_text("Switch off…").click()
         follow(admin.get_by_role("button", name="Switch sample-ada off"))
 
-        expect(ada.locator("#stale")).to_be_visible()
+        expect(ada.get_by_text("You are signed out")).to_be_visible()
+        check(ada, "signed-out")
         assert httpx.get(f"{site.url}/api/v1/obligations", headers=token, trust_env=False).status_code == 401
         ada.goto("about:blank")
+
+
+@pytest.mark.thorough
+def test_on_a_narrow_screen_each_bar_is_one_row_that_shows_the_current_tab(sign_in):
+    admin = sign_in("sample-admin")
+    for width in (320, 390, 700):
+        admin.set_viewport_size({"width": width, "height": 800})
+        for address in ("/privacy/", "/two-step/"):
+            admin.goto(address)
+            for bar in admin.locator(".top nav").all():
+                assert len({link.bounding_box()["y"] for link in bar.get_by_role("link").all()}) == 1, (width, address)
+            for tab in admin.locator(".top nav [aria-current]").all():
+                expect(tab).to_be_in_viewport(ratio=0.95)

@@ -8,6 +8,14 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 document.cookie = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; max-age=31536000; samesite=lax`;
 $("#mistakes")?.focus();
 
+// On a phone, a row of tabs scrolls sideways.
+function showCurrentTab(bar) {
+  const tab = bar.querySelector("[aria-current]")?.getBoundingClientRect();
+  if (tab) bar.scrollLeft += tab.left - (innerWidth - tab.width) / 2;
+}
+all(".top nav").forEach(showCurrentTab);
+document.addEventListener("htmx:oobAfterSwap", ({ target }) => target.id === "sections" && showCurrentTab(target));
+
 // Live updates. A hint makes htmx read the page again, and swap those of its `data-live` parts that changed.
 function listen(live) {
   const AIMING_MS = 1500;
@@ -39,7 +47,19 @@ function listen(live) {
       offerCopying(fresh);
     }
   });
-  document.addEventListener("htmx:afterRequest", ({ detail }) => ($("#stale").hidden = detail.successful === true));
+  const isSignIn = (address) => Boolean(address) && new URL(address).pathname === $("#signed-out").dataset.signIn;
+  const warn = (which) => all(".stale").forEach((notice) => (notice.hidden = notice.id !== which));
+  document.addEventListener("htmx:afterRequest", ({ detail }) => {
+    warn(isSignIn(detail.xhr?.responseURL) ? "signed-out" : detail.successful ? null : "stale");
+  });
+
+  // An event source does not say why it was refused. Asking on while signed out would use up the address's allowance.
+  async function reconnect(refused) {
+    const answer = await fetch(live.getAttribute("hx-get"), { method: "HEAD" }).catch(() => null);
+    if (source !== refused) return;
+    warn(isSignIn(answer?.url) ? "signed-out" : "stale");
+    if (!isSignIn(answer?.url)) connect();
+  }
 
   // A browser has six connections to a host, so tabs in the background give theirs up.
   function connect() {
@@ -50,8 +70,8 @@ function listen(live) {
     mine.onerror = () => {
       setTimeout(() => {
         if (source !== mine || document.hidden || mine.readyState === EventSource.OPEN) return;
-        $("#stale").hidden = false;
-        if (mine.readyState === EventSource.CLOSED) connect();
+        if (mine.readyState === EventSource.CLOSED) reconnect(mine);
+        else warn("stale");
       }, 3000);
     };
   }
