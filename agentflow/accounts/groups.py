@@ -1,6 +1,7 @@
 """Groups of reviewers. Workflows and rules name them, so one is never renamed."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.auth.models import Group
@@ -28,8 +29,22 @@ def waiting() -> Counter[str]:
     return counts
 
 
+def known() -> set[str]:
+    return {*every().values_list("name", flat=True), *waiting()}
+
+
+def refuse_look_alikes(typed: Iterable[str]) -> None:
+    """A request for `finance` reaches nobody in `Finance`."""
+    names = known()
+    folded = {name.strip().casefold(): name for name in names}
+    for name in typed:
+        if name not in names and (alike := folded.get(name.strip().casefold())):
+            raise AccountError(f"Did you mean the group {alike!r}? Its requests would not reach {name!r}.")
+
+
 def add(name: str) -> Group:
     people.check_group_name(name)
+    refuse_look_alikes([name])
     return Group.objects.get_or_create(name=name)[0]
 
 

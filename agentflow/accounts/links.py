@@ -110,9 +110,9 @@ def _letter(account: Account, maker: str, address: str, until: datetime) -> word
     terms = f"The link works once, until {until:%d %B %Y, %H:%M} UTC."
     if account.is_claimed:
         notes = [f"{who} asked for this. If you do not need it, do nothing: your password stays as it is.", terms]
-        return wording.Message("Password reset", f"choose a new password for {account.username}", address, notes)
+        return wording.Message("Password reset", f"Choose a new password for {account.username}", address, notes)
     notes = [f"{who} has made you an account. Choose a password to begin.", terms]
-    return wording.Message("Invitation", f"join agentflow as {account.username}", address, notes)
+    return wording.Message("Invitation", f"Join agentflow as {account.username}", address, notes)
 
 
 def open_ones() -> QuerySet[PasswordLink]:

@@ -32,7 +32,7 @@ class AccountError(Exception):
 def find(name: str) -> Account:
     account = Account.objects.filter(username__iexact=name).first() if fits_column(name) else None
     if account is None:
-        raise AccountError(f"There is no account named {name!r}: add it with `agentflow user add`.")
+        raise AccountError(f"There is no account named {name!r}. `agentflow user list` shows those that there are.")
     return account
 
 
@@ -67,6 +67,24 @@ def add(
     except IntegrityError:
         raise AccountError(f"There is already an account named {name!r}.") from None
     return account
+
+
+def set_address(account: Account, email: str) -> None:
+    """For the owner only: an admin could shed the address that bars them from approving what they requested."""
+    try:
+        account.email = Account._meta.get_field("email").clean(email.strip(), account)
+    except ValidationError as error:
+        raise AccountError(" ".join(error.messages)) from None
+    account.save(update_fields=["email"])
+
+
+def sharing_address(account: Account) -> list[str]:
+    """A caution for each other person who has it. It is allowed, since some keep an account apart for admin work."""
+    persons = Account.objects.filter(is_active=True).exclude(groups__name=ROLE_PREFIX + "agent")
+    if not account.email or not persons.filter(pk=account.pk).exists():
+        return []
+    others = persons.filter(email__iexact=account.email).exclude(pk=account.pk).order_by("username")
+    return [f"{other.username} has this address too. Two accounts count as two people in a vote." for other in others]
 
 
 def is_reserved(name: str) -> bool:

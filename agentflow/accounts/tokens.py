@@ -46,7 +46,7 @@ def issue(
     if unknown := [scope for scope in scopes or () if scope not in Scope.values]:
         raise AccountError(f"There is no scope {unknown[0]!r}. The scopes are {', '.join(Scope.values)}.")
     if lasts is not None and not timedelta() < lasts <= LONGEST_LIFE:
-        raise AccountError(f"A token that expires can last up to {LONGEST_LIFE.days:,} days.")
+        raise AccountError(f"A token that expires can last from a minute to {LONGEST_LIFE.days:,} days.")
     if len(label) > LONGEST_LABEL:
         raise AccountError(f"A token's label can have up to {LONGEST_LABEL} characters.")
     # Locked, so that a switching off which is under way cannot miss this token.

@@ -4,15 +4,17 @@ import getpass
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from typing import Any
 
 from django.conf import settings
+from django.db.models.functions import Lower
 
-from agentflow.accounts import changes, links, people, roles, tokens
-from agentflow.accounts.models import Token
-from agentflow.signin import identities
+from agentflow.accounts import changes, groups, links, people, roles, tokens
+from agentflow.accounts.models import Account, Token
+from agentflow.signin import identities, two_step
 from agentflow.site.errors import SetupError
 from approvals.access import groups_of
 from audit import clock
@@ -33,6 +35,7 @@ def add_user(options: Namespace) -> None:
     chosen = None if is_agent or options.link else _chosen_password(options)
     password = None if is_agent or options.link else chosen or people.random_password()
     with as_owner():
+        news = _new_groups(options.groups)
         account = people.add(
             options.name, options.roles, options.groups, password=password, email=options.email, person=options.person
         )
@@ -45,13 +48,60 @@ def add_user(options: Namespace) -> None:
         print(f"Added {account.username}." if chosen else f"Added {account.username}, with the password {password}")
     if not roles.roles_of(account):
         print("It gets its roles and groups once two admins have approved them, in their inbox.")
+    for remark in (*news, *people.sharing_address(account)):
+        print(remark, file=sys.stderr)
+
+
+def list_users(options: Namespace) -> None:
+    listed = [_described(account) for account in Account.objects.order_by("-is_active", Lower("username"))]
+    if options.json:
+        for each in listed:
+            print(json.dumps(each, default=datetime.isoformat))
+        return
+    rows: list[tuple[str, ...]] = [("NAME", "ROLES", "GROUPS", "SIGNS IN BY", "LAST SIGN-IN", "ADDRESS")]
+    for each in listed:
+        held = (", ".join(each[kind]) or "none" for kind in ("roles", "groups"))
+        way = each["signs_in_by"] if each["is_active"] else "switched off"
+        rows.append((each["name"], *held, way, _moment(each["last_sign_in"]), each["email"]))
+    print(_table(rows) if listed else "There is no account. Add one with `agentflow user add`.")
+
+
+def _described(account: Account) -> dict[str, Any]:
+    if people.has_a_provider(account):
+        way = "single sign-on"
+    elif account.has_usable_password():
+        way = "password and code" if two_step.is_on(account) else "password"
+    else:
+        way = "nothing"
+    return {
+        "name": account.username,
+        "email": account.email,
+        "is_active": account.is_active,
+        "roles": roles.roles_of(account),
+        "groups": groups_of(account),
+        "signs_in_by": way,
+        "last_sign_in": account.last_login,
+    }
+
+
+def _new_groups(names: Sequence[str] | None) -> list[str]:
+    """Said aloud, since a slip of the keyboard makes one as well."""
+    known = groups.known()
+    groups.refuse_look_alikes(names or ())
+    return [f"The group {name!r} is new." for name in dict.fromkeys(names or ()) if name not in known]
 
 
 def change_user(options: Namespace) -> None:
     with as_owner():
+        news = _new_groups(options.groups)
         account = people.find(options.name)
+        if options.email is not None:
+            people.set_address(account, options.email)
+            news += people.sharing_address(account)
         waiting = people.change(account, roles=options.roles, groups=options.groups, is_active=options.active)
     held = f"Roles: {', '.join(roles.roles_of(account))}. Groups: {', '.join(groups_of(account)) or 'none'}."
+    if options.email is not None:
+        held += f" Address: {account.email or 'none'}."
     standing = f"{account.username} is {'active' if account.is_active else 'switched off'}. {held}"
     if waiting:
         print(
@@ -60,6 +110,8 @@ def change_user(options: Namespace) -> None:
         for what, was, now in waiting.request["evidence"][0]["rows"]:
             print(f"  {what}: from {was} to {now}")
     print(f"Until then, {standing}" if waiting else standing)
+    for remark in news:
+        print(remark, file=sys.stderr)
 
 
 def set_password(options: Namespace) -> None:
@@ -102,9 +154,12 @@ def list_tokens(options: Namespace) -> None:
             print(json.dumps(described, default=datetime.isoformat))
         return
     rows = [("ID", "ACCOUNT", "SCOPES", "EXPIRES", "LAST USED", "LABEL"), *(_row(token, now) for token in listed)]
+    print(_table(rows) if listed else "There is no token.")
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    print(revealed("\n".join(lines)) if listed else "There is no token.")
+    return revealed("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def _row(token: Token, now: datetime) -> tuple[str, ...]:

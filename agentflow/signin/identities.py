@@ -100,7 +100,7 @@ def _add(provider: Provider, claims: Claims) -> Account:
     if taken := _taken(name, email):
         raise NotAdmitted(
             f"The {taken} is taken in agentflow. If that account is yours, whoever runs agentflow can connect it "
-            f"to you with `agentflow user connect`. Your subject is {claims['sub']}"
+            f"to you, with the command “agentflow user connect”. They will need your subject: {claims['sub']}"
         )
     account = Account(username=name, email=email)
     account.set_unusable_password()

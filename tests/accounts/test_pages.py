@@ -1,12 +1,15 @@
 """The admin's pages of people and groups."""
 
+import json
+
 import pytest
 from django.contrib.auth.models import Group
 from django.db import transaction
 
-from agentflow.accounts import people
+from agentflow.accounts import links, people
 from agentflow.accounts.models import Account
 from agentflow.accounts.roles import roles_of
+from agentflow.cli.main import main
 from approvals.access import groups_of
 from tests.accounts.reading import News
 from tests.support.cast import PASSWORD
@@ -149,3 +152,54 @@ def test_the_list_takes_no_more_queries_for_more_people(cast, visitor, django_as
     Account.objects.bulk_create(Account(username=f"sample-{number}") for number in range(60))
     with django_assert_max_num_queries(12):
         assert "Next" in admin.read("/people/")
+
+
+def test_a_group_that_differs_only_in_case_is_refused_by_every_route(cast, visitor, command):
+    admin, meant = visitor(cast.admin), "Did you mean the group"
+    invitation = {"name": "sample-ada", "roles": ["reviewer"], "new_group": "Finance"}
+
+    assert meant in saving(admin, cast.reviewer)(roles=["reviewer"], new_group="Finance")
+    assert meant in admin.words(admin.post("/people/invite/", invitation))
+    assert meant in admin.words(admin.post("/groups/", {"name": "Finance"}))
+    assert meant in command("user", "add", "sample-ada", "--role", "reviewer", "--group", "Finance")
+    assert meant in command("user", "change", cast.reviewer.username, "--group", "finance ")
+    assert not Group.objects.filter(name__in=["Finance", "finance "]).exists()
+
+
+def test_a_group_that_a_request_waits_for_may_look_like_another(cast, visitor):
+    open_one(reviewers=["Finance"])
+    assert cast.reviewer
+    assert visitor(cast.admin).post("/groups/", {"name": "Finance"}).status_code == 302
+
+
+def test_a_shared_address_and_a_new_group_are_pointed_out(cast, visitor, capsys):
+    admin, caution = visitor(cast.admin), "sample-ada has this address too"
+    people.add("sample-ada", ["reviewer"], email="ada@example.com")
+
+    invitation = {"name": "sample-bo", "roles": ["reviewer"], "email": "ADA@example.com"}
+    assert caution in admin.words(admin.post("/people/invite/", invitation))
+    with pytest.raises(SystemExit):
+        main(["user", "add", "sample-cy", "--role", "reviewer", "--group", "a,b", "--email", "ada@example.com"])
+    remarks = capsys.readouterr().err
+    assert (caution in remarks, "The group 'a,b' is new." in remarks) == (True, True)
+
+
+def test_the_command_lists_accounts_with_those_switched_off_last(cast, command):
+    assert "There is no account" in command("user", "list")
+    people.change(people.add("sample-ada", ["auditor"]), is_active=False)
+    name = cast.reviewer.username
+
+    rows = [" ".join(line.split()) for line in command("user", "list").splitlines()[1:]]
+    assert rows == [f"{name} reviewer finance password never", "sample-ada auditor none switched off never"]
+    listed = [json.loads(line) for line in command("user", "list", "--json").splitlines()]
+    assert [(each["name"], each["is_active"]) for each in listed] == [(name, True), ("sample-ada", False)]
+
+
+def test_a_mistyped_address_is_corrected_by_a_command_which_ends_the_invitation(cast, command):
+    ada = people.add("sample-ada", ["reviewer"], email="ada@exmaple.com")
+    links.make(ada, people.OWNER)
+    news = News(ada)
+
+    assert "valid email" in command("user", "change", "sample-ada", "--email", "ada@")
+    assert "Address: ada@example.com" in command("user", "change", "sample-ada", "--email", "ada@example.com")
+    assert (people.find("sample-ada").email, ada.links.count(), len(news())) == ("ada@example.com", 0, 1)

@@ -79,8 +79,8 @@ def test_the_commands_add_list_and_revoke(command, cast):
         (["--scope", "everything"], "The scopes are runs:read"),
         (["--scope", ""], "There is no scope"),
         (["--expires", "soon"], "such as 90d"),
-        (["--expires", "0d"], "can last up to"),
-        (["--expires", "999999d"], "can last up to"),
+        (["--expires", "0d"], "can last from a minute to"),
+        (["--expires", "999999d"], "can last from a minute to"),
         (["--label", "x" * 101], "up to 100 characters"),
     ],
 )

@@ -45,8 +45,17 @@ class _Rights(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        known = {*groups.every().values_list("name", flat=True), *groups.waiting()}
-        self.fields["groups"].choices = [(name, "") for name in sorted(known)]  # type: ignore[attr-defined]
+        self.fields["groups"].choices = [(name, "") for name in sorted(groups.known())]  # type: ignore[attr-defined]
+
+    def clean_new_group(self) -> str:
+        name: str = self.cleaned_data["new_group"]
+        try:
+            if name:
+                people.check_group_name(name)
+                groups.refuse_look_alikes([name])
+        except people.AccountError as error:
+            raise forms.ValidationError(str(error)) from None
+        return name
 
     @property
     def chosen_groups(self) -> list[str]:

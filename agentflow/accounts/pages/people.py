@@ -60,6 +60,8 @@ def invite(request: HttpRequest) -> HttpResponse:
                 person = people.add(name, roles, form.chosen_groups, email=email, admin=admin)
                 made = links.make(person, admin.username, is_new=True)
             _mention_waiting_roles(request, person)
+            for caution in people.sharing_address(person):
+                messages.error(request, caution)
             return _hand_over(request, person, made)
     except AccountError as error:
         form.add_error(None, str(error))
