@@ -22,7 +22,7 @@ class NotificationsConfig(AppConfig):
                 "channel.retried": Sentence("Messages retried", "{actor} had failed {about} messages sent again"),
                 "contact.changed": Sentence("Addresses set", "{actor} set where {about} is reached"),
                 "contact.chose": Sentence("Channels chosen", "{actor} chose how to be told"),
-                "contact.zoned": Sentence("Time zone noted", "{actor} signed in from another time zone"),
+                "contact.zoned": Sentence("Time zone noted", "{actor}'s time zone was taken from their browser"),
                 "contact.buttons_on": Sentence("Slack buttons on", "{actor} let their Slack account decide for them"),
                 "contact.buttons_off": Sentence("Slack buttons off", "{actor} stopped deciding in Slack"),
                 "contact.buttons_withdrawn": Sentence(
