@@ -139,3 +139,9 @@ def test_the_manuals_commands_run_and_it_names_every_scope(command):
     assert ("/welcome/#" in added, token[:3], "Nightly import" in listed) == (True, "af_", True)
     assert revoked == "Tokens revoked: 1\n"
     assert [scope for scope in Scope.values if f"| `{scope}` |" not in manual] == []
+
+
+def test_reloading_the_page_of_a_new_token_makes_no_second_one(cast, visitor):
+    reviewer = visitor(cast.reviewer)
+    assert [make(reviewer, "/tokens/", Scope.DECIDE)[0] for _ in range(2)] == [200, 422]
+    assert cast.reviewer.tokens.count() == 1

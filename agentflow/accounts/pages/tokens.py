@@ -12,6 +12,7 @@ from agentflow.accounts.pages.acting import MANAGE, changing, changing_own, form
 from agentflow.accounts.pages.forms import TokenForm
 from agentflow.accounts.people import AccountError
 from audit import clock, paging
+from audit.text import for_column
 
 
 @form_page
@@ -34,12 +35,19 @@ def _making(request: HttpRequest, holder: Account, maker: Account) -> HttpRespon
     try:
         if form.is_valid():
             with changing_own(maker) if holder == maker else changing(maker):
+                _require_new(holder, form.cleaned_data["label"])
                 secret = tokens.issue(holder, **form.cleaned_data, made_by=maker.username)
             return render(request, "accounts/token.html", {"secret": secret, "holder": holder, **form.cleaned_data})
     except AccountError as error:
         form.add_error(None, str(error))
     context = {"form": form, "offered": offered, "holder": holder, "tokens": holder.tokens.order_by("-id")}
     return render(request, "accounts/tokens.html", {**context, "now": clock.now()}, status=422 if form.errors else 200)
+
+
+def _require_new(holder: Account, label: str) -> None:
+    """Or reloading the page that shows a token would make a second one."""
+    if holder.tokens.filter(label=for_column(label)).exclude(expires_at__lte=clock.now()).exists():
+        raise AccountError(f"There is already a token for {label!r}. Revoke it, or give this one another label.")
 
 
 @require_safe

@@ -37,7 +37,10 @@ class ProblemOut(BaseModel):
 
 
 def unauthenticated() -> Problem:
-    detail = "Send a valid token as `Authorization: Bearer TOKEN`. `agentflow token add NAME` makes one."
+    detail = (
+        "Send a valid token as `Authorization: Bearer TOKEN`. One that has expired or been revoked is refused. "
+        "The page Your tokens makes one, and so does `agentflow token add NAME`."
+    )
     return Problem(401, detail, headers={"WWW-Authenticate": 'Bearer realm="agentflow"'})
 
 
