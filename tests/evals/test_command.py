@@ -96,5 +96,6 @@ def test_a_run_is_saved_by_its_id(engine, variables):
     saved, late = (
         agentflow("save-case", run.id, "--at", seq, AGENTFLOW_WORKFLOWS=SUPPORT, **variables) for seq in (run.seq, 999)
     )
-    assert (late.returncode, late.stdout, late.stderr) == (1, "", f"This run's events go from 1 to {run.seq}.\n")
+    last = engine.fresh(run).seq
+    assert (late.returncode, late.stdout, late.stderr) == (1, "", f"This run's events go from 1 to {last}.\n")
     assert ("decrypted" in saved.stderr, 'move = "ask"' in saved.stdout, failures(saved.stdout)) == (True, True, [])

@@ -87,7 +87,7 @@ def test_nothing_is_shown_of_a_run_whose_list_of_sensitive_values_is_damaged(pay
 @pytest.mark.thorough
 def test_after_erasure_bundles_verify_say_who_erased_and_why_and_hold_nothing_of_it(engine, cast, visitor, tmp_path):
     run = plant(engine, cast)
-    before = export(**ALWAYS)
+    before = export(**ALWAYS, reveal="on")
     assert MARKER in before.words and not before.verified(tmp_path).withheld
 
     erase(SUBJECT, "Ticket 7")

@@ -180,9 +180,8 @@ def test_importing_warns_of_an_action_that_nothing_knows(database, tmp_path, cap
 
 
 def test_the_command_says_what_would_change_and_where_to_approve_it(cast, other, capsys):
-    accounts.change_user(
-        Namespace(name=people.add("sample-new", []).username, roles=["reviewer"], groups=["board"], active=None)
-    )
+    name = people.add("sample-new", []).username
+    accounts.change_user(Namespace(name=name, roles=["reviewer"], groups=["board"], active=None, email=None))
     said = capsys.readouterr().out
     assert re.search(
         r"approved it: http://\S+/inbox/\S+\n  Roles: from None to reviewer\n  Groups: from None to board\nUntil then",

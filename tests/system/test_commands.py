@@ -165,8 +165,8 @@ def test_verify_names_the_first_fault(site):
     (kept := site.folder / "kept.txt").write_text(site.run("audit", "checkpoint").stdout, "utf-8")
     assert site.run("audit", "key").stdout == (site.home.path / "witness" / "key").read_text()
     assert "It has grown from the checkpoint" in site.run("audit", "verify", "--checkpoint", str(kept)).stdout
-    [call] = site.run("audit", "export", "effects", "--format", "jsonl", "--run", run["id"]).stdout.splitlines()
-    assert json.loads(call)["arguments"]["order"] == "V"
+    exported = site.run("audit", "export", "events", "--format", "jsonl", "--run", run["id"]).stdout.splitlines()
+    assert "obligation.opened" in [json.loads(line)["kind"] for line in exported]
     assert "--outcome: " in site.run("audit", "export", "events", "--outcome", "fine").stderr
 
     query(
