@@ -267,6 +267,5 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("seed-demo").set_defaults(handler="seeding.seed")
     alone = commands.add_parser("advance-alone")
     alone.set_defaults(handler="serving.advance_alone")
-    for name, kind in (("run", UUID), ("epoch", int), ("line", int)):
-        alone.add_argument(name, type=kind)
+    alone.add_argument("line", type=int)
     return parser

@@ -95,7 +95,7 @@ def advance_alone(options: Namespace) -> int:
     _load_to_run()
     from agentflow.engine import isolation
 
-    isolation.advance_alone(options.run, options.epoch, socket.socket(fileno=options.line))
+    isolation.advance_alone(socket.socket(fileno=options.line))
     return _exit_soon(0)
 
 

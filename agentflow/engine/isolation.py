@@ -2,7 +2,10 @@
 
 Nobody can tell which of a dead worker's runs killed it, so they are all suspects. The worker never claims one. It
 starts a process that does, and which outlives the worker, in case the killer is a run that is not yet suspected.
-The two share a line: the process says at which epoch it holds the run, and the worker hangs up to make it drain.
+A start costs seconds of CPU, so the process then takes the other suspects, one at a time, until none is waiting.
+
+The two share a line. The worker names a run, the process says at which epoch it holds it and when it is free again,
+and the worker hangs up to make it drain.
 """
 
 import logging
@@ -12,7 +15,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -35,6 +38,9 @@ ROOM = 4
 
 _TIME_TO_START = timedelta(seconds=10)
 _LOOK_SECONDS = 0.25
+_RIVALS = 16
+"""How many of the first suspects are tried, since other processes reach for the same ones."""
+_FREE = b"."
 
 
 class Isolation:
@@ -42,55 +48,101 @@ class Isolation:
 
     def __init__(self, draining: threading.Event) -> None:
         self._draining = draining
+        self._processes = 0
         self._inside: set[UUID] = set()
         self._mutex = threading.Lock()
 
     @property
     def has_room(self) -> bool:
-        return len(self._inside) < ROOM
+        return self._processes < ROOM
 
     def advance(self, run_id: UUID, epoch: int) -> None:
-        """Wait while a process advances the run. With no room, the run is left ready."""
+        """Wait while a process advances the run, and then the other suspects. With no room, the run is left ready."""
         with self._mutex:
-            if not self.has_room or run_id in self._inside:
+            if not self.has_room:
                 return
-            self._inside.add(run_id)
+            self._processes += 1
         try:
-            # Keeps other workers from starting one too, and spaces out the tries if processes cannot start.
-            until = Now() + _TIME_TO_START
-            if not deploys.claimable().filter(id=run_id, epoch=epoch).update(not_before=until, ring_at=until):
-                return
-            connection.close()
-            held = self._hand_over(run_id, epoch)
+            if self._reserve(run_id, epoch):
+                with closing(_Process(self._draining)) as process:
+                    turn: tuple[UUID, int] | None = run_id, epoch
+                    while turn and self._hand_over(process, *turn):
+                        turn = self._reserve_next()
+        finally:
+            with self._mutex:
+                self._processes -= 1
+
+    def _reserve(self, run_id: UUID, epoch: int) -> bool:
+        """Keeps other workers from taking it too, and spaces out the tries if processes cannot start."""
+        until = Now() + _TIME_TO_START
+        unreserved = deploys.claimable().filter(id=run_id, epoch=epoch)
+        return run_id not in self._inside and bool(unreserved.update(not_before=until, ring_at=until))
+
+    def _reserve_next(self) -> tuple[UUID, int] | None:
+        if self._draining.is_set():
+            return None
+        suspects = deploys.claimable().filter(lost_workers__gte=SUSPECT_AFTER).order_by("ring_at")
+        return next((each for each in suspects.values_list("id", "epoch")[:_RIVALS] if self._reserve(*each)), None)
+
+    def _hand_over(self, process: "_Process", run_id: UUID, epoch: int) -> bool:
+        """Whether the process may have another. One that could not claim this run would only be given it again."""
+        connection.close()
+        self._inside.add(run_id)
+        try:
+            held, is_free = process.advance(run_id, epoch)
         finally:
             self._inside.discard(run_id)
         left_running = Run.objects.filter(id=run_id, status=Status.RUNNING)
         if held is not None and left_running.filter(epoch=held).update(lease_until=Now()):
             recovery.reap(run_id)
+        return is_free and held is not None
 
-    def _hand_over(self, run_id: UUID, epoch: int) -> int | None:
-        """Until the process has ended. Gives the epoch at which it claimed the run, if it did."""
-        line, theirs = socket.socketpair()
-        with line:
-            with theirs:
-                words = ["advance-alone", str(run_id), str(epoch), str(theirs.fileno())]
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "agentflow", *words],
-                    stdin=subprocess.DEVNULL,
-                    pass_fds=[theirs.fileno()],
-                    start_new_session=True,
-                )
-            while process.returncode is None:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_LOOK_SECONDS)
+
+class _Process:
+    """The worker's end of the line."""
+
+    def __init__(self, draining: threading.Event) -> None:
+        self._draining = draining
+        self._line, theirs = socket.socketpair()
+        with theirs:
+            self._popen = subprocess.Popen(
+                [sys.executable, "-P", "-m", "agentflow", "advance-alone", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def advance(self, run_id: UUID, epoch: int) -> tuple[int | None, bool]:
+        """The epoch at which the process claimed the run, if it did, and whether it is free for another."""
+        told = b""
+        with suppress(OSError):
+            self._line.sendall(f"{run_id} {epoch}\n".encode())
+            while not told.endswith(_FREE):
                 if self._draining.is_set():
-                    with suppress(OSError):
-                        line.shutdown(socket.SHUT_WR)
-            if process.returncode:
-                logger.warning("The process that had run %s to itself ended with %s.", run_id, process.returncode)
-            with suppress(BlockingIOError):
-                return int(told) if (told := line.recv(32, socket.MSG_DONTWAIT)) else None
-        return None
+                    self._hang_up()
+                # A child that the author's code forked can keep the line open after the process has died.
+                has_ended = self._popen.poll() is not None
+                if _has_news(self._line, 0 if has_ended else _LOOK_SECONDS):
+                    if not (news := self._line.recv(64)):
+                        break
+                    told += news
+                elif has_ended:
+                    break
+        held, is_free = told.removesuffix(_FREE), told.endswith(_FREE)
+        if not is_free:
+            self._hang_up()
+            if self._popen.wait():
+                logger.warning("The process that had run %s to itself ended with %s.", run_id, self._popen.returncode)
+        return int(held) if held else None, is_free
+
+    def close(self) -> None:
+        self._hang_up()
+        self._popen.wait()
+        self._line.close()
+
+    def _hang_up(self) -> None:
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
 
 
 class _BriefHold(Hold):
@@ -105,35 +157,58 @@ class _BriefHold(Hold):
         super().commit(change_and_yield)
 
 
-def advance_alone(run_id: UUID, epoch: int, line: socket.socket) -> None:
+def advance_alone(line: socket.socket) -> None:
     """The process's side."""
     line.set_inheritable(False)
     leases = Leases()
     signal.signal(signal.SIGTERM, lambda *_: leases.draining.set())
 
-    def take_hold(run: Run, now: datetime, leases: Leases) -> Hold:
+    def tell(news: bytes) -> None:
         with suppress(OSError):
-            line.send(str(run.epoch).encode())
+            line.sendall(news)
+
+    def take_hold(run: Run, now: datetime, leases: Leases) -> Hold:
+        tell(str(run.epoch).encode())
         return _BriefHold(run, now, leases)
 
-    def work() -> None:
+    def work(run_id: UUID, epoch: int) -> None:
         with suppress(*DATABASE_LOST):
             # At the same epoch nobody has had the run since, so this ends the worker's reservation and no backoff.
             Run.objects.filter(id=run_id, epoch=epoch, status=Status.READY).update(not_before=None, ring_at=Now())
-            if _has_hung_up(line):
+            if _has_news(line):
                 leases.draining.set()
             runner.advance(run_id, leases, take_hold)
 
-    thread = threading.Thread(target=work, name="run", daemon=True)
     with routines.keeping(leases):
-        thread.start()
-        while thread.is_alive() and not leases.stuck:
-            if _has_hung_up(line):
-                leases.draining.set()
-            thread.join(_LOOK_SECONDS)
+        while turn := _next_turn(line, leases.draining):
+            thread = threading.Thread(target=work, args=turn, name="run", daemon=True)
+            thread.start()
+            while thread.is_alive() and not leases.stuck:
+                # During a turn, the only news is that the worker has hung up.
+                if _has_news(line):
+                    leases.draining.set()
+                thread.join(_LOOK_SECONDS)
+            if thread.is_alive() or leases.draining.is_set():
+                return
+            tell(_FREE)
 
 
-def _has_hung_up(line: socket.socket) -> bool:
+def _next_turn(line: socket.socket, draining: threading.Event) -> tuple[UUID, int] | None:
+    said = b""
+    with suppress(OSError):
+        while not said.endswith(b"\n"):
+            if _has_news(line, _LOOK_SECONDS):
+                if not (news := line.recv(64)):
+                    return None
+                said += news
+            elif draining.is_set():
+                return None
+        run_id, epoch = said.decode().split()
+        return UUID(run_id), int(epoch)
+    return None
+
+
+def _has_news(line: socket.socket, seconds: float = 0) -> bool:
     waiting = select.poll()
     waiting.register(line, select.POLLIN)
-    return bool(waiting.poll(0))
+    return bool(waiting.poll(seconds * 1000))

@@ -322,6 +322,27 @@ def test_few_suspects_run_at_once_and_their_processes_are_reaped_at_once_time_ou
 
 
 @pytest.mark.thorough
+def test_suspects_that_wait_take_turns_in_one_process_which_then_ends(site):
+    def start_suspects(names, **doing):
+        with suspended(site.pid("worker")):
+            started = [site.start(name, **doing) for name in names]
+            site.sql("UPDATE engine_run SET lost_workers = 2 WHERE status = 'ready'")
+        return started
+
+    holders, waiters = [f"holder-{index}" for index in range(ROOM)], [f"waiter-{index}" for index in range(5)]
+    holding = start_suspects(holders, step="wait")
+    pids = [site.entered(name, "step") for name in holders]
+    waiting = start_suspects(waiters)
+
+    site.release(holders[0])
+
+    assert {site.ends(run)["state"]["stepped_in"] for run in waiting} == {pids[0]}
+    until(lambda: not psutil.pid_exists(pids[0]), "the process to end")
+    site.release(*holders[1:])
+    assert [site.ends(run)["state"]["stepped_in"] for run in holding] == pids
+
+
+@pytest.mark.thorough
 def test_a_worker_whose_threads_are_stuck_past_their_timeouts_makes_way_for_a_new_one(site):
     stuck = site.pid("worker")
 
