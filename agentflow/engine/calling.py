@@ -98,7 +98,7 @@ class Caller:
 
         def call() -> Any:
             if self._hold.has_stalled(effects.time_to_begin(action)):
-                raise TryAgain("Its worker stalled before making the call, and did not make it.")
+                raise effects.Stalled("Its worker stalled before making the call, and did not make it.")
             return action.run(arguments, effect.key)
 
         try:

@@ -27,6 +27,10 @@ _LEAST_TIME_TO_BEGIN = timedelta(seconds=3)
 _SOONEST_SECOND_LOOK = timedelta(seconds=1)
 
 
+class Stalled(TryAgain):
+    """The worker was too slow to begin an attempt. That is no fault of the call's, so it uses up none of its `retry`."""
+
+
 def intend(t: Transition, call: Call) -> Effect:
     run, action = t.run, call.action
     run.effect_count += 1
@@ -151,6 +155,7 @@ def miss(t: Transition, effect: Effect, action: Action, error: BaseException | N
             return
     nothing_happened = isinstance(error, NotDone) or effect.read_only
     effect.in_flight, t.run.attempts = False, 0
+    effect.unmade += isinstance(error, Stalled)
     effect.uncertain = effect.uncertain or not nothing_happened
     note(t, effect, "missed" if nothing_happened else "unknown", attempt=effect.attempts, message=message)
 
@@ -158,7 +163,8 @@ def miss(t: Transition, effect: Effect, action: Action, error: BaseException | N
     if isinstance(error, TryAgain) and error.after:
         delay = max(delay, min(error.after, LONGEST_WAIT))
     refused = isinstance(error, NotDone) and not isinstance(error, TryAgain)
-    if refused or effect.attempts >= action.retry.attempts or not may_repeat(t, effect, action, delay):
+    was_last = _is_out_of_attempts(effect, action) and not isinstance(error, Stalled)
+    if refused or was_last or not may_repeat(t, effect, action, delay):
         if effect.uncertain:
             find_out(t, effect, action, message)
         else:
@@ -171,6 +177,10 @@ def miss(t: Transition, effect: Effect, action: Action, error: BaseException | N
             )
         return
     _try_again(t, effect, message, delay)
+
+
+def _is_out_of_attempts(effect: Effect, action: Action) -> bool:
+    return effect.attempts - effect.unmade >= action.retry.attempts
 
 
 def find_out(t: Transition, effect: Effect, action: Action, message: str) -> None:
@@ -197,7 +207,7 @@ def find_nothing(t: Transition, effect: Effect, action: Action, asked_at: dateti
     note(t, effect, "not_found")
     effect.uncertain = effect.reconciling = False
     message = f"No attempt at {effect.action} arrived. {effect.outcome['message']}"
-    if effect.attempts >= action.retry.attempts:
+    if _is_out_of_attempts(effect, action):
         give_up(t, effect, "did_not_happen", message)
     else:
         _try_again(t, effect, message, action.retry.delay_after(effect.attempts))

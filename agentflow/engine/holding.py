@@ -93,6 +93,8 @@ class Hold:
             time.sleep(_RECONNECT_SECONDS)
 
     def _commit_from_memory(self, change: Change, unanswered: list[Transition]) -> Transition:
+        # On a busy worker the wait for one is long, and must not count as a stall.
+        connection.ensure_connection()
         # Building changes the run in memory, so unless this commits, the next try must read it again.
         self._is_fresh = False
         t = Transition(self.run, self.now(), is_locked=False)

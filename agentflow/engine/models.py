@@ -275,6 +275,7 @@ class Effect(models.Model):
 
     status = models.TextField(choices=EffectStatus, default=EffectStatus.INTENDED)
     attempts = models.IntegerField(default=0)
+    unmade = models.IntegerField(default=0, db_default=0, help_text="Attempts that a stalled worker did not make.")
     in_flight = models.BooleanField(default=False, help_text="An attempt has started, and nothing is known of its end.")
     uncertain = models.BooleanField(default=False, help_text="Some attempt ended with an unknown outcome.")
     reconciling = models.BooleanField(default=False, help_text="The world is being asked whether it happened.")

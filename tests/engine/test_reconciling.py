@@ -1,6 +1,11 @@
+import math
+from contextlib import contextmanager
 from datetime import timedelta
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
+from django.db import connections
 
 from agentflow import DefinitionError, NotDone, Retry, TryAgain, Workflow, action, done, perform, sleep
 from agentflow.engine import choices, controls, holding, recovery, retrying, signals
@@ -192,13 +197,54 @@ def test_a_late_success_outweighs_the_worlds_no(engine):
     assert (receipt(engine.after(refund.run, hours=1)), len(refund.calls)) == ("late", 1)
 
 
-def test_a_worker_that_wakes_between_the_commit_and_the_call_does_not_make_it(engine, monkeypatch):
+def test_a_worker_that_wakes_between_the_commit_and_the_call_does_not_make_it(engine):
     refund = define_refund()
-    with monkeypatch.context() as frozen:
-        frozen.setattr(holding.Hold, "has_stalled", lambda self, limit: True)
+    with stalling():
         run = engine.start(refund.workflow, SMALL)
     assert (refund.calls, engine.pending(run)) == ([], [])
     assert (engine.after(run, seconds=2).status, len(refund.calls)) == ("completed", 1)
+
+
+@contextmanager
+def stalling():
+    with mock.patch.object(holding.Hold, "has_stalled", lambda self, limit: True):
+        yield
+
+
+@pytest.mark.parametrize("mishap", [TryAgain(), ConnectionResetError()])
+def test_attempts_that_a_stalled_worker_did_not_make_use_up_no_retries(engine, mishap):
+    refund = define_refund(bank=answering(mishap, "paid"), reconcile=world(NotDone()), retry=Retry(2))
+    with stalling():
+        run = engine.start(refund.workflow, SMALL)
+        for _ in range(3):
+            run = engine.after(run, minutes=10)
+    assert (run.status, refund.calls) == ("ready", [])
+    for _ in range(3):
+        run = engine.after(run, minutes=10)
+    assert (receipt(run), len(refund.calls)) == ("paid", 2)
+    verify()
+
+
+def test_a_stall_does_not_waste_the_attempt_that_a_person_asked_for(engine, cast):
+    refund = define_refund(bank=answering(ConnectionResetError(), "paid"), retry=Retry(1))
+    run = engine.after(engine.start(refund.workflow, SMALL), minutes=10)
+    with stalling():
+        settle_doubt(engine, run, cast.operator, happened=False, retry=True)
+    assert (receipt(engine.after(run, minutes=10)), len(refund.calls)) == ("paid", 2)
+
+
+def test_the_wait_for_a_connection_is_no_stall(engine, monkeypatch):
+    backend, waited = type(connections["default"]), []
+    connect = backend.connect
+
+    def connect_a_minute_later(self):
+        waited.append(60)
+        connect(self)
+
+    monkeypatch.setattr(backend, "connect", connect_a_minute_later)
+    monkeypatch.setattr(holding, "time", SimpleNamespace(monotonic=lambda: sum(waited)))
+    monkeypatch.setattr(holding, "TIME_SLICE_SECONDS", math.inf)
+    assert engine.start(define_refund().workflow, SMALL).status == "completed" and waited
 
 
 def test_a_retry_goes_on_from_a_call_that_landed_after_the_run_had_failed_for_want_of_it(engine, cast):
