@@ -28,7 +28,7 @@ _SOONEST_SECOND_LOOK = timedelta(seconds=1)
 
 
 class Stalled(TryAgain):
-    """The worker was too slow to begin an attempt. That is no fault of the call's, so it uses up none of its `retry`."""
+    """The worker was too slow to begin an attempt. The call is not at fault, so it uses up none of its `retry`."""
 
 
 def intend(t: Transition, call: Call) -> Effect:

@@ -207,7 +207,7 @@ def test_a_worker_that_wakes_between_the_commit_and_the_call_does_not_make_it(en
 
 @contextmanager
 def stalling():
-    with mock.patch.object(holding.Hold, "has_stalled", lambda self, limit: True):
+    with mock.patch.object(holding.Hold, "has_stalled", return_value=True):
         yield
 
 
@@ -219,8 +219,9 @@ def test_attempts_that_a_stalled_worker_did_not_make_use_up_no_retries(engine, m
         for _ in range(3):
             run = engine.after(run, minutes=10)
     assert (run.status, refund.calls) == ("ready", [])
+    # Longer than the action's timeout, until which the world's "no" does not count.
     for _ in range(3):
-        run = engine.after(run, minutes=10)
+        run = engine.after(run, hours=1)
     assert (receipt(run), len(refund.calls)) == ("paid", 2)
     verify()
 
