@@ -37,7 +37,7 @@ COLUMNS = {
         "by_key": "arguments_box decision_box outcome_box",
         "keyed": "once",
         "clean": """id run ordinal step action action_version read_only metered approval doubt undoes status attempts
-            in_flight uncertain reconciling created_at started_at lands_by finished_at""",
+            unmade in_flight uncertain reconciling created_at started_at lands_by finished_at""",
     },
     "engine.OnceKey": {"keyed": "fingerprint", "clean": "effect"},
     "engine.PlannedChild": {"deleted": "id parent ordinal beginning_box"},
