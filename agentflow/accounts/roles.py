@@ -5,13 +5,15 @@ from audit.access import ROLE_PREFIX, Account, group_names
 _AUDIT = {"engine.read_runs", "approvals.read_obligations", "audit.read_history", "rules.read_rules"}
 ROLES = {
     "reviewer": {"approvals.review"},
-    "operator": {"engine.start_runs", "engine.operate_runs", "approvals.settle_doubts"},
+    "operator": {"engine.start_runs", "engine.operate_runs", "engine.stop_calls", "approvals.settle_doubts"},
     "auditor": _AUDIT,
     "admin": {
         *_AUDIT,
         "accounts.manage_accounts",
         "engine.correct_runs",
         "engine.manage_credentials",
+        "engine.settle_restores",
+        "engine.stop_calls",
         "memory.manage_memory",
         "privacy.erase",
         "rules.change_rules",

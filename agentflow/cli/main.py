@@ -253,6 +253,15 @@ def _parser() -> argparse.ArgumentParser:
     saved.add_argument("run", type=UUID, metavar="RUN", help="its id")
     saved.add_argument("--at", type=_count, default=1, metavar="SEQ", help="the event; default: the first")
 
+    add(commands, "backup", "backups.backup", "write the database to a file, while everything runs").add_argument(
+        "file", metavar="FILE"
+    )
+    restore = add(commands, "restore", "backups.restore", "replace the database with a backup, while stopped")
+    restore.add_argument("file", metavar="FILE")
+    restore.add_argument("--yes", action="store_true", help="without asking")
+    doctor = add(commands, "doctor", "doctor.doctor", "check the set-up, and say what to change")
+    doctor.add_argument("--json", action="store_true", help="print a finding a line")
+
     web = add(commands, "web", "serving.web", "run only the pages and the API")
     add(commands, "worker", "serving.worker", "run only a worker")
     add(commands, "scheduler", "serving.scheduler", "run only a scheduler")

@@ -1,11 +1,13 @@
 """The commands that are one process each, and those that prepare for them."""
 
+import importlib
 import os
 import signal
 import socket
 import sys
 import threading
 from argparse import Namespace
+from contextlib import ExitStack
 from datetime import timedelta
 
 from agentflow.site import bootstrap, environment
@@ -14,6 +16,7 @@ from agentflow.site.errors import SetupError
 _WORKER_THREADS = 64
 _EXIT_SECONDS = 2
 _NOTED_SECONDS = 1
+_WITH_UPKEEP = ("privacy", "figures", "schedules", "attention")
 _SHORTEST_PATIENCE = timedelta(seconds=5)
 
 
@@ -124,10 +127,11 @@ def scheduler(options: Namespace) -> None:
     bootstrap.configure()
     from agentflow.accounts import changes
     from agentflow.engine import routines, scheduler
-    from agentflow.privacy import upkeep
 
     _connect(lock_timeout=scheduler.LOCK_TIMEOUT)
-    with routines.repeating(changes.record_noted, _NOTED_SECONDS), upkeep.running():
+    with routines.repeating(changes.record_noted, _NOTED_SECONDS), ExitStack() as upkeep:
+        for part in _WITH_UPKEEP:
+            upkeep.enter_context(importlib.import_module(f"agentflow.{part}.upkeep").running())
         scheduler.serve(stop)
 
 

@@ -1,4 +1,4 @@
-"""The pages of runs, and the dashboard."""
+"""The pages of runs."""
 
 from django.urls import path
 
@@ -7,7 +7,6 @@ from agentflow.console import (
     correcting,
     costs,
     credentials,
-    dashboard,
     retrying,
     revealing,
     rolling_back,
@@ -17,7 +16,6 @@ from agentflow.console import (
 )
 
 urlpatterns = [
-    path("dashboard/", dashboard.dashboard, name="dashboard"),
     path("costs/", costs.costs, name="costs"),
     path("credentials/", credentials.page, name="credentials"),
     path("runs/", runs.runs, name="runs"),

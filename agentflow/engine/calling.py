@@ -17,6 +17,7 @@ from agentflow.engine import (
     recovery,
     shielding,
     signals,
+    timings,
 )
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease
@@ -102,7 +103,8 @@ class Caller:
             return action.run(arguments, effect.key)
 
         try:
-            result = self._run(call)
+            with timings.timing("call", self._hold.run, self._hold.now()):
+                result = self._run(call)
         except AUTHORS_ERRORS as raised:
             failure, message = raised, describe(raised)
             level = logging.INFO if isinstance(raised, NotDone) else logging.WARNING

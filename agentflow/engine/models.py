@@ -29,6 +29,8 @@ class Stand(models.TextChoices):
     OPERATOR = "operator", "an operator to say how to go on"
     DOUBT = "doubt", "a person to say whether its call happened"
     BUDGET = "budget", "a person to say whether it may spend more"
+    STOPPED = "stopped", "the stop switch to be turned off"
+    LIMIT = "limit", "its turn under a limit"
     TIMER = "timer", "a timer"
     SIGNAL = "signal", "a signal"
     CHILD = "child", "its child runs"
@@ -108,6 +110,9 @@ class Run(Subject):
     blocked_by = models.ForeignKey("Effect", null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
     awaited_grant = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
 
+    stopped_by = models.ForeignKey("Stop", null=True, on_delete=models.PROTECT, related_name="held", db_index=False)
+    trace = models.TextField(blank=True, db_default="", help_text="The W3C traceparent of whatever started it.")
+
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
     erased_at = models.DateTimeField(null=True, help_text="When its erasure was ordered. Nothing changes it after.")
@@ -145,6 +150,7 @@ class Run(Subject):
             models.Index(fields=["ring_at"], name="run_to_ring", condition=Q(ring_at__isnull=False)),
             models.Index(fields=["wake_at"], name="run_to_wake", condition=Q(wake_at__isnull=False)),
             models.Index(fields=["blocked_by"], name="run_blocked", condition=Q(blocked_by__isnull=False)),
+            models.Index(fields=["stopped_by"], name="run_stopped", condition=Q(stopped_by__isnull=False)),
             models.Index(fields=["awaited_grant"], name="run_over_budget", condition=Q(awaited_grant__isnull=False)),
             models.Index(
                 fields=["workflow", "created_at", "id"],
@@ -453,9 +459,46 @@ class Process(models.Model):
     actions = ArrayField(models.TextField(), default=list)
     busy = models.IntegerField(default=0)
     threads = models.IntegerField(default=0)
+    version = models.TextField(blank=True, db_default="", help_text="Of agentflow.")
+    release = models.TextField(blank=True, db_default="", help_text="AGENTFLOW_RELEASE.")
+    queues = ArrayField(models.TextField(), default=list, db_default=[], help_text="Those it serves; none means all.")
+    witness = models.TextField(blank=True, db_default="", help_text="Equal for processes that share a witness folder.")
     started_at = models.DateTimeField()
     seen_at = models.DateTimeField()
     hearing = models.BooleanField(default=False, help_text="A message from the queue has reached it lately.")
 
     class Meta:
         default_permissions = ()
+
+
+class Stop(models.Model):
+    """One use of the stop switch. With neither a workflow nor an action, it covers everything."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    workflow = models.TextField(blank=True)
+    action = models.TextField(blank=True)
+    reason = models.TextField(blank=True)
+    is_for_restore = models.BooleanField(default=False)
+    placed_by = models.TextField()
+    placed_at = models.DateTimeField()
+    lifted_by = models.TextField(blank=True)
+    lifted_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        permissions = [
+            ("stop_calls", "Can turn the stop switch on and off"),
+            ("settle_restores", "Can settle what a restored database has forgotten, and let calls start again"),
+        ]
+        constraints = [
+            models.CheckConstraint(name="stop_covers_one_thing", condition=Q(workflow="") | Q(action="")),
+            models.UniqueConstraint(
+                fields=["workflow", "action", "is_for_restore"], name="stop_in_force", condition=Q(lifted_at=None)
+            ),
+        ]
+
+    @property
+    def covers(self) -> str:
+        if self.action:
+            return f"the action {self.action}"
+        return f"the workflow {self.workflow}" if self.workflow else "everything"

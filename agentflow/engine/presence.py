@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from agentflow.engine.models import Process
+from audit import release
 from audit.clock import Now
 
 WORKER, SCHEDULER = "worker", "scheduler"
@@ -20,7 +21,13 @@ _FORGOTTEN_AFTER = timedelta(hours=1)
 class Presence:
     def __init__(self, role: str) -> None:
         self._id = uuid.uuid4()
-        self._identity = {"role": role, "name": f"{socket.gethostname()}:{os.getpid()}"}
+        running = release.running()
+        self._identity = {
+            "role": role,
+            "name": f"{socket.gethostname()}:{os.getpid()}",
+            "version": running.get("agentflow", ""),
+            "release": running.get("release", ""),
+        }
 
     def beat(self, **facts: Any) -> None:
         if not Process.objects.filter(id=self._id).update(seen_at=Now(), **facts):

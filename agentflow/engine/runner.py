@@ -21,6 +21,7 @@ from agentflow.engine import (
     shielding,
     statements,
     stepping,
+    timings,
 )
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease, Leases
@@ -138,7 +139,8 @@ class Runner:
                 make_move(t)
 
         try:
-            make_move = shielding.run(work, self._lease, lent, step.timeout, step.retry)
+            with timings.timing("step", run, hold.now()):
+                make_move = shielding.run(work, self._lease, lent, step.timeout, step.retry)
         except deploys.NoMigration:
             raise
         except shielding.AUTHORS_ERRORS as error:

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.db import connection, models
 
+from agentflow.engine import timings
 from agentflow.engine.models import Effect, Run
 from audit.models import Keyring
 
@@ -33,7 +34,8 @@ _CLAIM = f"""
         lease_until = audit_now() + %s, not_before = NULL, ring_at = NULL
     FROM audit_keyring AS keyring
     WHERE run.id = %s AND keyring.id = run.keyring_id AND lost_workers < coalesce(%s, lost_workers + 1) AND {CLAIMABLE}
-    RETURNING run.*, keyring.record, keyring.context, audit_now() AS now
+    RETURNING run.*, keyring.record, keyring.context, audit_now() AS now,
+        (SELECT greatest(not_before, updated_at) FROM engine_run WHERE id = run.id) AS due_at
 """
 
 # A locked run is being committed or reaped. Waiting for it could deadlock with a child that locks its parent.
@@ -79,6 +81,7 @@ def claim(run_id: UUID, lease: timedelta, code: Sequence[Any], unless_lost: int 
         return None
     run = rows[0]
     run.keyring = Keyring(id=run.keyring_id, record=run.record, context=run.context)
+    timings.note("lag", run, run.step, run.now, (run.now - run.due_at).total_seconds())
     return run, run.now
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.urls import reverse
+from django.urls import NoReverseMatch, reverse
 
 from agentflow.engine import access as runs
 from approvals import access as obligations
@@ -27,7 +27,10 @@ class Tab:
 
     @property
     def address(self) -> str:
-        return reverse(self.route)
+        try:
+            return reverse(self.route)
+        except NoReverseMatch:
+            return "/none"
 
 
 ADMIN = [
@@ -44,6 +47,17 @@ HISTORY = [
     Tab("Events", "history", READ_HISTORY),
     Tab("Proof", "proof", READ_HISTORY),
     Tab("Export", "export", READ_HISTORY),
+]
+
+DASHBOARD = [
+    Tab("Overview", "dashboard", "engine.operate_runs"),
+    Tab("Runs", "trends-runs", "engine.operate_runs"),
+    Tab("Reviews", "trends-reviews", "engine.operate_runs"),
+    Tab("Spend", "trends-spend", "engine.operate_runs"),
+    Tab("Workers", "workers", "engine.operate_runs"),
+    Tab("Schedules", "schedules", "engine.operate_runs"),
+    Tab("Limits", "limits", "engine.operate_runs"),
+    Tab("Stop switch", "stop-switch", "engine.stop_calls"),
 ]
 
 OWN = [

@@ -169,6 +169,7 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
     account = account_of(request)
     admin = navigation.area("Admin", navigation.ADMIN, account, request.path)
     history = navigation.area("History", navigation.HISTORY, account, request.path)
+    dashboard = navigation.area("Dashboard", navigation.DASHBOARD, account, request.path)
     own = navigation.area("Your account", navigation.OWN, account, request.path)
     return {
         "request": request,
@@ -178,7 +179,7 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
         "sections": navigation.sections(account),
         "admin": admin,
         "own": own,
-        "area": next((each for each in (admin, history, own) if each.current), None),
+        "area": next((each for each in (admin, history, dashboard, own) if each.current), None),
         "samples": demo.sample_people() if demo.is_sample(request) else None,
         "is_demo": settings.AGENTFLOW_DEMO,
     }

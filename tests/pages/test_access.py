@@ -10,6 +10,7 @@ from agentflow.site import demo
 from approvals.models import Decision
 from tests.interfaces.test_access import TABLE as API_RULES
 from tests.pages.walking import Things, is_let_in, routes
+from tests.support.areas import gathered
 from tests.support.cast import PASSWORD
 from tests.support.refunds import define_refund
 from tests.webhooks.sending import SECRET
@@ -21,6 +22,7 @@ AUDIT = {"auditor", "admin"}
 # Each route, a request to it, and who is not refused. That holds for every method which the route takes, but for those
 # in a third item, such as {"POST": {"admin"}}. `Things` fills in the address.
 RULES = {
+    **gathered("routes", "RULES"),
     "healthz": ("GET /healthz", ANYONE),
     "readyz": ("GET /readyz", ANYONE),
     "sign-in": ("GET /sign-in/", ANYONE),

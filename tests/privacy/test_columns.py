@@ -9,6 +9,7 @@ from approvals.models import Obligation
 from audit.models import Keyring
 from tests.privacy.erasing import erase
 from tests.privacy.marked import SUBJECT, plant
+from tests.support.areas import gathered
 
 SUBJECTS = "id keyring seq head"
 # `by_key`: a box that no longer opens. `blanked`: overwritten. `deleted`: the row goes.
@@ -16,6 +17,7 @@ SUBJECTS = "id keyring seq head"
 # `staff`: about or by those who have accounts, and so not a data subject's.
 # `clean`: ids, counts, times, statuses, salted digests, and the names of accounts, groups and things in the code.
 COLUMNS = {
+    **gathered("columns", "COLUMNS"),
     "audit.Keyring": {"blanked": "record context", "clean": "id"},
     "audit.Event": {
         "by_key": "payload",
@@ -31,7 +33,7 @@ COLUMNS = {
         "clean": f"""{SUBJECTS} workflow version parent ordinal generation forked_from origin rolls_back started_by
             budgets status step stand cause interrupt interrupted_by state_seq changed_seq entered_seq patched_bytes
             effect_count message_count child_count step_count idle_steps epoch attempts lost_workers lease_until
-            not_before ring_at wake_at blocked_by awaited_grant created_at updated_at erased_at""",
+            not_before ring_at wake_at blocked_by awaited_grant stopped_by trace created_at updated_at erased_at""",
     },
     "engine.Effect": {
         "by_key": "arguments_box decision_box outcome_box",
@@ -50,7 +52,9 @@ COLUMNS = {
     "engine.BudgetRequest": {"clean": "obligation before offered"},
     "engine.Tally": {"clean": "name usd tokens most_usd most_tokens unpriced unmeasured unanswered request"},
     "engine.Credential": {"staff": f"{SUBJECTS} title name value_box changed_at changed_by"},
-    "engine.Process": {"clean": "id role name workflows actions busy threads started_at seen_at hearing"},
+    "engine.Process": {
+        "clean": "id role name workflows actions busy threads started_at seen_at hearing version release queues witness"
+    },
     "approvals.Obligation": {
         "by_key": "request_box",
         "blanked": "title labels barred",

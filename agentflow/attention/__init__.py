@@ -1,0 +1,1 @@
+"""What needs a person, with its cause and its remedy."""

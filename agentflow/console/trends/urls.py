@@ -1,0 +1,5 @@
+"""Its routes."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

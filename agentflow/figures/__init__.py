@@ -1,0 +1,1 @@
+"""What the dashboards count and time, summed up as it happens."""

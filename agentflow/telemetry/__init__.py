@@ -1,0 +1,1 @@
+"""Logs and traces. They hold ids and names from the code, and never users' data."""
