@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
@@ -19,6 +20,7 @@ from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 
 from agentflow.agents import pricing
+from agentflow.telemetry import tracebacks, tracing
 from agentflow.workflow import costs, redacting
 from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import NotDone, TryAgain
@@ -38,6 +40,15 @@ _UNUSABLE = {"length": "was cut off at its limit of tokens", "content_filter": "
 # A proxy sends these when it has given up on a provider, which may have done the work all the same.
 _MAY_BE_BILLED = (408, 502, 504, 524)
 _KEY_VARIABLE = re.compile(r"(API|ACCESS)_KEY$|_TOKEN")
+# Where the conventions have another name for a provider than pydantic-ai.
+_PROVIDER_NAMES = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
 _making = threading.Lock()
 
 
@@ -78,7 +89,8 @@ def reply(
     for index, model in enumerate(models):
         seconds = (deadline - time.monotonic()) / (len(models) - index)
         try:
-            return _ask(model, history, parameters, prompt_version, prices, seconds)
+            with _span_of(model):
+                return _ask(model, history, parameters, prompt_version, prices, seconds)
         except (CutOff, _Filtered):
             raise
         except NotDone as failure:
@@ -86,6 +98,16 @@ def reply(
                 raise
             failures.append(failure)
     raise _together(failures)
+
+
+def _span_of(model: Model) -> AbstractContextManager[tracing.Span]:
+    """Named as in OpenTelemetry's conventions for generative AI, and without the messages that they allow."""
+    attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(model.system, model.system),
+        "gen_ai.request.model": model.model_name,
+    }
+    return tracing.span(f"chat {model.model_name}", attributes, kind="client")
 
 
 def _together(failures: list[NotDone]) -> NotDone:
@@ -116,17 +138,32 @@ def _ask(
         if _was_free(error):
             charge = replace(charge, usd=Decimal(0), input_tokens=0, output_tokens=0)
         _enter(charge, prompt_version, time.monotonic() - began)
+        status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
+        tracing.current.get().fail(str(status or tracebacks.type_of(error)))
         raise _without_keys(_meaning_of(error, model.model_name), model) from error
     took = time.monotonic() - began
     if not (isinstance(response.model_name, str) and response.model_name):
         response = replace(response, model_name=model.model_name)
     charge = pricing.charge_for(response, model.model_name, prices)
+    _describe(response, charge)
     problem = _UNUSABLE.get(response.finish_reason or "")
     _enter(replace(charge, outcome="cut_off" if problem else ""), prompt_version, took)
     if problem:
         kind = CutOff if response.finish_reason == "length" else _Filtered
         raise kind(f"The reply of {charge.model} {problem}. Change the model or its settings, then retry the run.")
     return response, charge.model
+
+
+def _describe(response: ModelResponse, charge: Charge) -> None:
+    attributes: tracing.Attributes = {
+        "gen_ai.response.model": charge.model,
+        "gen_ai.response.finish_reasons": [response.finish_reason] if response.finish_reason else None,
+        "gen_ai.usage.input_tokens": charge.input_tokens,
+        "gen_ai.usage.output_tokens": charge.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": charge.cache_read_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": charge.cache_write_tokens,
+    }
+    tracing.current.get().describe(attributes)
 
 
 def _enter(charge: Charge, prompt_version: str, seconds: float) -> None:

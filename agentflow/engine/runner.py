@@ -22,6 +22,7 @@ from agentflow.engine import (
     statements,
     stepping,
     timings,
+    traces,
 )
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease, Leases
@@ -56,8 +57,8 @@ def advance(
         if (claimed := statements.claim(run_id, settings.AGENTFLOW_LEASE, deploys.code(), unless_lost)) is None:
             return False
         run, now = claimed
-        with leases.holding(run.id, run.epoch) as lease, masks.watching():
-            Runner(take_hold(run, now, leases), lease).go()
+        with leases.holding(run.id, run.epoch) as lease, masks.watching(), traces.advancing(run) as span:
+            Runner(take_hold(run, now, leases), lease, span.traceparent).go()
     except LeaseLost:
         logger.warning("Run %s was taken from this worker, which leaves it alone.", run_id)
     except DATABASE_LOST:
@@ -68,8 +69,8 @@ def advance(
 
 
 class Runner:
-    def __init__(self, hold: Hold, lease: Lease) -> None:
-        self._hold, self._lease = hold, lease
+    def __init__(self, hold: Hold, lease: Lease, traceparent: str = "") -> None:
+        self._hold, self._lease, self._traceparent = hold, lease, traceparent
         self._known = Known()
         self._watched_box: bytes | memoryview | None = None
         self._has_read_state = False
@@ -88,10 +89,12 @@ class Runner:
                     hold.commit(children.join)
                 elif hold.run.stand == Stand.CALL:
                     hold.read_state()
-                    calling.go_on(hold, self._lease, self._known, inherited=inherited)
+                    with traces.calling(hold, inherited=inherited):
+                        calling.go_on(hold, self._lease, self._known, inherited=inherited)
                     inherited = False
                 else:
-                    self._run_step()
+                    with traces.stepping(hold.run):
+                        self._run_step()
                     inherited = False
             except (Unreadable, Diverged) as error:
                 self._fail("damaged", str(error))
@@ -134,6 +137,8 @@ class Runner:
             return stepping.prepare(workflow, step, run, typed, move)
 
         def end_step(t: Transition) -> None:
+            # A run that a command or a script started has no trace yet, and its later work joins this one.
+            t.run.trace = t.run.trace or self._traceparent
             if t.run.interrupt != Interrupt.CANCEL:
                 lent.store_messages(t)
                 make_move(t)
@@ -154,6 +159,7 @@ class Runner:
         where, run = authors_line(error), self._hold.run
         # The message may quote users' data, so it goes to the encrypted record and not to the log.
         logger.warning("Step %s of run %s raised %s at %s.", run.step, run.id, type(error).__name__, where)
+        traces.blame(error)
         if isinstance(error, DefinitionError | InvalidInput | codec.Unstorable):
             retry = Retry(attempts=1)
         cause, message = "limit" if isinstance(error, OverLimit) else "error", shielding.describe(error)

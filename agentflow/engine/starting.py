@@ -9,7 +9,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from pydantic import BaseModel
 
-from agentflow.engine import doorbell
+from agentflow.engine import doorbell, traces
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from agentflow.engine.transition import Transition
@@ -124,6 +124,12 @@ def _refuse_sensitive_names(beginning: Beginning, key: str | None, labels: Mappi
 
 def create(run: Run, beginning: Beginning, *, actor: str | None = None) -> Run:
     """Store a new run and its first event, in the caller's transaction."""
+    with traces.starting(run, beginning.workflow) as span:
+        run.trace = span.traceparent
+        return _store(run, beginning, actor)
+
+
+def _store(run: Run, beginning: Beginning, actor: str | None) -> Run:
     name, now = beginning.workflow, clock.now()
     run.workflow, run.version, run.step = name, beginning.version, beginning.step
     run.title = beginning.title or (f"{name} {run.key}" if run.key else name)
