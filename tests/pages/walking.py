@@ -9,6 +9,7 @@ from agentflow import File, Image, Webhook, Workflow, done
 from agentflow.accounts import people
 from agentflow.live import views as live
 from agentflow.privacy import holds
+from agentflow.schedules import changing
 from agentflow.site import demo
 from tests.agents.scripted import PROMPT, define_shop, stored
 from tests.memory.errands import write_entry
@@ -72,6 +73,10 @@ class Things:
     @cached_property
     def webhook(self):
         return Webhook("shop", define_order(), secret_env="SHOP_SECRET", key="order", starts="placed").name
+
+    @cached_property
+    def schedule(self):
+        return changing.make("daily", "refund", changing.Terms("@daily", "UTC"), None).id
 
     @cached_property
     def channel(self):
