@@ -1,6 +1,7 @@
 """The commands that are one process each, and those that prepare for them."""
 
 import importlib
+import logging
 import os
 import signal
 import socket
@@ -10,10 +11,11 @@ from argparse import Namespace
 from contextlib import ExitStack
 from datetime import timedelta
 
-from agentflow.site import bootstrap, environment
+from agentflow.site import bootstrap, environment, variables
 from agentflow.site.errors import SetupError
 
-_WORKER_THREADS = 64
+logger = logging.getLogger(__name__)
+
 _EXIT_SECONDS = 2
 _NOTED_SECONDS = 1
 _WITH_UPKEEP = ("privacy", "figures", "schedules", "attention")
@@ -21,10 +23,12 @@ _SHORTEST_PATIENCE = timedelta(seconds=5)
 
 
 def check_workflows(options: Namespace) -> None:
+    environment.refuse_problems(in_depth=True)
     bootstrap.load_workflows()
 
 
 def migrate(options: Namespace) -> None:
+    _configure()
     bootstrap.connect(migrate=True)
     from agentflow.privacy import upkeep
 
@@ -41,7 +45,7 @@ def prepare(options: Namespace) -> None:
 
     upkeep.undo_a_restore()
     presence.forget_this_host()
-    if not get_user_model().objects.exists() and not os.environ.get("AGENTFLOW_DEMO"):
+    if not get_user_model().objects.exists() and not variables.flag("AGENTFLOW_DEMO"):
         print("There is no account yet. Add one with: agentflow user add NAME --role admin operator", file=sys.stderr)
 
 
@@ -49,7 +53,8 @@ def web(options: Namespace) -> None:
     import uvicorn
 
     host = f"[{options.host}]" if ":" in options.host else options.host
-    os.environ.setdefault("AGENTFLOW_URL", f"http://{host}:{options.port}")
+    os.environ["AGENTFLOW_URL"] = variables.read("AGENTFLOW_URL") or f"http://{host}:{options.port}"
+    _configure()
     _connect()
     from agentflow.engine import doorbell
     from agentflow.site import asgi
@@ -87,11 +92,11 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def worker(options: Namespace) -> int:
-    threads = max(1, int(environment.positive_number("AGENTFLOW_WORKER_THREADS", _WORKER_THREADS)))
+    _configure(in_depth=True)
     _load_to_run()
     from agentflow.engine.worker import Worker
 
-    return _exit_soon(Worker(threads).serve())
+    return _exit_soon(Worker(environment.worker_threads()).serve())
 
 
 def advance_alone(options: Namespace) -> int:
@@ -124,7 +129,7 @@ def scheduler(options: Namespace) -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    bootstrap.configure()
+    _configure()
     from agentflow.accounts import changes
     from agentflow.engine import routines, scheduler
 
@@ -133,6 +138,16 @@ def scheduler(options: Namespace) -> None:
         for part in _WITH_UPKEEP:
             upkeep.enter_context(importlib.import_module(f"agentflow.{part}.upkeep").running())
         scheduler.serve(stop)
+
+
+def _configure(*, in_depth: bool = False) -> None:
+    """Refuse every wrong setting at once, also one that only another kind of process reads."""
+    is_supervised = variables.read(variables.SUPERVISED)
+    environment.refuse_problems(in_depth=in_depth and not is_supervised)
+    bootstrap.configure()
+    bootstrap.check_redis()
+    for doubt in [] if is_supervised else variables.misspellings():
+        logger.warning(doubt)
 
 
 def _connect(**timeouts: timedelta) -> None:

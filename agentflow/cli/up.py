@@ -13,8 +13,10 @@ from pathlib import Path
 from agentflow.cli import ports
 from agentflow.cli.servers import start_servers
 from agentflow.cli.supervisor import Child, Program, Supervisor, Tier, describe_exit, python_module
+from agentflow.site.environment import refuse_problems
 from agentflow.site.errors import SetupError
 from agentflow.site.home import Home
+from agentflow.site.variables import SUPERVISED, misspellings
 
 READY_SECONDS = 120
 APP_MODULE = "agentflow"
@@ -40,6 +42,9 @@ def run(
 
     `on_ready` is given the published variables, on a thread of its own, once the service answers.
     """
+    refuse_problems()
+    for doubt in misspellings():
+        print(doubt, file=sys.stderr)
     settings = {**os.environ, **environment}
     reachable_host = {"": ports.LOOPBACK, "0.0.0.0": ports.LOOPBACK, "::": "::1"}.get(host, host)
     address = settings.get("AGENTFLOW_URL") or _url(reachable_host, port)
@@ -55,7 +60,8 @@ def run(
         variables["AGENTFLOW_WITNESS"] = str(Path(witness).expanduser().absolute())
 
     def program(name: str, *arguments: str) -> Program:
-        return Program(name, python_module(APP_MODULE, name, *arguments), {**_FEW_ARENAS, **os.environ, **variables})
+        inherited = {**_FEW_ARENAS, **os.environ, **variables, SUPERVISED: "1"}
+        return Program(name, python_module(APP_MODULE, name, *arguments), inherited)
 
     def start_command(name: str) -> Child:
         return supervisor.start_job(replace(program(name), stderr=supervisor.log(name)))

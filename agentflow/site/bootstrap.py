@@ -31,6 +31,26 @@ def configure() -> None:
         django.setup()
 
 
+def check_redis() -> None:
+    """Work goes on while Redis is away. But one that answers, and refuses, has been given a wrong address."""
+    import redis
+    from django.conf import settings
+    from redis.backoff import NoBackoff
+    from redis.retry import Retry
+
+    impatient: dict[str, Any] = {"socket_timeout": 1, "socket_connect_timeout": 1, "retry": Retry(NoBackoff(), 0)}
+    try:
+        with redis.Redis.from_url(settings.REDIS_URL, **impatient) as client:
+            client.ping()
+    except (redis.AuthenticationError, redis.InvalidResponse) as error:
+        raise SetupError(f"Redis does not accept REDIS_URL: {error}") from None
+    except (redis.RedisError, OSError) as error:
+        if "DB index" in str(error):
+            raise SetupError(f"Redis does not accept REDIS_URL: {error}.") from None
+    except (TypeError, ValueError) as error:
+        raise SetupError(f"REDIS_URL has an option that cannot be used: {error}") from None
+
+
 def connect(*, migrate: bool = False) -> None:
     """Configure, and prove that the database answers, is up to date and opens under the master key."""
     global _is_connected

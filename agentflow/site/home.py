@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self, TextIO
 
+from agentflow.site import variables
 from agentflow.site.errors import SetupError
 
 _LOCK = "up.lock"
@@ -22,7 +23,10 @@ class Home:
     """A home's folder, which is made when something is first written to it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        try:
+            self.path = Path(path).expanduser().absolute()
+        except RuntimeError:
+            raise SetupError(f"The home {path} is that of no known user: set AGENTFLOW_HOME to a full path.") from None
 
     def __repr__(self) -> str:
         return f"Home({str(self.path)!r})"
@@ -38,7 +42,7 @@ class Home:
     @classmethod
     def _named(cls, name: str) -> Self:
         data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
-        return cls(os.environ.get("AGENTFLOW_HOME") or data / "agentflow" / name)
+        return cls(variables.read("AGENTFLOW_HOME") or data / "agentflow" / name)
 
     def create(self) -> None:
         """Make the folder if it is missing, and close it to other users."""

@@ -3,6 +3,7 @@
 import os
 
 from agentflow.signin.configuration import Provider, is_private_line
+from agentflow.site import variables
 from agentflow.site.errors import SetupError
 from audit.text import for_column
 
@@ -14,10 +15,7 @@ _LONGEST_ISSUER = 200
 
 
 def requires_two_step() -> bool:
-    written = os.environ.get("AGENTFLOW_REQUIRE_TWO_STEP", "").strip()
-    if written.lower() not in ("", "0", "false", "no", "1", "true", "yes"):
-        raise SetupError(f"AGENTFLOW_REQUIRE_TWO_STEP must be 1 or 0, not {written!r}.")
-    return written.lower() in ("1", "true", "yes")
+    return variables.flag("AGENTFLOW_REQUIRE_TWO_STEP")
 
 
 def provider() -> Provider | None:

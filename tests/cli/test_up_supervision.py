@@ -36,7 +36,12 @@ def start_up(home, port, tmp_path):
 
     def start(*workflows, port=port, **variables):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("AGENTFLOW_")}
-        environment |= {"AGENTFLOW_HOME": str(home.path), "DATABASE_URL": "database", "REDIS_URL": "redis", **variables}
+        environment |= {
+            "AGENTFLOW_HOME": str(home.path),
+            "DATABASE_URL": "dbname=none",
+            "REDIS_URL": "redis://none",
+            **variables,
+        }
         command = [sys.executable, STAND_IN, "up", str(port), *workflows]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(subprocess.Popen(command, env=environment, cwd=tmp_path, **pipes))
@@ -78,8 +83,8 @@ def test_children_and_other_commands_get_the_same_variables(start_up, home, port
         "AGENTFLOW_WORKFLOWS_DIR": str(tmp_path),
         "AGENTFLOW_SANDBOX_URL": f"http://127.0.0.1:{sandbox_port}",
         "AGENTFLOW_SANDBOX_KEY": home.secret("sandbox.key"),
-        "DATABASE_URL": "database",
-        "REDIS_URL": "redis",
+        "DATABASE_URL": "dbname=none",
+        "REDIS_URL": "redis://none",
         "EXTRA": "given",
     }
     for name in ("prepare", "web", "worker", "scheduler", "sandbox"):
