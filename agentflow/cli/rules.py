@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
+from django.urls import reverse
 
 from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
@@ -54,7 +55,8 @@ def backtest_rules(options: Namespace) -> None:
     for name, count in report.matches.items():
         print(f"Matched by “{name}”: {count:,}")
     for each in [*report.differences, *report.errors]:
-        print(revealed(f"{settings.AGENTFLOW_URL}/inbox/{each.obligation}/  {each.title}: {each.detail}"))
+        page = reverse("obligation", args=[each.obligation])
+        print(revealed(f"{settings.AGENTFLOW_URL}{page}  {each.title}: {each.detail}"))
 
 
 def _warn_about(policy: Document) -> None:

@@ -43,7 +43,7 @@ def seed(options: Namespace) -> None:
     rows.append((AGENT, "agent", f"token     {credentials[AGENT]}"))
     table = "\n".join(f"  {name:<19}{role:<10}{secret}" for name, role, secret in rows)
     print(
-        f"\nThe agentflow demo is ready at {settings.AGENTFLOW_URL}\n\n"
+        f"\nThe agentflow demo is ready at {settings.AGENTFLOW_URL}{settings.AGENTFLOW_PREFIX}\n\n"
         f"Open this link to sign in as {REVIEWER}, who has invoices waiting:\n"
         f"  {sign_in_link(people.find(REVIEWER))}\n\n"
         f"Switch accounts in the menu at the top right, or sign in as one of these:\n{table}\n\n"

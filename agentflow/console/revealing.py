@@ -8,7 +8,7 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
-from django.urls import Resolver404, resolve
+from django.urls import Resolver404, resolve, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
@@ -45,7 +45,8 @@ def mask_again(request: HttpRequest) -> HttpResponse:
 
 def _page(request: HttpRequest) -> str:
     page = request.POST.get("next", "")
-    return page if page.startswith("/") and url_has_allowed_host_and_scheme(page, allowed_hosts=None) else "/"
+    home = reverse("home")
+    return page if page.startswith(home) and url_has_allowed_host_and_scheme(page, allowed_hosts=None) else home
 
 
 def _request_on(page: str, run: Run, account: Account) -> UUID | None:

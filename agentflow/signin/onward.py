@@ -1,6 +1,7 @@
 """Who is on the way in, and where to: what the pages of signing in hand to one another."""
 
 from datetime import datetime
+from urllib.parse import urljoin, urlsplit
 
 from django.conf import settings
 from django.contrib.auth import get_backends
@@ -21,6 +22,9 @@ def destination(request: HttpRequest, name: str = "next") -> str:
     """Only ever a page of this site."""
     asked = request.POST.get(name) or request.GET.get(name, "")
     is_here = url_has_allowed_host_and_scheme(asked, {request.get_host()}, require_https=request.is_secure())
+    # What lies beside the prefix is another site, on the same host.
+    if prefix := settings.AGENTFLOW_PREFIX:
+        is_here = is_here and urlsplit(urljoin("https://host/", asked)).path.startswith(f"{prefix}/")
     # Quoted, since a browser drops a tab from a link, and would read `/<tab>//host` as another site.
     return iri_to_uri(asked) if is_here else resolve_url(settings.LOGIN_REDIRECT_URL)
 

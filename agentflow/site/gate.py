@@ -15,7 +15,7 @@ from agentflow.accounts.addresses import network_of
 from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.rest.problems import unauthenticated
 from agentflow.live.holding import Application, Message, Receive, Send
-from agentflow.site import middleware
+from agentflow.site import middleware, prefix
 from agentflow.site.callers import Caller
 from agentflow.site.rates import VERDICT, Rates, Verdict
 from audit.outages import DATABASE_LOST
@@ -48,13 +48,14 @@ class Gate:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
+        scope["path"] = prefix.added(scope["path"])
         if settings.SECURE_SSL_REDIRECT:
             # People come by HTTPS, and so through a proxy, unless a trusted one says otherwise.
             scope["scheme"] = "https"
         await cast(Application, self._proxies)(scope, receive, send)
 
     async def _count(self, scope: Message, receive: Receive, send: Send) -> None:
-        headers, part = dict(scope["headers"]), scope["path"].lstrip("/").partition("/")[0]
+        headers, part = dict(scope["headers"]), prefix.removed(scope["path"]).lstrip("/").partition("/")[0]
         if not self._has_warned and b"x-forwarded-for" in headers:
             self._has_warned = True
             logger.warning("X-Forwarded-For is ignored. If a proxy sends it, name it in AGENTFLOW_TRUSTED_PROXIES.")
@@ -119,7 +120,7 @@ def _page(status: int, detail: str) -> str:
 
 
 async def _refuse(scope: Message, send: Send, problem: Problem) -> None:
-    if scope["path"].startswith(("/api/", "/webhooks/")):
+    if prefix.is_for_programs(scope["path"]):
         response = problem.response()
     else:
         response = HttpResponse(_page(problem.status, problem.detail), headers=problem.headers)

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
+from agentflow.site import prefix
 from agentflow.site.rates import VERDICT
 
 View = Callable[[HttpRequest], HttpResponse]
@@ -29,6 +30,9 @@ def guard_pages(view: View) -> View:
         response = view(request)
         for name, value in HEADERS.items():
             response.setdefault(name, value)
+        # Whatever else the host serves beside the prefix is sent none of them.
+        for cookie in response.cookies.values():
+            cookie["path"] = prefix.added(cookie["path"])
         return response
 
     return guarded
@@ -41,7 +45,7 @@ def name_the_caller(view: View) -> View:
         response = view(request)
         if verdict := getattr(request, "scope", {}).get(VERDICT):
             could_check = response.status_code < 500
-            is_signed = request.path.startswith("/webhooks/") and response.status_code < 300
+            is_signed = prefix.removed(request.path).startswith("/webhooks/") and response.status_code < 300
             verdict.account = _account_of(request) if could_check else None
             verdict.is_stranger = verdict.account is None and could_check and not is_signed
         return response

@@ -1,26 +1,28 @@
 """Django's settings. Whatever can differ between installations comes from the environment."""
 
 import os
+import re
 import secrets
 import warnings
 from datetime import timedelta
 from pathlib import Path
 
-from agentflow.site import environment, sign_in_settings, working_week
+from agentflow.site import environment, sign_in_settings, variables, working_week
 
 _package = Path(__file__).resolve().parent.parent
 _home = environment.adopt_running()
 _address = environment.public_address()
 _database = environment.database()
 
-AGENTFLOW_URL = _address.geturl()
-AGENTFLOW_LEASE = timedelta(seconds=environment.positive_number("AGENTFLOW_LEASE_SECONDS", 15))
+# The prefix is part of every route, so a link is this address and then what `reverse` gives, in any process or thread.
+AGENTFLOW_URL, AGENTFLOW_PREFIX = f"{_address.scheme}://{_address.netloc}", _address.path
+AGENTFLOW_LEASE = timedelta(seconds=environment.lease_seconds())
 AGENTFLOW_WORKING_WEEK = working_week.week()
 AGENTFLOW_WORKING_ZONE = working_week.zone()
 AGENTFLOW_HOLIDAYS = working_week.days_off()
-AGENTFLOW_DEMO = os.environ.get("AGENTFLOW_DEMO") == "1"
+AGENTFLOW_DEMO = variables.flag("AGENTFLOW_DEMO")
 AGENTFLOW_TRUSTED_PROXIES = environment.trusted_proxies()
-AGENTFLOW_REQUESTS_PER_MINUTE = environment.positive_number("AGENTFLOW_REQUESTS_PER_MINUTE", 6000)
+AGENTFLOW_REQUESTS_PER_MINUTE = environment.requests_per_minute()
 AUDIT_MASTER_KEYS = environment.master_keys(_home)
 AUDIT_WITNESS = Path(os.environ.get("AGENTFLOW_WITNESS") or _home.path / "witness").expanduser().absolute()
 AUDIT_WITNESS_URL = environment.webhook_address("AGENTFLOW_WITNESS_URL")
@@ -38,13 +40,16 @@ CSRF_FAILURE_VIEW = "agentflow.site.views.stale_form"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _address.scheme == "https"
 CSRF_COOKIE_HTTPONLY = True
 SECURE_SSL_HOST = _address.netloc
-SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
+SECURE_REDIRECT_EXEMPT = [f"^{re.escape(f'{AGENTFLOW_PREFIX}/'[1:])}(healthz|readyz)$"]
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SECURE_SSL_REDIRECT else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = True
 # Joining browsers' HSTS lists is for a domain's owner to decide. Without HTTPS, `checks` says so once, in our words.
 SILENCED_SYSTEM_CHECKS = [f"security.W{number:03}" for number in ([21] if SECURE_SSL_REDIRECT else [4, 8, 12, 16])]
 # Cookies ignore ports, so two installations on one machine would otherwise sign each other out.
-SESSION_COOKIE_NAME = f"agentflow_session_{_address.port or _address.scheme}"
+_place = AGENTFLOW_PREFIX.replace("/", "_")
+SESSION_COOKIE_NAME = f"agentflow_session_{_address.port or _address.scheme}{_place}"
+# Another Django site, at the root of the same host, would put its own over one of the usual name.
+CSRF_COOKIE_NAME = f"csrftoken{_place}"
 # A file of 20 MB is a third larger in base64.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 30 * 1024 * 1024
 
@@ -131,7 +136,7 @@ TEMPLATES = [
         },
     }
 ]
-STATIC_URL = "/static/"
+STATIC_URL = f"{AGENTFLOW_PREFIX}/static/"
 STATICFILES_DIRS = [_package / "site" / "static"]
 WHITENOISE_USE_FINDERS = True
 # WhiteNoise reads its small files in one go, which Django remarks on under ASGI.

@@ -1,12 +1,13 @@
 """Every route. All need a signed-in account, except those that say otherwise with `login_not_required`."""
 
+from django.conf import settings
 from django.urls import include, path
 
 from agentflow.interfaces.webhooks import views as webhooks
 from agentflow.live import views as live
 from agentflow.site import views
 
-urlpatterns = [
+_routes = [
     path("", views.home, name="home"),
     path("healthz", views.healthz),
     path("readyz", views.readyz),
@@ -30,6 +31,8 @@ urlpatterns = [
     path("", include("audit.urls")),
     path("", include("approvals.notifications.urls")),
 ]
+# Not Django's script prefix, which each thread has for itself: links are also made on workers' and schedulers' threads.
+urlpatterns = [path(f"{settings.AGENTFLOW_PREFIX}/"[1:], include(_routes))]
 
 handler400 = views.bad_request
 handler403 = views.forbidden

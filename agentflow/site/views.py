@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 
 from agentflow.engine import presence
 from agentflow.interfaces.problems import Problem
+from agentflow.site import prefix
 from agentflow.site.navigation import landing_page
 from audit.access import account_of
 from audit.cipher import Unreadable
@@ -75,7 +76,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def _error(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
-    if request.path.startswith(("/api/", "/webhooks/")):
+    if prefix.is_for_programs(request.path):
         return Problem(status, f"{title}. {detail}").response()
     # Without the request, so that showing an error needs neither the session nor the database.
     return HttpResponse(render_to_string("error.html", {"title": title, "detail": detail}), status=status)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db import connection, transaction
 from django.http import HttpResponse
 
@@ -60,7 +61,8 @@ def _blank_reply(request: Call) -> Reply | None:
     if not 0 < len(key) <= MAX_KEY:
         raise invalid({HEADER: f"Must have 1 to {MAX_KEY} characters"})
     # `workflow` is part of a run's address, since it says which run a key means.
-    route = [request.path, request.GET.get("workflow")]
+    # Without the prefix, so that a key still counts after the site has moved.
+    route = [request.path.removeprefix(settings.AGENTFLOW_PREFIX), request.GET.get("workflow")]
     fingerprint = keys.fingerprint(codec.encode([HEADER, request.auth.pk, route, key]))
     # Salted by the key, so that the table does not show which requests had equal bodies.
     body_fingerprint = keys.fingerprint(fingerprint + request.body)

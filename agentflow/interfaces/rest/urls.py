@@ -5,7 +5,7 @@ from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern, path, re_path
+from django.urls import URLPattern, path, re_path, reverse
 from django.views.decorators.csrf import csrf_exempt
 
 from agentflow.interfaces.problems import Problem
@@ -15,7 +15,7 @@ View = Callable[..., Any]
 
 
 def _no_route(request: HttpRequest) -> HttpResponse:
-    return Problem(404, "There is no such route. /api/v1/docs lists them all.").response()
+    return Problem(404, f"There is no such route. {reverse('api:openapi-view')} lists them all.").response()
 
 
 def _exposed(view: View) -> View:

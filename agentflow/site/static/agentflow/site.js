@@ -4,8 +4,11 @@
 const $ = (selector) => document.querySelector(selector);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
+// This file is at static/agentflow/ under whatever prefix the site has.
+const home = new URL("../..", document.currentScript.src).pathname;
+
 // The server shows times in this zone from the next request on.
-document.cookie = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; max-age=31536000; samesite=lax`;
+document.cookie = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=${home}; max-age=31536000; samesite=lax`;
 $("#mistakes")?.focus();
 
 // On a phone, a row of tabs scrolls sideways.
