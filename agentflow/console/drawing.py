@@ -43,26 +43,32 @@ class Drawing:
 
 
 def draw(
-    steps: Mapping[str, Sequence[str]], first: str, taken: Collection[Edge] = (), current: str | None = None
+    steps: Mapping[str, Sequence[str]],
+    first: str,
+    taken: Collection[Edge] = (),
+    current: str | None = None,
+    notes: Mapping[str, str] | None = None,
 ) -> Drawing:
-    """`steps` maps each step to those that it may lead to."""
+    """`steps` maps each step to those that it may lead to. A step's box has room for its note, after its name."""
     rank, forward, backward = _rank(steps, first)
     routes = {edge: _route(edge, rank) for edge in forward}
     rows = _order(first, routes, rank)
-    width = max(_row_width(row) for row in rows)
+    widths = {slot: _width(slot, notes or {}) for row in rows for slot in row}
+    row_widths = [sum(widths[slot] for slot in row) + _GAP * (len(row) - 1) for row in rows]
+    width = max(row_widths)
 
     centres: dict[Slot, tuple[float, float]] = {}
     for index, row in enumerate(rows):
-        x = _MARGIN + (width - _row_width(row)) / 2
+        x = _MARGIN + (width - row_widths[index]) / 2
         for slot in row:
-            centres[slot] = round(x + _width(slot) / 2, 1), _MARGIN + index * _ROW + _NODE_HEIGHT / 2
-            x += _width(slot) + _GAP
+            centres[slot] = round(x + widths[slot] / 2, 1), _MARGIN + index * _ROW + _NODE_HEIGHT / 2
+            x += widths[slot] + _GAP
 
     visited = {first, *(step for edge in taken for step in edge)} if current else set()
     nodes = {}
     for name in rank:
         (x, y), state = centres[name], "current" if name == current else "visited" if name in visited else "other"
-        nodes[name] = Node(name, _label(name), x - _width(name) / 2, y - _NODE_HEIGHT / 2, _width(name), state)
+        nodes[name] = Node(name, _label(name), x - widths[name] / 2, y - _NODE_HEIGHT / 2, widths[name], state)
 
     arrows = [Arrow(_downwards([centres[slot] for slot in route]), edge in taken) for edge, route in routes.items()]
     edge_of_drawing = _MARGIN + width
@@ -118,12 +124,10 @@ def _label(name: str) -> str:
     return name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
 
 
-def _width(slot: Slot) -> float:
-    return round(len(_label(slot)) * _CHARACTER + _PADDING) if isinstance(slot, str) else _LANE
-
-
-def _row_width(row: list[Slot]) -> float:
-    return sum(map(_width, row)) + _GAP * (len(row) - 1)
+def _width(slot: Slot, notes: Mapping[str, str]) -> float:
+    if not isinstance(slot, str):
+        return _LANE
+    return round(len(f"{_label(slot)} · {notes[slot]}" if slot in notes else _label(slot)) * _CHARACTER + _PADDING)
 
 
 def _downwards(points: list[tuple[float, float]]) -> str:

@@ -18,7 +18,7 @@ from agentflow.console.finding import find_run
 from agentflow.console.signal_form import SignalForm
 from agentflow.engine import access, batches, controls, retrying, rollback, signals
 from agentflow.engine.models import Run, Stand
-from agentflow.engine.statuses import Status
+from agentflow.engine.statuses import FINISHED, Status
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow.definition import workflows
 from approvals.models import Obligation
@@ -35,6 +35,13 @@ def _workflow_choices() -> list[tuple[str, str]]:
     return [("", "Any"), *((name, story.workflow_name(name)) for name in names)]
 
 
+class _Steps(forms.Field):
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[str]:
+        return [forms.CharField(max_length=200, strip=False).clean(each) for each in value or () if each]
+
+
 class RunFilters(paging.Filters):
     q = forms.CharField(label="Search", max_length=200, widget=forms.TextInput({"type": "search"}))
     status = forms.ChoiceField(choices=[("", "Any"), *Status.choices])
@@ -43,6 +50,8 @@ class RunFilters(paging.Filters):
     parent = forms.UUIDField(widget=forms.HiddenInput)
     waiting_for = forms.ChoiceField(choices=Stand.choices, widget=forms.HiddenInput)
     overdue = forms.BooleanField(widget=forms.HiddenInput)
+    step = _Steps()
+    unfinished = forms.BooleanField(widget=forms.HiddenInput)
     before = forms.UUIDField(widget=forms.HiddenInput)
 
     def offer_causes(self, runs: QuerySet[Run]) -> None:
@@ -64,8 +73,10 @@ class RunFilters(paging.Filters):
             runs = runs.filter(matches | Q(id__range=ids) if (ids := paging.id_range(word)) else matches)
         if chosen["overdue"]:
             runs = runs.filter(id__in=overdue_lately().values("owner_id"))
+        if chosen["unfinished"]:
+            runs = runs.filter(status__in=[each for each in Status.values if each not in FINISHED])
         conditions = {name: chosen[name] for name in ("status", "workflow", "cause", "parent")}
-        conditions["stand"] = chosen["waiting_for"]
+        conditions |= {"stand": chosen["waiting_for"], "step__in": chosen["step"]}
         return runs.filter(**{name: value for name, value in conditions.items() if value})
 
 
@@ -93,7 +104,7 @@ def runs(request: HttpRequest) -> HttpResponse:
     if chosen.get("parent"):
         context["parent"] = visible.filter(id=chosen["parent"]).only("title").first()
     if access.may_operate(account) and (chosen.get("status") == Status.FAILED or chosen.get("cause")):
-        on_every_page = RunFilters({**request.GET.dict(), "before": ""})
+        on_every_page = RunFilters({**request.GET.dict(), "step": request.GET.getlist("step"), "before": ""})
         context |= {"retriable": on_every_page.apply(visible).count(), "most": batches.MOST_AT_A_TIME}
     return render(request, "console/runs.html", context)
 
