@@ -1,0 +1,1 @@
+"""Six processes on six hosts, under partitions and a rolling restart. `python -m tests.cluster` runs it."""
