@@ -45,7 +45,7 @@ def configuration() -> dict[str, Any]:
 
 
 def _choice(variable: str, choices: tuple[str, ...], default: str) -> str:
-    written = os.environ.get(variable, "").strip()
+    written = os.environ.get(variable, "").strip("\"' \t\r\n")
     chosen = {"": default, "warn": "warning"}.get(written.lower(), written.lower())
     if chosen not in choices:
         raise WrongSetting(f"{variable} must be {', '.join(choices[:-1])} or {choices[-1]}, not {written!r}.")

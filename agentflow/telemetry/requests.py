@@ -23,7 +23,8 @@ Send = Callable[[Message], Awaitable[None]]
 _NAMES = "agentflow.telemetry"
 """Where the scope keeps the request's ids, for Django to add to."""
 _PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")
-_ROUTINE = ("/healthz", "/readyz", "/metrics", "/live/")
+# By their ends, since the site may have a path prefix.
+_ROUTINE = re.compile(r"/(healthz|readyz|metrics|live/\{\w+\})$")
 
 
 class Observed:
@@ -78,7 +79,7 @@ def _report(span: tracing.Span, names: Mapping[str, str], method: str, status: i
     """`status` is None if the caller left before an answer."""
     route = names.get("route")
     # Only static files are found without a route.
-    is_routine = route.startswith(_ROUTINE) if route else status in (200, 304)
+    is_routine = bool(_ROUTINE.search(route)) if route else status in (200, 304)
     what, milliseconds = f"{method} {route}" if route else method, round(seconds * 1000)
     fields = {"method": method, "status": status, "duration_ms": milliseconds}
     level = logging.DEBUG if is_routine else logging.INFO
