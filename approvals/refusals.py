@@ -19,7 +19,14 @@ from audit.models import Event
 REFUSED, MUTED = "refusal.decision", "refusal.muted"
 WINDOW = timedelta(hours=1)
 MOST, MOST_ALIKE = 60, 3
-_WAYS = {"page": "on its page", "bulk": "in bulk", "token": "with a token", "slack": "in Slack", "link": "by a link"}
+_WAYS = {
+    "page": "on its page",
+    "bulk": "in bulk",
+    "token": "with a token",
+    "command": "on the command line",
+    "slack": "in Slack",
+    "link": "by a link",
+}
 _CAUSES = {NotVisible: "not theirs to see", Outdated: "out of date", Malformed: "not valid"}
 
 _is_watched: ContextVar[bool] = ContextVar("is_watched", default=False)

@@ -16,7 +16,7 @@ MAX_COMMENT = 10_000
 MAX_CONDITIONS = 20
 MAX_CONDITION = 1000
 
-Route = Literal["page", "bulk", "token", "slack", "link", "rule", "python"]
+Route = Literal["page", "bulk", "token", "command", "slack", "link", "rule", "python"]
 """How a decision arrived. History keeps it, and it has no say in who may decide."""
 
 

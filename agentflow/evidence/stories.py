@@ -24,6 +24,7 @@ _ROUTES = {
     "page": "on the request's page",
     "bulk": "in a bulk decision",
     "token": "through the API, with a token",
+    "command": "on the command line, with a token",
     "slack": "with a button in Slack",
     "link": "through a link, with no account",
     "rule": "by a rule, with no person",

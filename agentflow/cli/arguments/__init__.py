@@ -2,11 +2,14 @@
 
 import argparse
 
-from agentflow.cli.arguments import access, authoring, processes, records, runs
+from agentflow.cli.arguments import access, authoring, obligations, processes, records, runs, schedules
 
 _AS_LISTED = (
     processes.add_together,
     runs.add_start,
+    runs.add_runs,
+    obligations.add_obligations,
+    schedules.add_schedules,
     access.add_user,
     access.add_rules,
     access.add_credential,

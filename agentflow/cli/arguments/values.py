@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 
 def port(written: str) -> int:
@@ -21,3 +21,37 @@ def span(written: str) -> timedelta:
     if not (parts := re.fullmatch(r"([0-9]{1,6}) ?(d|days?|h|hours?|m|minutes?|)", written.strip().lower())):
         raise argparse.ArgumentTypeError(f"{written!r} is not a length of time such as 90d, 12h or 30m")
     return timedelta(**{{"h": "hours", "m": "minutes"}.get(parts[2][:1], "days"): int(parts[1])})
+
+
+def text(written: str) -> str:
+    """A script's unset variable must not select everything."""
+    if not written.strip():
+        raise argparse.ArgumentTypeError("it is empty")
+    if re.search("[\0\ud800-\udfff]", written):
+        raise argparse.ArgumentTypeError("it is not UTF-8 text")
+    return written
+
+
+def word(written: str) -> str:
+    return written.strip().lower().replace("-", "_")
+
+
+def moment(written: str) -> datetime:
+    try:
+        if 1970 <= (found := datetime.fromisoformat(written.strip())).year < 9000:
+            return found
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{written!r} is not a day and a time such as '2030-01-31 09:00'")
+
+
+def since(written: str) -> timedelta | datetime:
+    if re.match(r"\s*\d{4}-", written):
+        return found if (found := moment(written)).tzinfo else found.replace(tzinfo=UTC)
+    return min(span(written), timedelta(days=36_500))
+
+
+def digest(written: str) -> str:
+    if not re.fullmatch("[0-9a-f]{12,64}", found := written.strip().lower()):
+        raise argparse.ArgumentTypeError(f"{written!r} is not a digest, or its first twelve characters or more")
+    return found
