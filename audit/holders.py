@@ -1,25 +1,67 @@
-"""Which processes can follow a rotation. Each names its master keys in its connections' `application_name`."""
+"""Which processes can follow a rotation. Each names its master keys in its connections' `application_name`.
+
+Behind a pooler, that name is only that of whoever used a connection last. Such a process keeps a row fresh instead.
+"""
 
 import hashlib
 import os
 import socket
+import uuid
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
+
+import psycopg
+from django.db import connection
 
 from audit.masters import MasterKey, MasterKeys
 
+BEAT_SECONDS = 4
+_SILENT_AFTER = timedelta(seconds=4 * BEAT_SECONDS)
 _PREFIX = "agentflow"
+# In SQL, since the database's backend imports this module before there are any models.
+_BEAT = """
+WITH forgotten AS (
+    DELETE FROM audit_holder WHERE id IN (
+        SELECT id FROM audit_holder WHERE seen_at < now() - %(silent)s AND id <> %(id)s FOR UPDATE SKIP LOCKED
+    )
+)
+INSERT INTO audit_holder (id, name, holds, seen_at) VALUES (%(id)s, %(name)s, %(holds)s, now())
+ON CONFLICT (id) DO UPDATE SET seen_at = now()
+"""
+
+_id = uuid.uuid4()
+_is_pooled = False
+
+
+def notice_pooler() -> bool:
+    """Call it before this process's first query. It connects past Django's pool, and so raises psycopg's errors."""
+    global _is_pooled
+    params: dict[str, Any] = connection.get_connection_params() | {"application_name": _PREFIX, "autocommit": True}
+    with psycopg.connect(**params) as probe:
+        # A pooler greets its clients with a number of its own making.
+        _is_pooled = probe.execute("SELECT pg_backend_pid()").fetchone() != (probe.info.backend_pid,)
+    return _is_pooled
 
 
 def announcement(masters: MasterKeys, name: str = "") -> str:
-    holds = [key.id for key in masters.held()[:2]] + _folder_of(masters)
-    return f"{_PREFIX} [{','.join(holds)}] {name or f'{os.getpid()}@{socket.gethostname()}'}"[:63]
+    holds = "" if _is_pooled else f"[{_holds(masters)}] "
+    return f"{_PREFIX} {holds}{name or _own_name()}"[:63]
+
+
+def beat(masters: MasterKeys) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(_BEAT, {"id": _id, "name": _own_name(), "holds": _holds(masters), "silent": _SILENT_AFTER})
+
+
+def leave() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM audit_holder WHERE id = %s", [_id])
 
 
 def without(key: MasterKey, masters: MasterKeys) -> list[str]:
     """The connected processes that neither started with the key nor read the same file as this one."""
-    from django.db import connection
-
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT DISTINCT application_name FROM pg_stat_activity"
@@ -27,8 +69,18 @@ def without(key: MasterKey, masters: MasterKeys) -> list[str]:
             [f"{_PREFIX} [%] %"],
         )
         announced = [name.removeprefix(f"{_PREFIX} [").split("] ", 1) for (name,) in cursor.fetchall()]
+        cursor.execute("SELECT holds, name FROM audit_holder WHERE seen_at > now() - %s", [_SILENT_AFTER])
+        announced += cursor.fetchall()
     enough = {key.id, *_folder_of(masters)}
     return sorted({name for holds, name in announced if enough.isdisjoint(holds.split(","))})
+
+
+def _own_name() -> str:
+    return f"{os.getpid()}@{socket.gethostname()}"
+
+
+def _holds(masters: MasterKeys) -> str:
+    return ",".join([key.id for key in masters.held()[:2]] + _folder_of(masters))
 
 
 def _folder_of(masters: MasterKeys) -> list[str]:

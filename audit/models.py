@@ -224,3 +224,15 @@ class Sealer(models.Model):
 
     class Meta:
         default_permissions = ()
+
+
+class Holder(models.Model):
+    """A process that is connected through a pooler, for as long as it keeps this fresh. See `holders`."""
+
+    id = models.UUIDField(primary_key=True)
+    name = models.TextField()
+    holds = models.TextField(help_text="The ids of its master keys, and of the folder that it reads them from.")
+    seen_at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()

@@ -7,7 +7,7 @@ A trigger refuses any that is under neither that one nor the one that wraps its 
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import UUID
@@ -20,7 +20,7 @@ from audit.cipher import Unreadable
 from audit.keys import INSTALLATION, Purpose
 from audit.masters import MasterKey, MasterKeys
 from audit.models import TOMBSTONE, Event, Keyring
-from audit.outages import DATABASE_LOST
+from audit.turns import turn
 
 BEGUN, DONE = "keys.rotation_begun", "keys.rotated"
 GRACE_SECONDS = 2.0
@@ -28,7 +28,6 @@ GRACE_SECONDS = 2.0
 
 _BATCH = 500
 _PAUSE_SECONDS = 0.05
-_LOCK = "hashtext('agentflow keys rotate')"
 
 _BEHIND = """
 SELECT id, record, context FROM audit_keyring
@@ -106,15 +105,10 @@ def rotate(actor: str, tell: Callable[[str], None] = lambda doing: None) -> Outc
 
 @contextmanager
 def _alone() -> Iterator[None]:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT pg_try_advisory_lock({_LOCK})")
-        if not cursor.fetchone()[0]:
+    with turn("agentflow keys rotate", wait=False) as is_ours:
+        if not is_ours:
             raise Refused("Another `agentflow keys rotate` is at work.")
-    try:
         yield
-    finally:
-        with suppress(*DATABASE_LOST), connection.cursor() as cursor:
-            cursor.execute(f"SELECT pg_advisory_unlock({_LOCK})")
 
 
 def _prepare(source: MasterKeys) -> list[MasterKey]:

@@ -13,6 +13,7 @@ from datetime import timedelta
 
 from agentflow.site import bootstrap, environment, variables
 from agentflow.site.errors import SetupError
+from agentflow.telemetry import tracing
 
 logger = logging.getLogger(__name__)
 
@@ -49,35 +50,18 @@ def prepare(options: Namespace) -> None:
         print("There is no account yet. Add one with: agentflow user add NAME --role admin operator", file=sys.stderr)
 
 
-def web(options: Namespace) -> None:
-    import uvicorn
-
+def web(options: Namespace) -> int:
     host = f"[{options.host}]" if ":" in options.host else options.host
     os.environ["AGENTFLOW_URL"] = variables.read("AGENTFLOW_URL") or f"http://{host}:{options.port}"
     _configure()
-    _connect()
+    _connect("web")
     from agentflow.engine import doorbell
-    from agentflow.site import asgi
-
-    class Server(uvicorn.Server):
-        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            asgi.holding.listener.close()
-            await super().shutdown(sockets)
+    from agentflow.site.server import Server
 
     # The first message of a process is slow, and must not be a reviewer's.
     doorbell.ping()
-    config = uvicorn.Config(
-        asgi.application,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        timeout_graceful_shutdown=3,
-        server_header=False,
-        # It would believe any process on this machine. The application believes only whom it is told to.
-        proxy_headers=False,
-    )
-    Server(config).run([_listen(options.host, options.port)])
+    Server().run([_listen(options.host, options.port)])
+    return _exit_soon(0)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -100,15 +84,16 @@ def worker(options: Namespace) -> int:
 
 
 def advance_alone(options: Namespace) -> int:
-    _load_to_run()
+    # It is part of a worker that is already running, and that goes on through an upgrade until it is replaced.
+    _load_to_run(may_be_newer=True)
     from agentflow.engine import isolation
 
     isolation.advance_alone(socket.socket(fileno=options.line))
     return _exit_soon(0)
 
 
-def _load_to_run() -> None:
-    _connect()
+def _load_to_run(*, may_be_newer: bool = False) -> None:
+    _connect("worker", may_be_newer=may_be_newer)
     from agentflow.engine import credentials
     from agentflow.workflow import redacting
 
@@ -133,7 +118,7 @@ def scheduler(options: Namespace) -> None:
     from agentflow.accounts import changes
     from agentflow.engine import routines, scheduler
 
-    _connect(lock_timeout=scheduler.LOCK_TIMEOUT)
+    _connect("scheduler", lock_timeout=scheduler.LOCK_TIMEOUT)
     with routines.repeating(changes.record_noted, _NOTED_SECONDS), ExitStack() as upkeep:
         for part in _WITH_UPKEEP:
             upkeep.enter_context(importlib.import_module(f"agentflow.{part}.upkeep").running())
@@ -150,13 +135,15 @@ def _configure(*, in_depth: bool = False) -> None:
         logger.warning(doubt)
 
 
-def _connect(**timeouts: timedelta) -> None:
+def _connect(role: str, *, may_be_newer: bool = False, **limits: timedelta) -> None:
     bootstrap.configure()
     from django.conf import settings
 
-    from agentflow.site.database.base import limit_sessions
+    from agentflow.site.database import timeouts
 
+    with environment.as_setup_error():
+        tracing.start(role)
     # A process that freezes in a transaction would otherwise keep its runs locked, past any lease.
     patience = max(settings.AGENTFLOW_LEASE, _SHORTEST_PATIENCE)
-    limit_sessions(idle_in_transaction_session_timeout=patience, **timeouts)
-    bootstrap.connect()
+    timeouts.limit(idle_in_transaction_session_timeout=patience, **limits)
+    bootstrap.connect(may_be_newer=may_be_newer)

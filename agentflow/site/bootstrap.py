@@ -1,7 +1,9 @@
 """Bringing a process up: Django, the database, the master key and the workflows, each with a sentence if it fails."""
 
+import atexit
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from agentflow.site import environment
@@ -51,48 +53,56 @@ def check_redis() -> None:
         raise SetupError(f"REDIS_URL has an option that cannot be used: {error}") from None
 
 
-def connect(*, migrate: bool = False) -> None:
-    """Configure, and prove that the database answers, is up to date and opens under the master key."""
+def connect(*, migrate: bool = False, may_be_newer: bool = False) -> None:
+    """Configure, and prove that the database answers, is of this version and opens under the master key."""
     global _is_connected
     if _is_connected and not migrate:
         return
     configure()
     import psycopg
-    from django.db import connection
+    from django.db import NotSupportedError, connection
 
-    from agentflow.site import unlocking
+    from agentflow.site import schema, unlocking
+    from audit import holders
     from audit.outages import DATABASE_LOST
 
     try:
-        # Past the pool, which would report only that it had waited.
-        with psycopg.connect(**connection.get_connection_params(), autocommit=True) as direct:
-            if migrate:
-                # Held until this connection closes, so that two hosts which start together take turns.
-                direct.execute("SELECT pg_advisory_lock(hashtext('agentflow migrate'))")
-                unlocking.check()
-                _migrate()
-            elif _is_behind():
-                raise SetupError("The database is not up to date: run `agentflow migrate`.")
+        # Past Django's pool, which would report only that it had waited.
+        is_pooled = holders.notice_pooler()
+        if migrate:
+            schema.migrate()
+        else:
+            schema.check(may_be_newer=may_be_newer)
         unlocking.unlock()
+        if is_pooled and not _is_connected:
+            _keep_announcing()
         _is_connected = True
     except (psycopg.OperationalError, *DATABASE_LOST) as error:
-        raise SetupError(f"The database cannot be reached: {str(error).splitlines()[0]}") from error
+        raise SetupError(f"The database of DATABASE_URL cannot be reached: {str(error).splitlines()[0]}") from error
+    except NotSupportedError as error:
+        raise SetupError(f"The database of DATABASE_URL cannot serve: {str(error).splitlines()[0]}") from error
     finally:
         connection.close()
 
 
-def _is_behind() -> bool:
-    from django.db import connection
-    from django.db.migrations.executor import MigrationExecutor
+def _keep_announcing() -> None:
+    from django.conf import settings
+    from django.db import Error, connection
 
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+    from agentflow.engine import routines
+    from audit import holders
 
+    def name_its_master_keys() -> None:
+        holders.beat(settings.AUDIT_MASTER_KEYS)
 
-def _migrate() -> None:
-    from django.core.management import call_command
+    def leave() -> None:
+        announcing.close()
+        with suppress(Error), closing(connection):
+            holders.leave()
 
-    call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    announcing = ExitStack()
+    announcing.enter_context(routines.repeating(name_its_master_keys, holders.BEAT_SECONDS))
+    atexit.register(leave)
 
 
 def start_from_python(

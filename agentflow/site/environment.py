@@ -4,8 +4,8 @@ import ipaddress
 import math
 import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from urllib.parse import SplitResult, urlsplit
 from agentflow.site import agent_settings, variables
 from agentflow.site.errors import SetupError
 from agentflow.site.home import Home
+from agentflow.telemetry.errors import WrongSetting
 
 if TYPE_CHECKING:
     from audit.masters import MasterKeys
@@ -44,6 +45,7 @@ def problems(*, in_depth: bool = True) -> list[str]:
         *(partial(_check_folder, f"AGENTFLOW_{name}") for name in ("HOME", "WITNESS", "CACHE", "WORKFLOWS_DIR")),
         partial(webhook_address, "AGENTFLOW_WITNESS_URL"),
         partial(variables.flag, "AGENTFLOW_DEMO"),
+        logging_configuration,
         working_week.week,
         working_week.zone,
         working_week.days_off,
@@ -117,6 +119,22 @@ def positive_number(name: str, default: float) -> float:
     if not 0 < number < 1e6:
         raise SetupError(f"{name} must be a positive number below a million, not {written!r}.")
     return number
+
+
+@contextmanager
+def as_setup_error() -> Iterator[None]:
+    """The parts below this one have an error of their own for a wrong setting."""
+    try:
+        yield
+    except WrongSetting as error:
+        raise SetupError(str(error)) from None
+
+
+def logging_configuration() -> dict[str, Any]:
+    from agentflow.telemetry import logs
+
+    with as_setup_error():
+        return logs.configuration()
 
 
 def lease_seconds() -> float:

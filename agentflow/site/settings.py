@@ -73,6 +73,7 @@ INSTALLED_APPS = [
     "agentflow.memory",
     "agentflow.engine",
     "agentflow.live",
+    "agentflow.telemetry",
     "agentflow.privacy",
     "agentflow.figures",
     "agentflow.schedules",
@@ -83,6 +84,7 @@ INSTALLED_APPS = [
     "approvals.notifications",
 ]
 MIDDLEWARE = [
+    "agentflow.telemetry.requests.NameRoute",
     "django.middleware.security.SecurityMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "agentflow.site.middleware.guard_pages",
@@ -145,19 +147,4 @@ warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronou
 USE_I18N = False
 TIME_ZONE = "UTC"
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "{asctime} {levelname} {message}", "style": "{", "datefmt": "%Y-%m-%d %H:%M:%S"}},
-    "filters": {
-        # Being unavailable is an answer, which `up` asks for ten times a second while it starts.
-        "not_503": {"()": lambda: lambda record: getattr(record, "status_code", None) != 503}
-    },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "filters": ["not_503"]}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "django": {"handlers": [], "level": "ERROR"},
-        "psycopg.pool": {"level": "ERROR"},
-        "celery.worker.consumer": {"level": "CRITICAL"},
-    },
-}
+LOGGING = environment.logging_configuration()

@@ -41,6 +41,8 @@ WRONG = {
     "AGENTFLOW_WITNESS": [__file__],
     "AGENTFLOW_WORKFLOWS_DIR": [__file__],
     "AGENTFLOW_WITNESS_URL": ["witness.example.com/hunter2"],
+    "AGENTFLOW_LOG_FORMAT": ["xml"],
+    "AGENTFLOW_LOG_LEVEL": ["loud"],
     "AGENTFLOW_DEMO": ["perhaps"],
     "AGENTFLOW_REQUIRE_TWO_STEP": ["always"],
     "AGENTFLOW_WORKING_WEEK": ["monday-ish"],

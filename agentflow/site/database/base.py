@@ -1,30 +1,22 @@
 """Django's PostgreSQL backend, made to outlast a server that restarts, goes silent or turns read-only."""
 
 import select
-from datetime import timedelta
 from functools import cached_property
 from types import TracebackType
 from typing import Any
-from weakref import WeakSet
 
 from django.conf import settings
 from django.db import OperationalError
 from django.db.backends.postgresql import base
+from django.db.backends.utils import CursorWrapper
 from django.db.utils import DatabaseErrorWrapper
 from psycopg import errors
 
+from agentflow.site.database import timeouts
 from audit import holders
 
 # Otherwise a query to a host that has vanished waits for a quarter of an hour or more.
 _KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4, "tcp_user_timeout": 30_000}
-
-_timeouts: dict[str, timedelta] = {}
-_limited: WeakSet[Any] = WeakSet()
-
-
-def limit_sessions(**timeouts: timedelta) -> None:
-    """Set these timeouts of PostgreSQL's on each connection of this process. Call it before the first query."""
-    _timeouts.update(timeouts)
 
 
 class _Outages(DatabaseErrorWrapper):
@@ -51,7 +43,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def get_connection_params(self) -> dict[str, Any]:
         params: dict[str, Any] = _KEEPALIVE | super().get_connection_params()
         name = holders.announcement(settings.AUDIT_MASTER_KEYS, params.get("application_name", ""))
-        return params | {"application_name": name}
+        return params | {"application_name": name, "cursor_factory": timeouts.Cursor}
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Skips pooled connections that the server has closed, without the round trip of Django's health check."""
@@ -65,10 +57,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
             connection.close()
             self.pool.putconn(connection)
 
-    def init_connection_state(self) -> None:
-        super().init_connection_state()
-        if _timeouts and self.connection not in _limited:
-            with self.cursor() as cursor:
-                for name, timeout in _timeouts.items():
-                    cursor.execute("SELECT set_config(%s, %s, false)", [name, f"{timeout.total_seconds()}s"])
-            _limited.add(self.connection)
+    def chunked_cursor(self) -> CursorWrapper:
+        """A cursor of the server's would have to outlive its transaction, which none does in a pooler."""
+        if not self.in_atomic_block:
+            return self.cursor()
+        with self.cursor() as cursor, self.wrap_database_errors:
+            cursor.begin()
+        return super().chunked_cursor()
