@@ -25,9 +25,9 @@ def retry(request: HttpRequest) -> HttpResponse:
     visible, query = access.visible_to(account), request.GET.copy()
     query.pop("before", None)
     if request.POST.get("which") == "all":
-        _tell(request, batches.retry_matching(RunFilters(query).apply(visible), account.username))
+        tell(request, batches.retry_matching(RunFilters(query).apply(visible), account.username))
     elif chosen := _chosen(request):
-        _tell(request, batches.retry_chosen(visible, chosen, account.username))
+        tell(request, batches.retry_chosen(visible, chosen, account.username))
     else:
         messages.error(request, "No run was chosen. Tick the runs to retry.")
     return redirect(f"{reverse('runs')}?{query.urlencode()}")
@@ -43,7 +43,7 @@ def _chosen(request: HttpRequest) -> list[UUID]:
     return chosen
 
 
-def _tell(request: HttpRequest, batch: batches.Batch) -> None:
+def tell(request: HttpRequest, batch: batches.Batch) -> None:
     if batch.retried or not batch.refused:
         more = f" That leaves {batch.remaining:,} for the next time." if batch.remaining else ""
         messages.success(request, f"Retried {len(batch.retried):,} run{pluralize(batch.retried)}.{more}")

@@ -156,9 +156,10 @@ def test_the_dashboard_counts_a_known_day(engine, cast, visitor):
 
     words = operator.read("/dashboard/")
 
-    assert "3 Pending approvals 2 Overdue in the last 7 days 1 Call in doubt 1 Failed run" in words
-    assert "Ready 0 Running 0 Waiting 4 Paused 0 Failed 1 Completed 1 Cancelled 0" in words
-    assert "refund at review: Account closed" in words and "3 of 64 threads busy" in words
+    assert "3 pending approvals" in words and "2 requests were not decided in time" in words
+    assert "0 Ready 0 Running 4 Waiting 0 Paused 1 Failed" in words and "1 call in doubt" in words
+    assert "1 run of refund failed at review just now Account closed" in words
+    assert "3 of 64 threads busy" in operator.read("/dashboard/workers/")
     assert "No scheduler is running" in words and "No worker" not in words
 
 
@@ -209,7 +210,8 @@ def test_a_request_that_nobody_can_decide_is_flagged_and_then_counted_as_overdue
     assert "Too few people" not in operator.read("/dashboard/") + operator.read(run.get_absolute_url())
 
     engine.after(run, days=3)
-    assert "0 Pending approvals 1 Overdue" in operator.read("/dashboard/")
+    words = operator.read("/dashboard/")
+    assert "0 pending approvals" in words and "1 request was not decided in time" in words
     assert run.title in operator.read("/runs/", overdue="on")
     engine.after(run, days=7)
     assert "No run matches" in operator.read("/runs/", overdue="on")

@@ -91,7 +91,7 @@ def test_a_failed_undo_has_its_own_words(engine, cast, visitor, decision, says, 
     [obligation] = engine.pending(undoing)
     assert re.search(r"trip \(rollback\).*Undo failed", operator.read("/inbox/", kind="undo_failed"))
     assert "No request matches" in operator.read("/inbox/", kind="in_doubt")
-    assert "0 Calls in doubt 1 Failed undo" in operator.read("/dashboard/")
+    assert "1 failed undo" in (dashboard := operator.read("/dashboard/")) and "call in doubt" not in dashboard
     assert "since an undo failed" in operator.read(undoing.get_absolute_url())
     trips.hotel["closed"] = False
     assert says in operator.words(choose(operator, obligation, decision))
@@ -110,7 +110,7 @@ def test_a_forks_call_has_its_own_words(engine, cast, visitor, decision, says, c
     fork = engine.work(forks.fork(run.id, 1, "x"))
     [obligation] = engine.pending(fork)
     assert f"the result that run {str(run.id)[:8]} got" in operator.read(obligation.get_absolute_url())
-    assert "1 Possible repeat" in operator.read("/dashboard/")
+    assert "1 possible repeat" in operator.read("/dashboard/")
     choose(operator, obligation, decision)
     engine.work()
     assert says in operator.read(obligation.get_absolute_url())

@@ -1,60 +1,64 @@
 """The operator's first page: is work flowing, and what needs a person?"""
 
-from django.db.models import Count, Min, Q
+from collections import Counter
+from typing import NamedTuple
+
+from django.db.models import Count, Min
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from agentflow.console.runs import listed, overdue_lately
-from agentflow.engine import presence, rollback
-from agentflow.engine.models import Process, Run
+from agentflow.attention import lines, standing
+from agentflow.attention.line import OPERATE, Halts, counted
+from agentflow.console.overview import showing
+from agentflow.console.runs import listed
+from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
-from approvals import staffing
-from approvals.models import FOR_OPERATORS, Kind, Obligation
+from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
-from approvals.notifications import deliveries
 from audit.access import account_of
-from audit.clock import Now
 
-_SHOWN = 6
+_LATEST = 6
+_MOST_GROUPS = 20
+
+
+class Verdict(NamedTuple):
+    tone: str
+    headline: str
+    detail: str
 
 
 @require_safe
 def dashboard(request: HttpRequest) -> HttpResponse:
-    account_of(request, "engine.operate_runs")
-    counts = dict(Run.objects.values_list("status").annotate(Count("id")))
-    most = max(counts.values(), default=1)
-    pending = Obligation.objects.filter(status=ObligationStatus.PENDING)
-    approvals = pending.filter(kind=Kind.APPROVAL)
-    by_group = approvals.values("reviewers").annotate(
-        count=Count("id"),
-        late=Count("id", filter=Q(deadline__lte=Now())),
-        oldest=Min("created_at"),
-        soonest=Min("deadline"),
-    )
+    account, look = account_of(request, OPERATE), lines.look()
+    counts = Counter[str]()
+    for each in look.runs:
+        counts[each.status] += each.runs
+    approvals = Obligation.objects.filter(status=ObligationStatus.PENDING, kind=Kind.APPROVAL).values("reviewers")
+    by_group = approvals.annotate(count=Count("*"), oldest=Min("created_at"), soonest=Min("deadline"))
+    groups = list(by_group.order_by("soonest"))
     context = {
-        "missing": presence.what_is_missing(),
-        "undelivered": deliveries.in_trouble().count(),
-        "total": sum(counts.values()),
-        "by_status": [
-            (each, counts.get(each, 0), round(100 * counts.get(each, 0) / most, 1)) for each in Status.values
-        ],
-        "approvals": approvals.count(),
-        "overdue": overdue_lately().count(),
-        "by_group": by_group.order_by("soonest")[:20],
-        "undecidable": staffing.flagged().count(),
-        "stranded": staffing.flagged().defer("request_box").order_by("deadline")[:_SHOWN],
-        "for_operators": dict(pending.filter(kind__in=FOR_OPERATORS).values_list("kind").annotate(Count("id"))),
-        "failed": counts.get(Status.FAILED, 0),
-        "failures": Run.objects.filter(status=Status.FAILED).select_related("keyring").order_by("-created_at")[:_SHOWN],
-        "latest": listed(Run.objects.all())[:_SHOWN],
-        "workers": [(each, _loaded(each)) for each in presence.live(presence.WORKER).order_by("started_at")],
-        "scheduler": presence.live(presence.SCHEDULER).order_by("-seen_at").first(),
+        "now": look.now,
+        "verdict": _verdict(look, counts[Status.READY]),
+        "lines": showing.for_reader(look.lines, account),
+        "by_status": [(status, counts[status]) for status in standing.UNFINISHED],
+        "approvals": sum(each["count"] for each in groups),
+        "by_group": groups[:_MOST_GROUPS],
+        "latest": listed(Run.objects.all())[:_LATEST],
     }
     return render(request, "console/dashboard.html", context)
 
 
-def _loaded(worker: Process) -> list[str]:
-    """Without the rollbacks, since each comes with its workflow."""
-    known = sorted(each.rpartition(":") for each in worker.workflows)
-    return [f"{name} v{version}" for name, _, version in known if not name.endswith(rollback.SUFFIX)]
+def _verdict(look: lines.Look, ready: int) -> Verdict:
+    for halts, tone, headline in (
+        (Halts.EVERYTHING, "bad", "Work is not flowing"),
+        (Halts.SOME, "alert", "Some work is not flowing"),
+    ):
+        if reasons := [line.headline for line in look.lines if line.halts == halts]:
+            return Verdict(tone, headline, " ".join(f"{each}." for each in reasons[:3]))
+    busy, threads = sum(each.busy for each in look.workers), sum(each.threads for each in look.workers)
+    crew = f"{counted(len(look.workers), 'worker', 'workers')}, {busy:,} of {threads:,} threads busy."
+    if ready and busy >= threads:
+        queued = counted(ready, "run is", "runs are")
+        return Verdict("waiting", "Work is flowing, at full load", f"{crew} {queued} ready: add a worker if it lasts.")
+    return Verdict("good", "Work is flowing", f"{crew} {counted(len(look.schedulers), 'scheduler', 'schedulers')}.")
