@@ -46,15 +46,15 @@ def erase(options: Namespace) -> int:
     finishing.finish(erasure.id)
     print(f"Erased {planning.in_words(erasure.terms['erased'])}. This is erasure {erasure.id}.")
     left = planning.plan_for(scope)
-    if left.targets:
+    if left.takes_something:
         print(f"Since that preview, there is more to erase: {planning.in_words(left.count())}. Preview it again.")
-    return max(_print_kept(left), int(bool(left.targets)))
+    return max(_print_kept(left), int(left.takes_something))
 
 
 def _preview(scope: Scope, options: Namespace) -> int:
     _warn_of_a_restore()
     plan = planning.plan_for(scope)
-    if plan.targets:
+    if plan.takes_something:
         print(f"This would erase {planning.in_words(plan.count())}, for good:")
         going: list[Run | Obligation] = [*plan.runs, *plan.obligations]
         for each in going:
@@ -72,7 +72,7 @@ def _preview(scope: Scope, options: Namespace) -> int:
         earlier = finding.erasure_of(scope.id)
     if earlier:
         print(f"It was erased on {earlier.ordered_at:%Y-%m-%d} by {earlier.ordered_by}, in erasure {earlier.id}.")
-    if plan.targets:
+    if plan.takes_something:
         # No stand-in for a reason, which would be pasted, and kept for good.
         reason = f"--reason {shlex.quote(options.reason)}" if options.reason else "and a --reason"
         again = f"--confirm {plan.code} {reason}"

@@ -15,7 +15,7 @@ from agentflow.privacy.errors import Changed, Refused
 from agentflow.privacy.models import ORDERED, Erasure, Explained, Target
 from agentflow.privacy.planning import Plan
 from agentflow.privacy.scopes import Label, Scope
-from audit import clock, keys
+from audit import clock, keys, labelled
 from audit.models import SYSTEM
 from audit.trails import Trail
 
@@ -32,7 +32,7 @@ def order(scope: Scope, code: str, reason: str, actor: str) -> Erasure:
         if code.isalnum() and code.isascii() and (earlier := Erasure.objects.filter(code=code, **about).first()):
             return earlier
         plan = locked(lambda: planning.plan_for(scope), code)
-        if not plan.targets:
+        if not plan.takes_something:
             raise Refused(
                 " ".join(["Nothing was erased.", *(plan.kept[0].reasons if plan.kept else ["Nothing matches."])])
             )
@@ -58,6 +58,7 @@ def record(erasure: Erasure, plan: Plan, kind: str, terms: Mapping[str, Any]) ->
     erasure.ordered_at = now = clock.now()
     begin(erasure, now, kind, erasure.ordered_by, planning.in_words(counts), {**terms, "erased": counts})
     mark(plan.runs, erasure.ordered_by)
+    labelled.erase(plan.schedules, erasure.ordered_by, erasure.id)
     targets = (Target(erasure=erasure, part=part, subject=subject) for part, subject in plan.targets)
     Target.objects.bulk_create(targets, batch_size=1000)
     return erasure

@@ -15,7 +15,7 @@ from agentflow.privacy.models import Hold, Part, Tag, Target
 from agentflow.privacy.obstacles import Obstacles
 from agentflow.privacy.scopes import Label, Scope
 from approvals.models import Obligation
-from audit import codec, keys
+from audit import codec, keys, labelled
 from audit.models import Attachment
 
 
@@ -36,6 +36,8 @@ class Plan:
     entries: list[UUID] = field(default_factory=list)
     holds: list[UUID] = field(default_factory=list)
     """Lifted ones, whose wording may name the data subject."""
+    schedules: list[UUID] = field(default_factory=list)
+    """Those with the label. They go in the commit that orders the erasure."""
     kept: list[Kept] = field(default_factory=list)
     families: list[Family] = field(default_factory=list)
     """Those of which something goes."""
@@ -49,6 +51,10 @@ class Plan:
             *((Part.MEMORIES, each) for each in self.memories),
             *((Part.HOLD, each) for each in self.holds),
         ]
+
+    @property
+    def takes_something(self) -> bool:
+        return bool(self.targets or self.schedules)
 
     @property
     def members(self) -> list[Run]:
@@ -72,7 +78,7 @@ class Plan:
         named = [
             [[part.value, subject] for part, subject in self.targets],
             [[each.id, each.seq] for each in subjects],
-            self.entries,
+            [*self.entries, *self.schedules],
             [each.subject.id for each in self.kept],
         ]
         return keys.fingerprint(codec.encode(["erasure", *named])).hex()[:16]
@@ -87,6 +93,7 @@ class Plan:
             "messages": Message.objects.filter(run_id__in=among([*runs, *(t.id for t in self.transcripts)])).count(),
             "memories": len(self.entries),
             "lifted holds": len(self.holds),
+            "schedules": len(self.schedules),
         }
         return {name: count for name, count in counts.items() if count}
 
@@ -122,9 +129,14 @@ def plan_for(scope: Scope) -> Plan:
             plan.kept.append(Kept(obligation, reasons))
         else:
             plan.obligations.append(obligation)
-    is_whole = isinstance(scope, Label) and not plan.kept and not obstacles.hold(set(), {scope.fingerprint})
-    add_lifted_holds(plan, scope if isinstance(scope, Label) and is_whole else None)
+    unheld = scope if isinstance(scope, Label) and not obstacles.hold(set(), {scope.fingerprint}) else None
+    plan.schedules = schedules_with(unheld.fingerprint) if unheld else []
+    add_lifted_holds(plan, None if plan.kept else unheld)
     return plan
+
+
+def schedules_with(fingerprint: bytes) -> list[UUID]:
+    return [each for each, labels in labelled.labels().items() if fingerprint in scopes.fingerprints(labels)]
 
 
 def add_lifted_holds(plan: Plan, label: Label | None = None) -> None:

@@ -10,13 +10,13 @@ from agentflow.engine.models import Run
 from agentflow.engine.statuses import FINISHED
 from agentflow.engine.transition import IllegalTransition
 from agentflow.memory.models import Entry
-from agentflow.privacy import families, holds, locks, notes, ordering
+from agentflow.privacy import families, holds, locks, notes, ordering, planning
 from agentflow.privacy.families import Family, among
 from agentflow.privacy.models import REAPPLIED, Erasure, Hold, Part, Progress, Target
 from agentflow.privacy.obstacles import Obstacles
 from approvals import obligations, owners
 from approvals.models import Obligation, Status
-from audit import clock, witnessing
+from audit import clock, labelled, witnessing
 from audit.models import SYSTEM
 from audit.tree import BrokenSeal, Tree
 
@@ -84,6 +84,8 @@ def _reorder(note: notes.Note) -> bool:
             progress = Progress.STOPPING if part in (Part.RUN, Part.OBLIGATION) else Progress.DUE
             targets = [Target(erasure=erasure, part=part, subject=each, progress=progress) for each in ids]
             Target.objects.bulk_create((each for each in targets if each.subject in present), batch_size=1000)
+        if erasure.fingerprint and note.terms["erased"].get("schedules"):
+            labelled.erase(planning.schedules_with(bytes(erasure.fingerprint)), erasure.ordered_by, erasure.id)
         for hold in Hold.objects.filter(id__in=note.targets.get(Part.HOLD, []), lifted_at=None):
             holds.lift(hold.id, "It had been lifted before the database was restored.", SYSTEM)
     return True

@@ -1,4 +1,4 @@
-"""Registers what the events of schedules say."""
+"""Registers what the events of schedules say, and has erasure reach them."""
 
 from django.apps import AppConfig
 
@@ -7,8 +7,11 @@ class SchedulesConfig(AppConfig):
     name = "agentflow.schedules"
 
     def ready(self) -> None:
+        from agentflow.schedules import erasing
+        from audit import labelled
         from audit.sentences import Sentence, register
 
+        labelled.register(labelled.Keeper(erasing.labels, erasing.erase))
         register(
             {
                 "schedule.made": Sentence("Schedule made", "{actor} made the schedule {about}"),
@@ -16,6 +19,7 @@ class SchedulesConfig(AppConfig):
                 "schedule.paused": Sentence("Schedule paused", "{actor} paused the schedule {about}", "waiting"),
                 "schedule.resumed": Sentence("Schedule resumed", "{actor} resumed the schedule {about}"),
                 "schedule.removed": Sentence("Schedule removed", "{actor} removed the schedule {about}"),
+                "schedule.erased": Sentence("Schedule erased", "An erasure by {actor} removed the schedule {about}"),
                 "schedule.started": Sentence("Scheduled run started", "The schedule {about} started a run", "good"),
                 "schedule.run_by_hand": Sentence("Schedule run by hand", "{actor} ran the schedule {about} by hand"),
                 "schedule.skipped": Sentence("Scheduled time skipped", "The schedule {about} skipped a time", "bad"),
