@@ -20,6 +20,7 @@ __all__ = [
     "File",
     "Image",
     "InvalidInput",
+    "Limit",
     "Link",
     "Markdown",
     "Memory",
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
     from agentflow.workflow.evidence import Alert, Check, Diff, Facts, Image, Link, Markdown, Reasoning, Table, Wording
     from agentflow.workflow.files import File
     from agentflow.workflow.moves import Move, done, fail, goto, perform, roll_back, sleep, spawn, wait_for
+    from agentflow.workflow.pacing import Limit
     from agentflow.workflow.requests import Stage, WorkingDays, ask, question, release
     from agentflow.workflow.retry import Retry
     from agentflow.workflow.sensitive import Sensitive
@@ -92,6 +94,7 @@ else:
         ".workflow.evidence",
         ".workflow.files",
         ".workflow.moves",
+        ".workflow.pacing",
         ".workflow.requests",
         ".workflow.retry",
         ".workflow.sensitive",

@@ -43,6 +43,13 @@ def record(
     return trail.events[0]
 
 
+def read(name: Name, kind: str) -> list[Any]:
+    """The data of a journal's events of one kind, oldest first."""
+    events = list(Event.objects.filter(trail=name.id, kind=kind).order_by("seq"))
+    cipher = Keyring.objects.get(id=name.id).cipher if events else None
+    return [event.read(cipher).data for event in events if cipher]
+
+
 def _locked(name: Name) -> Journal:
     found = Journal.objects.select_for_update(no_key=True, of=["self"]).select_related("keyring").filter(id=name.id)
     if journal := found.first():

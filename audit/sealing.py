@@ -10,7 +10,7 @@ from audit import clock, gaps, merkle, tree, witnessing
 from audit.gaps import Gap
 from audit.leaves import Leaf
 from audit.models import Seal, Sealer
-from audit.tree import Tree
+from audit.tree import BrokenSeal, Tree
 
 _MOST_LEAVES = 1024
 
@@ -36,6 +36,15 @@ def seal() -> None:
 
 def seal_some() -> bool:
     """One seal at most. Says whether more events may be waiting."""
+    try:
+        return _seal_some()
+    except BrokenSeal:
+        if not witnessing.set_aside():
+            raise
+    return _seal_some()
+
+
+def _seal_some() -> bool:
     with connection.cursor() as cursor:
         cursor.execute(_IS_DUE)
         is_due = cursor.fetchone()[0]

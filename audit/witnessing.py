@@ -4,12 +4,16 @@ import base64
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from audit import checkpoints, leaves, lines, merkle, tree, witness
+from audit import checkpoints, journals, leaves, lines, merkle, tree, witness
 from audit.checkpoints import BadCheckpoint, Checkpoint
 from audit.models import Seal
 from audit.tree import BrokenSeal, Tree
+
+GIVEN_UP = "restore.settled"
+"""The kind of the event in which an admin gives up the `checkpoints` that a restore has left behind."""
 
 _LEAVES_A_FILE = 1_000_000
 
@@ -49,13 +53,47 @@ def catch_up() -> None:
     last = Seal.objects.order_by("-start").values_list("checkpoint", flat=True).first()
     if (held is None and last is None) or (held and last and last.startswith(held.text)):
         return
+    with suppress(BlockingIOError), _locked(fcntl.LOCK_NB):
+        _copy()
+
+
+def left_behind() -> Checkpoint | None:
+    """The witness's checkpoint, if the database does not continue it."""
+    # In this order, the tree is at least as new as the witness.
+    held = latest()
+    return held if held and not Tree.latest().extends(held) else None
+
+
+def set_aside() -> bool:
+    """Move the seals that an admin has given up into `lost`, so that sealing goes on. Says whether there were any.
+
+    The admin's word is in an event's payload, which someone with only the database cannot write.
+    """
+    with _locked():
+        if (held := left_behind()) is None:
+            return False
+        if not any(held.text in data["checkpoints"] for data in journals.read(journals.INSTALLATION, GIVEN_UP)):
+            return False
+        kept = witness.folder() / "lost" / f"{held.size}-{held.root.hex()[:12]}"
+        kept.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The checkpoint last, so that a crash between the two is taken up again.
+        for name in ("seals", "checkpoint"):
+            with suppress(FileNotFoundError):
+                (witness.folder() / name).rename(kept / name)
+    return True
+
+
+def lost() -> list[Path]:
+    """A folder of seals for each restore that forgot some."""
+    return sorted((witness.folder() / "lost").glob("*"))
+
+
+@contextmanager
+def _locked(flags: int = 0) -> Iterator[None]:
     witness.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     with (witness.folder() / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return
-        _copy()
+        fcntl.flock(lock, fcntl.LOCK_EX | flags)
+        yield
 
 
 def _copy() -> None:

@@ -27,6 +27,7 @@ from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError
 from agentflow.workflow.migrations import StateMigration
 from agentflow.workflow.moves import Move, goto
+from agentflow.workflow.pacing import Limit
 from agentflow.workflow.requirements import require_count, require_duration
 from agentflow.workflow.retry import Retry
 from audit import codec
@@ -68,6 +69,7 @@ class Agent(Workflow[AgentState]):
         handoffs: Sequence[Successor] = (),
         if_stuck: "Successor | None" = None,
         credentials: Sequence[str] = (),
+        limit: Limit | None = None,
         context_tokens: int = 100_000,
         compaction: Literal["window", "summary"] = "window",
         max_turns: int = 30,
@@ -126,6 +128,7 @@ class Agent(Workflow[AgentState]):
             description=description,
             credentials=credentials,
             budget=budget,
+            limit=limit,
         )
         self.model_call = self._declare_model_call(version, retry)
         self.step(name="begin", to=[desk.part("think") for desk in self.desks.values()])(self._begin)

@@ -13,7 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from agentflow.accounts.people import OWNER
 from agentflow.site.errors import SetupError
-from audit import checkpoints, journals, sealing, sentences, tree, verdicts, verification, witness
+from audit import checkpoints, journals, sealing, sentences, tree, verdicts, verification, witness, witnessing
 from audit.checkpoints import BadCheckpoint, Checkpoint
 from audit.cipher import Unreadable
 from audit.exporting import Export
@@ -39,6 +39,8 @@ def verify(options: Namespace) -> int:
     if tally.erased_trails:
         print(f"Erased trails, checked without their payloads: {tally.erased_trails:,}.")
     print(f"Sealed: {tally.sealed:,}. Known to the witness: {tally.witnessed:,}.")
+    for folder in witnessing.lost():
+        print(f"An admin has accepted a restore that lost events. Their seals are in {folder}.")
     for each in held:
         print(f"It has grown from the checkpoint of {each.size:,} events.")
     if tally.events and not tally.witnessed and not held:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentflow.engine import effects, lineage, progress, referring
+from agentflow.engine import effects, lineage, progress, recalling, referring
 from agentflow.engine.models import Effect, Stand
 from agentflow.engine.statuses import EffectStatus
 from agentflow.engine.transition import Transition
@@ -92,9 +92,10 @@ def _take_up_repeat(t: Transition, effect: Effect, answer: dict[str, Any], actor
             result = same.outcome.get("result")
             t.run.mark(same.run.mask.within({"result": result}))
             attachments.store(t.run.keyring, attachments.read_all(same.run.keyring, result))
+        recalling.take_the_resembled(effect)
         effects.drop(t, effect, "reused", f"{actor} chose to count it as made.", result=result)
     elif not answer.get("retry"):
-        effects.drop(t, effect, "repeat_refused", f"{actor} did not agree that the fork should make this call.")
+        effects.drop(t, effect, "repeat_refused", f"{actor} did not agree that this call should be made.")
 
 
 def _take_up_failed_undo(t: Transition, answer: dict[str, Any], actor: str) -> None:

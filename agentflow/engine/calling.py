@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 from uuid import UUID
+
+from django.db import connection
 
 from agentflow.engine import (
     asking,
@@ -17,7 +19,9 @@ from agentflow.engine import (
     recovery,
     shielding,
     signals,
+    testimony,
     timings,
+    turns,
 )
 from agentflow.engine.holding import Hold, LeaseLost
 from agentflow.engine.leases import Lease
@@ -31,7 +35,8 @@ from agentflow.workflow.actions import Action, actions, call_with
 from agentflow.workflow.costs import Charge
 from agentflow.workflow.errors import DefinitionError, NotDone, TryAgain
 from agentflow.workflow.files import noticing_files, unstored
-from audit import attachments, codec, rows
+from audit import attachments, codec, rows, witness
+from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 
@@ -95,9 +100,13 @@ class Caller:
 
     def _attempt(self, arguments: dict[str, Any]) -> None:
         effect, action = self._effect, self._action
-        self._lent.charges = []
+        self._lent.charges, was_limited = [], effect.was_limited
+
+        mark = ""
 
         def call() -> Any:
+            nonlocal mark
+            mark = "" if effect.read_only else self._tell_the_witness()
             if self._hold.has_stalled(effects.time_to_begin(action)):
                 raise effects.Stalled("Its worker stalled before making the call, and did not make it.")
             return action.run(arguments, effect.key)
@@ -109,14 +118,35 @@ class Caller:
             failure, message = raised, describe(raised)
             level = logging.INFO if isinstance(raised, NotDone) else logging.WARNING
             logger.log(level, "%s of run %s raised %s.", action.name, effect.run_id, type(raised).__name__)
+            if mark and isinstance(raised, NotDone):
+                testimony.note_end(mark, "nothing", self._hold.now())
             charges = self._charges(may_have_cost=not isinstance(raised, NotDone))
             self._record(
                 {"message": message}, {}, charges, lambda t: effects.miss(t, t.effect(), action, failure, message)
             )
         else:
+            if mark:
+                testimony.note_end(mark, "done", self._hold.now())
             outcome, files = _store(result, action)
             self._record(outcome, files, self._charges(may_have_cost=True), lambda t: self._succeed(t, outcome, files))
             self._lent.remember_messages(self._hold.run)
+        if was_limited:
+            self._call_the_next()
+
+    def _tell_the_witness(self) -> str:
+        try:
+            return testimony.note_start(self._hold.run, self._effect, self._hold.now())
+        except OSError as error:
+            logger.error("The witness in %s cannot be written to: %s.", witness.folder(), error.strerror)
+            raise effects.Stalled(
+                f"Its worker could not tell the witness ({error.strerror}), so did not make it."
+            ) from None
+
+    def _call_the_next(self) -> None:
+        """The scheduler would too, but only four times a second."""
+        with suppress(*DATABASE_LOST), closing(connection):
+            for run_id in turns.due(self._action.name):
+                turns.call(run_id)
 
     def _charges(self, *, may_have_cost: bool) -> list[Charge]:
         reported = list(self._lent.charges or ())

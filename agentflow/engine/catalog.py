@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentflow.engine import rollback
+from agentflow.engine import queues, rollback
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.migrations import Route
@@ -25,9 +25,15 @@ def route(name: str, version: int) -> tuple[Workflow[Any], Route] | None:
     return None
 
 
+def served_names() -> list[str]:
+    return [name + ending for name in queues.served() for ending in ("", rollback.SUFFIX)]
+
+
 def known_workflows() -> list[str]:
-    rollbacks = [f"{name}{rollback.SUFFIX}:{rollback.workflow.version}" for name in workflows.newest()]
-    return [f"{name}:{version}" for name, version in workflows.entries] + rollbacks
+    """Those whose queues this process serves."""
+    served = queues.served()
+    rollbacks = [f"{name}{rollback.SUFFIX}:{rollback.workflow.version}" for name in served]
+    return [f"{name}:{version}" for name, version in workflows.entries if name in served] + rollbacks
 
 
 def known_actions() -> list[str]:

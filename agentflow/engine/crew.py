@@ -9,14 +9,14 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import connection
-from django.db.models.functions import Coalesce
 
-from agentflow.engine import deploys, runner
+from agentflow.engine import claiming, deploys, runner
+from agentflow.engine.backlog import Backlog
+from agentflow.engine.claiming import Offer
 from agentflow.engine.isolation import SUSPECT_AFTER, Isolation
 from agentflow.engine.leases import Leases
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
-from audit.clock import Now
 from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 _OVERLOOKED_AFTER = timedelta(seconds=1)
 _LOOK_SECONDS = 1.0
 _DRAIN_LOOK_SECONDS = 0.02
+_THREADS_TO_A_SPARE = 8
 
 
 class Crew:
@@ -32,47 +33,57 @@ class Crew:
         self.busy = 0
         self._leases = leases
         self._isolation = Isolation(leases.draining)
-        self._pool = ThreadPoolExecutor(threads, thread_name_prefix="run")
-        self._queued: set[UUID] = set()
+        # Further threads, so that a decision need not wait for the end of some long call in a batch.
+        self._most = threads + threads // _THREADS_TO_A_SPARE
+        self._pool = ThreadPoolExecutor(self._most, thread_name_prefix="run")
+        self._backlog = Backlog()
         self._mutex = threading.Lock()
         self._found: set[UUID] = set()
         self._look_at = 0.0
 
-    def offer(self, run_id: UUID) -> None:
-        """Have the next free thread look at the run. However often it is rung for meanwhile, it queues once."""
+    def offer(self, offer: Offer) -> None:
+        """Have a thread look at the run, when its turn comes."""
         with self._mutex:
-            if run_id not in self._queued and not self._leases.draining.is_set():
-                self._queued.add(run_id)
-                self._pool.submit(self._advance, run_id)
+            self._backlog.add(offer)
+            self._hand_out()
 
     def look_for_work(self) -> None:
         """Give idle threads the runs whose message was lost, or went to a worker that is busy or cannot run them."""
-        idle = self.threads - self.busy - len(self._queued)
+        idle = self._most - self.busy
         if idle <= 0 or time.monotonic() < self._look_at or self._leases.draining.is_set():
             return
-        waiting = deploys.claimable().alias(since=Coalesce("not_before", "updated_at"))
-        waiting = waiting.filter(since__lte=Now() - _OVERLOOKED_AFTER).order_by("ring_at")
+        waiting = deploys.claimable()
+        if self.busy >= self.threads:
+            waiting = waiting.filter(is_urgent=True)
+        else:
+            idle = self.threads - self.busy
         if not self._isolation.has_room:
             waiting = waiting.filter(lost_workers__lt=SUSPECT_AFTER)
-        found = list(waiting.values_list("id", flat=True)[:idle])
-        for run_id in found:
-            self.offer(run_id)
+        offers = claiming.overlooked(waiting, idle, after=_OVERLOOKED_AFTER)
+        for offer in offers:
+            self.offer(offer)
         # A backlog is worked off without pauses, unless the same runs come up again because they cannot be claimed.
+        found = {offer.run_id for offer in offers}
         has_more = len(found) == idle and self._found.isdisjoint(found)
-        self._found, self._look_at = set(found), time.monotonic() + (0 if has_more else _LOOK_SECONDS)
+        self._found, self._look_at = found, time.monotonic() + (0 if has_more else _LOOK_SECONDS)
 
     def drain(self) -> None:
-        """Wait for the work under way. What is only queued is still ready in the database, for other workers."""
+        """Wait for the work under way. What is only offered is still ready in the database, for other workers."""
         with self._mutex:
             self._leases.draining.set()
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool.shutdown(wait=False)
         while self.busy > self._leases.stuck:
             time.sleep(_DRAIN_LOOK_SECONDS)
 
-    def _advance(self, run_id: UUID) -> None:
-        with self._mutex:
-            self._queued.discard(run_id)
+    def _hand_out(self) -> None:
+        while self.busy < self._most and not self._leases.draining.is_set():
+            if (offer := self._backlog.take(only_urgent=self.busy >= self.threads)) is None:
+                return
+            self._pool.submit(self._advance, offer)
             self.busy += 1
+
+    def _advance(self, offer: Offer) -> None:
+        run_id = offer.run_id
         try:
             # A run that is left ready will be found again.
             with suppress(*DATABASE_LOST):
@@ -80,9 +91,13 @@ class Crew:
                     suspect = Run.objects.filter(id=run_id, status=Status.READY, lost_workers__gte=SUSPECT_AFTER)
                     for epoch in suspect.values_list("epoch", flat=True):
                         self._isolation.advance(run_id, epoch)
+                elif offer.workflow in claiming.met:
+                    for following in claiming.next_of(offer.workflow, deploys.claimable()):
+                        self.offer(following)
         except BaseException:
             logger.exception("The worker could not advance run %s.", run_id)
         finally:
             connection.close()
             with self._mutex:
                 self.busy -= 1
+                self._hand_out()

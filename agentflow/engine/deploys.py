@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import BooleanField, QuerySet
 from django.db.models.expressions import RawSQL
 
-from agentflow.engine import catalog, effects, presence, starting, statements
+from agentflow.engine import catalog, effects, presence, queues, starting, statements
 from agentflow.engine.holding import Hold
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import Status
@@ -30,13 +30,14 @@ class NoMigration(Exception):
 
 def code() -> list[Any]:
     """What this process has loaded, as `statements.CLAIMABLE` takes it."""
-    newest = {name: workflow.version for name, workflow in workflows.newest().items()}
+    loaded = workflows.newest()
+    newest = {name: loaded[name].version for name in queues.served()}
     return [catalog.known_workflows(), json.dumps(newest), presence.SILENT_AFTER]
 
 
 def loaded() -> dict[str, list[str]]:
     """The same, for the process's heartbeat."""
-    return {"workflows": catalog.known_workflows(), "actions": catalog.known_actions()}
+    return {"workflows": catalog.known_workflows(), "actions": catalog.known_actions(), "queues": queues.chosen()}
 
 
 def claimable() -> QuerySet[Run]:

@@ -1,5 +1,6 @@
 """Celery, as a doorbell. A message says only "look at this run": losing it loses nothing, and twice does nothing."""
 
+import functools
 import logging
 from datetime import timedelta
 from typing import Any
@@ -60,8 +61,17 @@ _publisher.conf.update(
 )
 
 
-def ring(run_id: UUID) -> bool:
-    return _publish(ADVANCE, str(run_id))
+def ring(run_id: UUID, workflow: str = "", is_urgent: bool = False) -> bool:
+    # In headers, which a worker of an earlier release passes over.
+    headers = {"workflow": workflow, "is_urgent": is_urgent}
+    return _publish(ADVANCE, str(run_id), queue=queue_of(workflow) if workflow else None, headers=headers)
+
+
+@functools.lru_cache(maxsize=1024)
+def queue_of(workflow: str) -> Queue:
+    """A rollback uses its workflow's."""
+    name = f"agentflow.workflow.{workflow.partition('/')[0]}"
+    return Queue(name, Exchange(name), name)
 
 
 def private_queue(name: str) -> Queue:

@@ -10,8 +10,8 @@ from uuid import UUID
 
 from django.conf import settings
 
-from agentflow.engine import budgets, ledger, progress, provenance, referring
-from agentflow.engine.models import Effect, OnceKey, Stand
+from agentflow.engine import budgets, clearance, ledger, progress, provenance, recalling, referring, stops, turns
+from agentflow.engine.models import Effect, ForgottenCall, OnceKey, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.actions import Action, Call
@@ -28,7 +28,7 @@ _SOONEST_SECOND_LOOK = timedelta(seconds=1)
 
 
 class Stalled(TryAgain):
-    """The worker was too slow to begin an attempt. The call is not at fault, so it uses up none of its `retry`."""
+    """The worker could not begin an attempt. The call is not at fault, so it uses up none of its `retry`."""
 
 
 def intend(t: Transition, call: Call) -> Effect:
@@ -60,12 +60,18 @@ def amend(t: Transition, effect: Effect, call: Call) -> None:
 
 
 def start(t: Transition, effect: Effect, action: Action) -> None:
-    """Start an attempt, unless the run is being stopped, is out of budget, or another effect holds the business key."""
-    if t.run.interrupt or t.yielding:
+    """Start an attempt, unless something stands in its way, or it is known to have been made before a restore."""
+    if t.run.interrupt or t.yielding or (obstacles := clearance.obstacles(t, effect)) is None:
+        return
+    if obstacles.stop and (stop := stops.covering(t.run, effect.action)):
+        stops.hold(t, effect, stop)
+        return
+    forgotten = recalling.itself(effect) if obstacles.forgotten else None
+    if obstacles.forgotten and not (forgotten or effect.uncertain) and _could_repeat_the_forgotten(t, effect):
         return
     t.run.budgets = budgets.over(t.run)
     # No budget stands in the way of an undo, or of finding out what became of an attempt.
-    if not (effect.undoes_id or effect.uncertain or budgets.allow_call(t)):
+    if not (effect.undoes_id or effect.uncertain or forgotten or budgets.allow_call(t)):
         if t.run.status == Status.FAILED:
             tell_approvers(t, effect, "call_failed")
         return
@@ -77,19 +83,75 @@ def start(t: Transition, effect: Effect, action: Action) -> None:
         drop(t, effect, "duplicate", "The call has been undone already.")
         conclude(t, effect)
     elif (holder := reserve_once(t, effect)) is None:
-        effect.status, effect.in_flight = EffectStatus.STARTED.value, True
-        effect.attempts += 1
-        effect.started_at, effect.lands_by = effect.started_at or t.now, t.now + _time_to_land(action)
-        code = {} if effect.read_only else {"code": provenance.of_call(action)}
-        note(t, effect, "started", attempt=effect.attempts, **code)
+        if forgotten and not _is_safe_to_replay(t, effect, action, forgotten):
+            _count_as_made(t, effect, action, forgotten)
+        elif not (action.limit or obstacles.limit) or turns.take(t, effect, action):
+            if forgotten:
+                recall(t, effect, forgotten)
+                effect.uncertain = True
+            _begin_attempt(t, effect, action)
     elif holder.status in CONCLUDED:
-        drop(t, effect, "duplicate", f"It is a duplicate: run {str(holder.run_id)[:8]} has already made this call.")
-        conclude(t, effect)
+        _drop_as_duplicate(t, effect, holder.run_id)
     else:
         # The holder may yet fail, and then this call is the one that must run.
         t.stand_at(Stand.ONCE)
         t.run.blocked_by_id = holder.id
         note(t, effect, "blocked", run=holder.run_id)
+
+
+def _begin_attempt(t: Transition, effect: Effect, action: Action) -> None:
+    effect.status, effect.in_flight = EffectStatus.STARTED.value, True
+    effect.attempts += 1
+    effect.started_at, effect.lands_by = effect.started_at or t.now, t.now + _time_to_land(action)
+    code = {} if effect.read_only else {"code": provenance.of_call(action)}
+    note(t, effect, "started", attempt=effect.attempts, **code)
+
+
+def _drop_as_duplicate(t: Transition, effect: Effect, of_run: UUID) -> None:
+    drop(t, effect, "duplicate", f"It is a duplicate: run {str(of_run)[:8]} has already made this call.")
+    conclude(t, effect)
+
+
+def _could_repeat_the_forgotten(t: Transition, effect: Effect) -> bool:
+    """If so, the call has been dropped, or referred to operators."""
+    if other := recalling.with_the_business_key(effect):
+        _drop_as_duplicate(t, effect, other.run_id)
+    elif other := recalling.resembling(t.run, effect):
+        _refer_as_repeat(t, effect, other, recalling.warning(other, t.run))
+    return other is not None
+
+
+def _refer_as_repeat(t: Transition, effect: Effect, forgotten: ForgottenCall, warning: str) -> None:
+    note(t, effect, "resembles", forgotten=forgotten.id)
+    effect.doubt = referring.repeat_after_restore(t, effect, warning)
+    t.stand_at(Stand.OPERATOR)
+
+
+def _is_safe_to_replay(t: Transition, effect: Effect, action: Action, forgotten: ForgottenCall) -> bool:
+    """Under its first key, the other system does nothing again, and gives back the real result."""
+    has_the_key = forgotten.key == effect.key and forgotten.action_version == action.version
+    return action.idempotent and has_the_key and t.now < forgotten.started_at + action.key_lifetime
+
+
+def recall(t: Transition, effect: Effect, forgotten: ForgottenCall) -> None:
+    recalling.take(forgotten, effect)
+    note(t, effect, "recalled", key=forgotten.key, made_at=forgotten.started_at, found_by=forgotten.settled_by)
+
+
+def _count_as_made(t: Transition, effect: Effect, action: Action, forgotten: ForgottenCall) -> None:
+    """The attempt is entered in the ledger, so that it can be exported and undone, and nothing is called."""
+    result = recalling.result_of(forgotten, t.run)
+    if result is None and action.needs_result and not recalling.was_referred(effect):
+        needed = "It happened, and the run needs its result: give that, and count it as made."
+        _refer_as_repeat(t, effect, forgotten, f"{recalling.warning(forgotten, t.run)} {needed}")
+        return
+    recall(t, effect, forgotten)
+    _begin_attempt(t, effect, action)
+    if result is None and action.needs_result:
+        # An operator has asked for the call to be made after all.
+        return
+    succeed(t, effect, {"result": result})
+    conclude(t, effect)
 
 
 def time_to_begin(action: Action) -> timedelta:
@@ -233,8 +295,7 @@ def may_repeat(t: Transition, effect: Effect, action: Action, delay: timedelta =
     """Whether an attempt made `delay` from now cannot do the call a second time."""
     if not effect.uncertain:
         return True
-    assert effect.started_at is not None
-    return action.idempotent and t.now + delay < effect.started_at + action.key_lifetime
+    return action.idempotent and t.now + delay < recalling.first_tried(effect) + action.key_lifetime
 
 
 def give_up(t: Transition, effect: Effect, cause: str, message: str) -> None:

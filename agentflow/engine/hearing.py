@@ -14,7 +14,8 @@ from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 from redis import ConnectionError as RedisLost
 
-from agentflow.engine import doorbell
+from agentflow.engine import doorbell, queues
+from agentflow.engine.claiming import Offer
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Ear:
         return time.monotonic() - self._heard_at < _DEAF_AFTER_SECONDS
 
     def listen(
-        self, *, on_start: Callable[[], object], on_ring: Callable[[UUID], object], on_stop: Callable[[], object]
+        self, *, on_start: Callable[[], object], on_ring: Callable[[Offer], object], on_stop: Callable[[], object]
     ) -> None:
         """Until SIGTERM or SIGINT. The callbacks run on this thread, and must not block."""
         ear = self
@@ -53,9 +54,9 @@ class Ear:
                 ear._connected_at = time.monotonic()
                 return conn
 
-        @doorbell.app.task(name=doorbell.ADVANCE)
-        def advance(run_id: str) -> None:
-            on_ring(UUID(run_id))
+        @doorbell.app.task(name=doorbell.ADVANCE, bind=True)
+        def advance(task: Any, run_id: str) -> None:
+            on_ring(Offer(UUID(run_id), str(task.request.get("workflow", "")), bool(task.request.get("is_urgent"))))
 
         @doorbell.app.task(name=doorbell.PING)
         def ping() -> None:
@@ -66,7 +67,8 @@ class Ear:
         signals.setup_logging.connect(lambda **_: None, weak=False)
         # Celery warns of running as root because of pickled messages, and we accept only JSON.
         warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
-        doorbell.app.amqp.queues.select_add(self._queue)
+        for queue in (self._queue, *map(doorbell.queue_of, queues.served())):
+            doorbell.app.amqp.queues.select_add(queue)
         options: dict[str, Any] = dict.fromkeys(
             ("without_gossip", "without_mingle", "without_heartbeat", "quiet"), True
         )

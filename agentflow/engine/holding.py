@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from django.db import connection, transaction
 
-from agentflow.engine import children, controls, transition
+from agentflow.engine import children, controls, restores, transition
 from agentflow.engine.leases import Leases
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import Status
@@ -32,7 +32,8 @@ class Hold:
         self.state: State | None = None
         self.effect: Effect | None = None
         """The effect of the move under way, as last committed."""
-        self._epoch = run.epoch
+        self._epoch, self._seq = run.epoch, run.seq
+        self._has_compared = False
         self._is_fresh = True
         self._draining = leases.draining
         self._slice_end = time.monotonic() + TIME_SLICE_SECONDS
@@ -71,10 +72,15 @@ class Hold:
                     return self._commit_from_memory(change, unanswered)
                 except (NeedsLock, Overtaken):
                     unanswered.clear()
-            return self._commit_locked(change, unanswered)
+            try:
+                return self._commit_locked(change, unanswered)
+            except restores.Unchecked:
+                restores.keep_watch()
+                self._has_compared = True
+                return self._commit_locked(change, unanswered)
 
         t = self.persist(attempt)
-        self._is_fresh = True
+        self._is_fresh, self._has_compared, self._seq = True, False, t.run.seq
         self.run, self.state, self._clock = t.run, t.state, (t.now, time.monotonic())
         self.effect = next((each for each in t.tracked() if str(each.id) == t.run.move.get("effect")), None)
 
@@ -111,7 +117,8 @@ class Hold:
             if landed := next((each for each in unanswered if each.has_landed()), None):
                 t.state = landed.state
                 return t
-            if t.run.epoch != self._epoch or t.run.status != Status.RUNNING:
+            # A run that has gone backwards was restored from a backup, taken while this worker held it.
+            if t.run.epoch != self._epoch or t.run.status != Status.RUNNING or t.run.seq < self._seq:
                 raise LeaseLost
             unanswered.append(self._build(t, change))
             t.save()
@@ -119,7 +126,7 @@ class Hold:
 
     def _build(self, t: Transition, change: Change) -> Transition:
         self._built_at = time.monotonic()
-        t.state = self.state
+        t.state, t.has_compared = self.state, self._has_compared
         t.yielding = self._draining.is_set() or time.monotonic() > self._slice_end
         change(t)
         controls.honour_interrupt(t)
@@ -127,6 +134,8 @@ class Hold:
         if t.run.status == Status.RUNNING:
             if t.yielding:
                 t.set_status(Status.READY)
+                # A decision puts a run ahead for one time slice, and no longer.
+                t.run.is_urgent = t.run.is_urgent and time.monotonic() <= self._slice_end
             else:
                 t.run.attempts = max(t.run.attempts, 1)
         return t

@@ -3,10 +3,10 @@
 import logging
 from typing import Any
 
-from agentflow.engine import controls, effects, referring
-from agentflow.engine.models import Effect, Stand
+from agentflow.engine import controls, effects, recalling, referring
+from agentflow.engine.models import Effect, ForgottenCall, Stand
 from agentflow.engine.statuses import EffectStatus, Status
-from agentflow.engine.transition import Transition
+from agentflow.engine.transition import Transition, changing
 from audit.models import Event
 
 logger = logging.getLogger(__name__)
@@ -50,3 +50,15 @@ def keep(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -
         effects.note(t, effect, "after_all")
         controls.hold_for_a_person(t)
         referring.landing(t, effect)
+
+
+def keep_forgotten(call: ForgottenCall) -> None:
+    """A restored run has written off a call, as when its request was rejected, that it had in truth made."""
+    with changing(call.run_id) as t:
+        effect = t.effect(call.effect_id)
+        if t.run.erased_at or recalling.was_taken(call):
+            recalling.take(call, effect)
+            return
+        effects.recall(t, effect, call)
+        effects.note(t, effect, "after_all")
+        referring.landing(t, effect, was_forgotten=True)

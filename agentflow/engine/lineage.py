@@ -97,7 +97,7 @@ def _originals(run: Run) -> Iterator[tuple[Run, Event]]:
 
 
 def same_call(run: Run, action: str, encoded_arguments: bytes) -> Effect | None:
-    return _same_among(_rivals(run), run, action, encoded_arguments)
+    return _same_among(_rivals(run), run, action, encoded_arguments) if run.origin_id else None
 
 
 def _same_among(rivals: RawSQL, run: Run, action: str, encoded_arguments: bytes) -> Effect | None:

@@ -111,6 +111,8 @@ class Run(Subject):
     awaited_grant = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
 
     stopped_by = models.ForeignKey("Stop", null=True, on_delete=models.PROTECT, related_name="held", db_index=False)
+    limited_by = models.TextField(blank=True, db_default="", help_text="The action whose line it is in, or just left.")
+    is_urgent = models.BooleanField(default=False, db_default=False, help_text="A person has just let it go on.")
     trace = models.TextField(blank=True, db_default="", help_text="The W3C traceparent of whatever started it.")
 
     created_at = models.DateTimeField()
@@ -150,6 +152,14 @@ class Run(Subject):
             models.Index(fields=["ring_at"], name="run_to_ring", condition=Q(ring_at__isnull=False)),
             models.Index(fields=["wake_at"], name="run_to_wake", condition=Q(wake_at__isnull=False)),
             models.Index(fields=["blocked_by"], name="run_blocked", condition=Q(blocked_by__isnull=False)),
+            models.Index(
+                fields=["limited_by", "status", "-is_urgent", "updated_at"],
+                name="run_in_line",
+                condition=~Q(limited_by=""),
+            ),
+            models.Index(
+                fields=["workflow", "-is_urgent", "ring_at"], name="run_ready", condition=Q(ring_at__isnull=False)
+            ),
             models.Index(fields=["stopped_by"], name="run_stopped", condition=Q(stopped_by__isnull=False)),
             models.Index(fields=["awaited_grant"], name="run_over_budget", condition=Q(awaited_grant__isnull=False)),
             models.Index(
@@ -292,6 +302,9 @@ class Effect(models.Model):
     started_at = models.DateTimeField(null=True)
     lands_by = models.DateTimeField(null=True, help_text="When the last attempt's timeout ends.")
     finished_at = models.DateTimeField(null=True)
+
+    was_limited = False
+    """Not stored: this process has started an attempt at it under a limit."""
 
     class Meta:
         default_permissions = ()
@@ -502,3 +515,59 @@ class Stop(models.Model):
         if self.action:
             return f"the action {self.action}"
         return f"the workflow {self.workflow}" if self.workflow else "everything"
+
+
+class ForgottenCall(models.Model):
+    """A writing call that the witness saw start, and that a restored database knows nothing of."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    stop = models.ForeignKey(Stop, on_delete=models.PROTECT, related_name="forgotten")
+    marks = ArrayField(models.TextField(), help_text="One for each of the witness's notes of an attempt.")
+    run_id = models.UUIDField(help_text="The run may be forgotten too.")
+    effect_id = models.UUIDField()
+    ordinal = models.IntegerField()
+    workflow = models.TextField()
+    action = models.TextField()
+    action_version = models.IntegerField()
+    call = models.TextField(db_index=True, help_text="The fingerprint of its action and arguments.")
+    place = models.TextField(db_index=True, help_text="The fingerprint of its action, and of what its run stands for.")
+    once = models.BinaryField(null=True, db_index=True)
+    started_at = models.DateTimeField()
+    word = models.TextField(blank=True, help_text="What its worker told the witness: `done`, `nothing`, or no word.")
+
+    happened = models.BooleanField(null=True)
+    settled_by = models.TextField(blank=True)
+    settled_at = models.DateTimeField(null=True)
+    taken_by = models.ForeignKey(Effect, null=True, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.run_id}-{self.ordinal}"
+
+
+class StoredLimit(models.Model):
+    """The limit on one workflow or action. Whoever would pass it locks this row, after any other lock."""
+
+    kind = models.TextField()
+    name = models.TextField()
+    declared = models.JSONField(default=dict, help_text="The code's, as a worker last saw it. Schedulers load no code.")
+    chosen = models.JSONField(null=True, help_text="An operator's, which takes its place.")
+    chosen_by = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(fields=["kind", "name"], name="limit_place")]
+
+
+class Passage(models.Model):
+    """One start under a limit's rate, kept for as long as it counts."""
+
+    limit = models.ForeignKey(StoredLimit, on_delete=models.CASCADE, related_name="passages", db_index=False)
+    at = models.DateTimeField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = [models.Index(fields=["limit", "at"], name="passage_by_time")]

@@ -6,11 +6,13 @@ from typing import Any
 from uuid import UUID
 
 from agentflow.engine import access, answers, asking, budgets, editing, forks, receipts, transition
+from agentflow.engine.models import NEEDS_WORKER
 from agentflow.engine.transition import Transition
 from approvals.models import Obligation, Status
 from approvals.owners import Milestone, Reading
 from audit import masks
 from audit.access import Account
+from audit.models import Event
 
 
 class RunOwner:
@@ -44,6 +46,8 @@ class RunOwner:
             forks.sign_off_settled(trail, obligation)
         else:
             asking.approval_settled(trail, obligation)
+        if trail.run.stand in NEEDS_WORKER and any(_is_a_persons_decision(event) for event in trail.events):
+            trail.run.is_urgent = True
 
     def progress(self, obligation: Obligation) -> list[Milestone]:
         return receipts.milestones(obligation)
@@ -54,3 +58,7 @@ class RunOwner:
     def address(self, obligation: Obligation, account: Account) -> str | None:
         run = access.visible_to(account).filter(id=obligation.trail_id).only("id").first()
         return run.get_absolute_url() if run else None
+
+
+def _is_a_persons_decision(event: Event) -> bool:
+    return event.kind.startswith("decision.") and not event.actor.startswith("rule: ")

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from agentflow.engine import requesting
 from agentflow.engine.models import Effect
+from agentflow.engine.statements import Condition
 from agentflow.engine.transition import Transition
 from agentflow.workflow import requests
 from agentflow.workflow.evidence import Wording
@@ -44,7 +45,7 @@ def _in_force(t: Transition) -> versions.Version:
     if t.is_locked:
         return versions.current()
     version = versions.last_seen()
-    t.policy_stamps = [version.stamp]
+    t.assumed["policy"] = Condition("(SELECT stamp FROM rules_policy) IS NOT DISTINCT FROM %s::uuid", [version.stamp])
     return version
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from agentflow.engine.models import Process
-from audit import release
+from audit import release, witness
 from audit.clock import Now
 
 WORKER, SCHEDULER = "worker", "scheduler"
@@ -30,6 +30,10 @@ class Presence:
         }
 
     def beat(self, **facts: Any) -> None:
+        try:
+            facts["witness"] = witness.identity()
+        except OSError:
+            facts["witness"] = ""
         if not Process.objects.filter(id=self._id).update(seen_at=Now(), **facts):
             Process.objects.create(id=self._id, started_at=Now(), seen_at=Now(), **self._identity, **facts)
 

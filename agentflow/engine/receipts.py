@@ -5,7 +5,8 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from agentflow.engine.models import Effect, OnceKey, Run, Stand
+from agentflow.engine import stops, testimony
+from agentflow.engine.models import Effect, ForgottenCall, OnceKey, Run, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
@@ -13,6 +14,7 @@ from approvals.owners import Milestone
 from approvals.rules import rulings
 from audit.models import SYSTEM, Event
 
+_IN_THE_WAY = (Stand.ONCE, Stand.BUDGET, Stand.STOPPED, Stand.LIMIT)
 _MISHAPS = {
     EffectStatus.FAILED.value: "call failed",
     EffectStatus.DROPPED.value: "never ran",
@@ -84,9 +86,21 @@ def _since_it_was_asked(effect: Effect) -> list[Milestone]:
             found.append(
                 Milestone("A duplicate of this call is under way. This one runs only if that one fails.", "waiting")
             )
+    if forgotten := ForgottenCall.objects.filter(effect_id=effect.id).exclude(happened=False).first():
+        found.append(Milestone(_of_the_forgotten(forgotten, effect), "bad", forgotten.started_at))
+    if stops.covering(effect.run, effect.action):
+        found.append(Milestone("The stop switch is on. If approved, the call waits until it is off.", "waiting"))
     if effect.run.status == Status.PAUSED:
         found.append(Milestone("The run is paused. If approved, the call waits until it is resumed.", "waiting"))
     return found
+
+
+def _of_the_forgotten(call: ForgottenCall, effect: Effect) -> str:
+    if call.happened is None:
+        return "The database was restored, and this call may have been made already. An admin is finding out."
+    if call.call != testimony.call_of(effect):
+        return "This call was made already, with other arguments, before the database was restored."
+    return "This call was made already, before the database was restored. Approving records it, and repeats nothing."
 
 
 def _of_newer_rules(obligation: Obligation) -> list[Milestone]:
@@ -131,7 +145,7 @@ def _now(effect: Effect) -> Milestone:
         return Milestone(f"Will be tried again. {outcome['message']}", "waiting")
     if run.move.get("effect") != str(effect.id):
         return Milestone("Waiting for the requests before it", "waiting")
-    awaited = Stand(run.stand).label if run.stand in (Stand.ONCE, Stand.BUDGET) else "a worker"
+    awaited = Stand(run.stand).label if run.stand in _IN_THE_WAY else "a worker"
     return Milestone(f"Waiting for {awaited}", "waiting")
 
 

@@ -1,4 +1,4 @@
-"""Referring a call to operators: one in doubt, one that a fork could repeat, and one that could not be undone."""
+"""Referring a call to operators: one in doubt, one that could be a repeat, and one that could not be undone."""
 
 from datetime import datetime
 from typing import Any
@@ -14,6 +14,13 @@ _LANDED = (
     "The run went on as if this call had not happened. Its worker has since reported that it succeeded. "
     "Check that nobody has made it again by hand, and put right what the run did instead."
 )
+_FORGOTTEN = (
+    "The run ended as if this call had not happened. But it was made before the database was restored, perhaps with "
+    "edited arguments. Check that nobody makes it again by hand, and put right what the run did instead."
+)
+_RESTORED = (
+    "This call could repeat one that was made before the database was restored. Nothing is called until you choose."
+)
 
 
 def doubt(t: Transition, effect: Effect, message: str) -> Obligation:
@@ -28,11 +35,11 @@ def doubt(t: Transition, effect: Effect, message: str) -> Obligation:
     return _refer(t, Kind.IN_DOUBT, f"Did {effect.action} happen in “{t.run.title}”?", effect, _facts(facts))
 
 
-def landing(t: Transition, effect: Effect) -> Obligation:
+def landing(t: Transition, effect: Effect, *, was_forgotten: bool = False) -> Obligation:
     """A doubt with one answer. It is not the effect's `doubt`, which stays the one in which it was denied, if any."""
     facts = _facts({"Key": effect.key, "First tried": _to_the_second(effect.started_at)})
     title = f"{effect.action} did happen in “{t.run.title}”, after it was written off"
-    return _refer(t, Kind.IN_DOUBT, title, effect, facts, situation=_LANDED)
+    return _refer(t, Kind.IN_DOUBT, title, effect, facts, situation=_FORGOTTEN if was_forgotten else _LANDED)
 
 
 def is_landing(obligation: Obligation) -> bool:
@@ -43,6 +50,11 @@ def repeat(t: Transition, effect: Effect, warning: str) -> Obligation:
     return _refer(
         t, Kind.REPEAT, f"Let a fork of “{t.run.title}” call {effect.action}?", effect, obligations.alert(warning)
     )
+
+
+def repeat_after_restore(t: Transition, effect: Effect, warning: str) -> Obligation:
+    title = f"Let “{t.run.title}” call {effect.action}, after the restore?"
+    return _refer(t, Kind.REPEAT, title, effect, obligations.alert(warning), situation=_RESTORED)
 
 
 def failed_undo(t: Transition, original: Effect, message: str) -> Obligation:

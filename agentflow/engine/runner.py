@@ -7,19 +7,18 @@ from contextlib import suppress
 from datetime import datetime
 from uuid import UUID
 
-from django.conf import settings
 from django.db import connection
 
 from agentflow.engine import (
     calling,
     catalog,
     children,
+    claiming,
     deploys,
     entries,
     progress,
     recovery,
     shielding,
-    statements,
     stepping,
     timings,
     traces,
@@ -54,7 +53,7 @@ def advance(
     try:
         if leases.draining.is_set():
             return False
-        if (claimed := statements.claim(run_id, settings.AGENTFLOW_LEASE, deploys.code(), unless_lost)) is None:
+        if (claimed := claiming.claim(run_id, unless_lost)) is None:
             return False
         run, now = claimed
         with leases.holding(run.id, run.epoch) as lease, masks.watching(), traces.advancing(run) as span:

@@ -18,7 +18,21 @@ from django.db import connection
 from django.db.models import QuerySet
 from psycopg.errors import LockNotAvailable
 
-from agentflow.engine import budgets, controls, doorbell, presence, recovery, signals
+from agentflow.engine import (
+    budgets,
+    controls,
+    doorbell,
+    late_words,
+    presence,
+    queues,
+    recalling,
+    recovery,
+    restores,
+    routines,
+    signals,
+    stops,
+    turns,
+)
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
@@ -43,6 +57,7 @@ _BATCH = 200
 _WATCH_SECONDS = 1.0
 _LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
 _TIDY_SECONDS = 3600
+_RESTORE_SECONDS = 5.0
 _watch = staffing.Watch()
 
 
@@ -53,6 +68,8 @@ class _Due:
     to_wake = Run.objects.filter(wake_at__lte=Now()).order_by("wake_at")
     to_unblock = Run.objects.filter(blocked_by__status__in=CONCLUDED)
     to_fund = Run.objects.filter(awaited_grant__settled_at__isnull=False)
+    to_release = Run.objects.filter(stopped_by__lifted_at__isnull=False)
+    to_call = Run.objects.exclude(limited_by="").filter(status=Status.WAITING).order_by("limited_by")
     to_cancel_below = Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)
     to_reap = Run.objects.filter(status=Status.RUNNING, lease_until__lte=Now())
     to_ring = Run.objects.filter(ring_at__lte=Now()).order_by("ring_at")
@@ -71,6 +88,7 @@ def tick() -> None:
     now = clock.now()
     do_what_is_due(now, reaping=True)
     _watch_staff(now)
+    _tell_of_the_forgotten()
 
 
 def do_what_is_due(now: datetime, *, reaping: bool) -> None:
@@ -81,6 +99,8 @@ def do_what_is_due(now: datetime, *, reaping: bool) -> None:
     _each(_ids(_Due.to_wake), signals.wake)
     _each(_ids(_Due.to_unblock), _unblock)
     _each(_ids(_Due.to_fund), budgets.wake)
+    _each(_ids(_Due.to_release), stops.release)
+    _each(turns.due(), turns.call)
     _each(_ids(_Due.to_cancel_below), controls.cancel_children_of)
     if reaping:
         # As of `now`: a lease may have run out since only because the database was frozen.
@@ -96,6 +116,15 @@ def _watch_staff(now: datetime) -> bool:
     misjudged = _watch.misjudged(now, _BATCH)
     _each(misjudged, staffing.judge_again)
     return bool(misjudged)
+
+
+def _tell_of_the_forgotten() -> None:
+    _each(list(recalling.written_off()[:_BATCH]), late_words.keep_forgotten)
+
+
+def _watch_for_restores() -> None:
+    restores.keep_watch()
+    _tell_of_the_forgotten()
 
 
 def _obligations(due: QuerySet[Obligation]) -> list[Obligation]:
@@ -147,9 +176,11 @@ def _unblock(run_id: UUID) -> None:
 
 
 def _ring_again(now: datetime) -> None:
-    due = _Due.to_ring.values_list("id", "ring_at", "not_before", "updated_at")[:_BATCH]
-    for run_id, ring_at, not_before, updated_at in due:
-        if not doorbell.ring(run_id):
+    due = list(_Due.to_ring.values_list("id", "workflow", "is_urgent", "ring_at", "not_before", "updated_at")[:_BATCH])
+    attended = queues.attended() if due else set()
+    for run_id, workflow, is_urgent, ring_at, not_before, updated_at in due:
+        # A queue that the other workers do not serve would only grow.
+        if (workflow in attended or not attended) and not doorbell.ring(run_id, workflow, is_urgent):
             return
         # Ever more rarely, so that a long backlog is not buried in its own echoes.
         pause = min(max(now - (not_before or updated_at), doorbell.PATIENCE), _LONGEST_BETWEEN_RINGS)
@@ -158,6 +189,11 @@ def _ring_again(now: datetime) -> None:
 
 
 def serve(stop: threading.Event) -> None:
+    with routines.repeating(_watch_for_restores, _RESTORE_SECONDS):
+        _serve(stop)
+
+
+def _serve(stop: threading.Event) -> None:
     me = presence.Presence(presence.SCHEDULER)
     Courier(stop).start()
     Notary(stop).start()

@@ -104,7 +104,7 @@ def withdraw_if_told(t: Transition) -> bool:
 
 def _can_withdraw(t: Transition) -> bool:
     """A run that a worker holds is left to that worker, which looks just before the call."""
-    if t.run.stand not in (Stand.CALL, Stand.ONCE, Stand.BUDGET):
+    if t.run.stand not in (Stand.CALL, Stand.ONCE, Stand.BUDGET, Stand.STOPPED, Stand.LIMIT):
         return t.run.stand in _ASKING
     return t.run.status != Status.RUNNING and t.effect().status == EffectStatus.INTENDED
 

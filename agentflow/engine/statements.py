@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import connection, models
@@ -16,6 +16,12 @@ from audit.models import Keyring
 Columns = tuple[str, ...]
 Snapshot = dict[str, Any]
 """A row's attributes as they were read."""
+
+
+class Condition(NamedTuple):
+    sql: str
+    values: Sequence[Any]
+
 
 # A run keeps its version while any live worker has that. Otherwise a worker with a later one takes it, to migrate it.
 CLAIMABLE = """
@@ -34,6 +40,10 @@ _CLAIM = f"""
         lease_until = audit_now() + %s, not_before = NULL, ring_at = NULL
     FROM audit_keyring AS keyring
     WHERE run.id = %s AND keyring.id = run.keyring_id AND lost_workers < coalesce(%s, lost_workers + 1) AND {CLAIMABLE}
+        AND (%s::text[] IS NULL OR workflow <> ALL(%s::text[]) AND NOT EXISTS (
+            SELECT FROM engine_storedlimit
+            WHERE kind = 'workflow' AND name = workflow AND coalesce(chosen, declared) <> '{{}}'
+        ))
     RETURNING run.*, keyring.record, keyring.context, audit_now() AS now,
         (SELECT greatest(not_before, updated_at) FROM engine_run WHERE id = run.id) AS due_at
 """
@@ -46,8 +56,6 @@ _RENEW = """
         WHERE status = 'running' FOR NO KEY UPDATE OF engine_run SKIP LOCKED
     )
 """
-
-_POLICY_IS_UNCHANGED = " AND (SELECT stamp FROM rules_policy) IS NOT DISTINCT FROM %s::uuid"
 
 WITH_DESCENDANTS = """
     WITH RECURSIVE family (id) AS (
@@ -74,9 +82,19 @@ WITH_RELATIVES = """
 """
 
 
-def claim(run_id: UUID, lease: timedelta, code: Sequence[Any], unless_lost: int | None) -> tuple[Run, datetime] | None:
-    """Take a ready run, and count the attempt. Also gives the database's time. `code` fills in `CLAIMABLE`."""
-    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, unless_lost, *code]))
+def claim(
+    run_id: UUID,
+    lease: timedelta,
+    code: Sequence[Any],
+    unless_lost: int | None,
+    *,
+    unless_limited: list[str] | None = None,
+) -> tuple[Run, datetime] | None:
+    """Take a ready run, and count the attempt. Also gives the database's time. `code` fills in `CLAIMABLE`.
+
+    With `unless_limited`, it leaves alone those workflows, and any whose limit is stored.
+    """
+    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, unless_lost, *code, unless_limited, unless_limited]))
     if not rows:
         return None
     run = rows[0]
@@ -96,14 +114,20 @@ def commit(
     before: Snapshot,
     added: Iterable[models.Model],
     changed: Iterable[tuple[Effect, Snapshot]],
-    policy_stamps: Sequence[UUID | None],
+    assumed: Sequence[Condition],
 ) -> datetime | None:
     """Write a run, its new rows and its changed effects, or nothing if anyone else got there first.
 
     Gives the database's time, or None.
     """
     run_columns = _changed(run, before)
-    values = [*_values(run, run_columns), run.id, before["seq"], before["epoch"], *policy_stamps]
+    values = [
+        *_values(run, run_columns),
+        run.id,
+        before["seq"],
+        before["epoch"],
+        *(value for each in assumed for value in each.values),
+    ]
     inserts = []
     for model, group in itertools.groupby(added, type):
         rows = list(group)
@@ -114,17 +138,21 @@ def commit(
         if columns := _changed(effect, was):
             updates.append(columns)
             values += [*_values(effect, columns), effect.id]
+    conditions = "".join(f" AND {each.sql}" for each in assumed)
     with connection.cursor() as cursor:
-        cursor.execute(_commit_sql(run_columns, tuple(inserts), tuple(updates), len(policy_stamps)), values)
+        cursor.execute(_commit_sql(run_columns, tuple(inserts), tuple(updates), conditions), values)
         answer = cursor.fetchone()
     return answer[0] if answer else None
 
 
 @functools.lru_cache(maxsize=512)
 def _commit_sql(
-    run_columns: Columns, inserts: tuple[tuple[type[models.Model], int], ...], updates: tuple[Columns, ...], stamps: int
+    run_columns: Columns,
+    inserts: tuple[tuple[type[models.Model], int], ...],
+    updates: tuple[Columns, ...],
+    conditions: str,
 ) -> str:
-    guard = "id = %s AND seq = %s AND epoch = %s" + _POLICY_IS_UNCHANGED * stamps
+    guard = "id = %s AND seq = %s AND epoch = %s" + conditions
     guarded = f"UPDATE engine_run SET {_assign(run_columns)} WHERE {guard} RETURNING 1"
     # Each of these selects from `moved`, and so does nothing when the guard fails.
     parts = [_insert(model, rows) for model, rows in inserts]

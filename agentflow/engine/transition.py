@@ -20,6 +20,7 @@ from audit.models import Event
 from audit.trails import Trail
 
 _STATE_WRITTEN_AT_EVERY_STEP = 1024
+_KEEPING_URGENCY = (*NEEDS_WORKER, Stand.LIMIT, Stand.STOPPED, Stand.ONCE)
 
 
 class NeedsLock(Exception):
@@ -43,8 +44,10 @@ class Transition(Trail[Run]):
         """The run's state, where the caller knows it."""
         self.yielding = False
         """The worker is about to let go, so no call should start."""
-        self.policy_stamps: list[UUID | None] = []
-        """Holds one if a call was judged by the policy as last seen, which must then still be in force."""
+        self.assumed: dict[str, statements.Condition] = {}
+        """What this was built on without a look in the database. The commit fails unless it is still so."""
+        self.has_compared = False
+        """The worker has just tried to compare the database with its witness."""
         self.messages: list[Message] = []
         self.said: list[bytes] = []
         """What those messages hold, encoded."""
@@ -107,7 +110,8 @@ class Transition(Trail[Run]):
         """Note where the run stands, and wake it or put it to sleep to match. A paused run stays paused."""
         run = self.run
         run.stand, run.attempts, run.wake_at, run.blocked_by_id = stand.value if stand else "", 0, None, None
-        run.awaited_grant_id = None
+        run.awaited_grant_id, run.stopped_by_id, run.limited_by = None, None, ""
+        run.is_urgent = run.is_urgent and run.stand in _KEEPING_URGENCY
         if run.stand in NEEDS_WORKER:
             if run.status == Status.WAITING:
                 self.set_status(Status.READY)
@@ -155,14 +159,14 @@ class Transition(Trail[Run]):
         new = [effect for effect, was in self._effects.values() if was is None]
         changed = [(effect, was) for effect, was in self._effects.values() if was is not None]
         added = [*self.events, *self.messages, *new, *self.costs]
-        now = statements.commit(run, self._before, added, changed, self.policy_stamps)
+        now = statements.commit(run, self._before, added, changed, list(self.assumed.values()))
         if now is None:
             raise Overtaken
         self.now = now
         for effect in new:
             effect._state.adding = False
         if run.status == Status.READY != self._before["status"] and run.not_before is None:
-            transaction.on_commit(lambda: doorbell.ring(run.id))
+            transaction.on_commit(lambda: doorbell.ring(run.id, run.workflow, run.is_urgent))
 
     def _keep_watched(self) -> None:
         """Of the sensitive values that an author's code has handled, the run keeps those that it stores anyway."""

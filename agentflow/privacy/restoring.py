@@ -18,7 +18,7 @@ from approvals import obligations, owners
 from approvals.models import Obligation, Status
 from audit import clock, labelled, witnessing
 from audit.models import SYSTEM
-from audit.tree import BrokenSeal, Tree
+from audit.tree import BrokenSeal
 
 _LOOKED_UP_AT_ONCE = 1000
 _MAY_HAVE_FORGOTTEN = (
@@ -45,9 +45,7 @@ def warning() -> str | None:
 
 def _disagrees() -> bool:
     try:
-        # In this order, the tree is at least as new as the witness.
-        held = witnessing.latest()
-        return held is not None and not Tree.latest().extends(held)
+        return witnessing.left_behind() is not None
     except BrokenSeal:
         return True
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from agentflow.engine import routines
+from agentflow.engine import restores, routines
 from agentflow.privacy import finishing, restoring, retention
 from agentflow.privacy.models import Erasure, Periods
 from audit import clock
@@ -84,6 +84,7 @@ def catch_up() -> int:
 
 def undo_a_restore() -> None:
     """Before any page is served, and before any worker takes up a run that had in truth ended."""
+    restores.keep_watch()
     if _reorder():
         catch_up()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from uuid import UUID
 
-from agentflow.engine import deploys, runner, scheduler
+from agentflow.engine import claiming, deploys, restores, runner, scheduler
 from agentflow.engine.leases import Leases
 from agentflow.testing import storage
 from approvals.models import Obligation
@@ -21,6 +21,7 @@ class Driver:
     def __init__(self) -> None:
         self.leases = Leases()
         self._offset = timedelta()
+        restores.look()
 
     def advance(self, run_id: UUID) -> bool:
         """What one Celery task does. False if it crashed."""
@@ -30,7 +31,7 @@ class Driver:
         """Do all that is due, and leave the clock alone."""
         for _ in turns():
             scheduler.tick()
-            ready = list(deploys.claimable().order_by("created_at"))
+            ready = claiming.within_limits(deploys.claimable().order_by("created_at"))
             if not ready:
                 return
             for each in ready:

@@ -18,6 +18,7 @@ from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone
 from agentflow.workflow.exactness import require_same_models
 from agentflow.workflow.files import noticing_files, unstored
 from agentflow.workflow.limits import WRAPPING, require_size
+from agentflow.workflow.pacing import Limit, require_limit
 from agentflow.workflow.registry import Registry
 from agentflow.workflow.requirements import place_of, require_duration, require_name
 from agentflow.workflow.retry import Retry
@@ -71,6 +72,7 @@ class Action:
     metered: bool = False
     credentials: tuple[str, ...] = ()
     fresh_sign_in: timedelta | None = None
+    limit: Limit = field(default_factory=Limit)
 
     def __post_init__(self) -> None:
         self.place = place_of(self.function)
@@ -137,6 +139,15 @@ class Action:
     def has_sensitive_result(self) -> bool:
         return sensitive.is_in(self._result_type.core_schema)
 
+    @cached_property
+    def needs_result(self) -> bool:
+        """Whether its result has parts, which a step would read. None cannot stand in for such a one."""
+        try:
+            schema = self._result_type.json_schema()
+        except PydanticUserError:
+            return True
+        return "$ref" in schema or schema.get("type") in ("object", "array")
+
     def read_found_result(self, given: Any) -> Any:
         """The result that a person found, in its stored form. Text may hold JSON. Raises InvalidInput."""
         readings = [given]
@@ -148,9 +159,8 @@ class Action:
                 return codec.decode(codec.encode(self._result_type.validate_python(reading, strict=False)))
             except ValidationError as error:
                 problem = InvalidInput.from_pydantic(error)
-        schema = self._result_type.json_schema()
-        if "properties" in schema:
-            raise InvalidInput({"": f"{problem}. Give a JSON object with {', '.join(schema['properties'])}"})
+        if fields := self._result_type.json_schema().get("properties"):
+            raise InvalidInput({"": f"{problem}. Give a JSON object with {', '.join(fields)}"})
         # A step can do without a receipt's number, but not without the fields that it reads.
         if given is None:
             return None
@@ -281,6 +291,7 @@ def action(
     metered: bool = ...,
     credentials: Sequence[str] = ...,
     fresh_sign_in: timedelta | None = ...,
+    limit: Limit | None = ...,
 ) -> Callable[[Callable[..., Any]], Action]: ...
 def action(
     function: Callable[..., Any] | None = None,
@@ -301,6 +312,7 @@ def action(
     metered: bool = False,
     credentials: Sequence[str] = (),
     fresh_sign_in: timedelta | None = None,
+    limit: Limit | None = None,
 ) -> Action | Callable[[Callable[..., Any]], Action]:
     """Declare a function that touches the world.
 
@@ -316,6 +328,7 @@ def action(
 
     `metered` says that each attempt costs money, so that one which reports no cost is recorded as of unknown cost.
     `credentials` names those that it and its checks read with `credential(name)`.
+    `limit` bounds its attempts across all workers; the others wait their turn.
     """
 
     def declare(function: Callable[..., Any]) -> Action:
@@ -335,6 +348,7 @@ def action(
             metered=bool(metered),
             credentials=require_names(credentials),
             fresh_sign_in=fresh_sign_in,
+            limit=require_limit(limit),
             undo=undo if undo is None or isinstance(undo, Undo) else Undo(undo),
         )
 

@@ -15,6 +15,7 @@ from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.limits import MAX_STEPS
 from agentflow.workflow.migrations import Migration, Route, StateMigration
 from agentflow.workflow.moves import Move
+from agentflow.workflow.pacing import Limit, require_limit
 from agentflow.workflow.registry import Registry
 from agentflow.workflow.requirements import place_of, require_count, require_duration, require_name
 from agentflow.workflow.retry import Retry
@@ -65,6 +66,7 @@ class Workflow(Generic[S]):
         max_steps: int = MAX_STEPS,
         budget: Budget | Sequence[Budget] | None = None,
         credentials: Sequence[str] = (),
+        limit: Limit | None = None,
     ) -> None:
         if not (isinstance(state, type) and issubclass(state, BaseModel)):
             raise DefinitionError(f"The state of the workflow {name!r} must be a pydantic model class.")
@@ -79,6 +81,7 @@ class Workflow(Generic[S]):
         self.max_steps = require_count(max_steps, "max_steps=")
         self.budgets = require_budgets(budget)
         self.credentials = require_names(credentials)
+        self.limit = require_limit(limit)
         self.migrations: dict[int, Migration] = {}
         self.place = _place_of_caller(self)
         self._register()

@@ -127,11 +127,11 @@ def test_a_run_goes_on_when_the_process_dies_between_the_approval_and_the_ring(e
     refund = define_refund()
     run = engine.start(refund.workflow)
     with monkeypatch.context() as dead:
-        dead.setattr(doorbell, "ring", lambda run_id: False)
+        dead.setattr(doorbell, "ring", lambda *_: False)
         engine.decide(engine.pending(run)[0], cast.reviewer)
 
     rung = []
-    monkeypatch.setattr(doorbell, "ring", lambda run_id: rung.append(run_id) or True)
+    monkeypatch.setattr(doorbell, "ring", lambda run_id, *_: rung.append(run_id) or True)
     engine.move_clock(seconds=3)
     scheduler.tick()
 

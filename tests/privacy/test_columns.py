@@ -33,7 +33,8 @@ COLUMNS = {
         "clean": f"""{SUBJECTS} workflow version parent ordinal generation forked_from origin rolls_back started_by
             budgets status step stand cause interrupt interrupted_by state_seq changed_seq entered_seq patched_bytes
             effect_count message_count child_count step_count idle_steps epoch attempts lost_workers lease_until
-            not_before ring_at wake_at blocked_by awaited_grant stopped_by trace created_at updated_at erased_at""",
+            not_before ring_at wake_at blocked_by awaited_grant stopped_by limited_by is_urgent trace
+            created_at updated_at erased_at""",
     },
     "engine.Effect": {
         "by_key": "arguments_box decision_box outcome_box",
