@@ -54,7 +54,7 @@ def overlooked(runs: QuerySet[Run], most: int, *, after: timedelta) -> list[Offe
     limited, now = limited_workflows(), clock.now()
     ranked = []
     for name in catalog.served_names():
-        line = since.filter(workflow=name)
+        line: QuerySet[Run] = since.filter(workflow=name)
         if name in limited:
             line = runs.filter(id__in=_with_room(limited[name], now, runs, most))
         for place, (run_id, is_urgent) in enumerate(_in_order(line).values_list("id", "is_urgent")[:most]):

@@ -1,4 +1,4 @@
-"""Limits on workflows and actions: what the code declares, what operators put in its place, and how much room is left."""
+"""Limits on workflows and actions: what the code declares, what operators choose, and how much room is left."""
 
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -16,9 +16,9 @@ from audit import journals
 Kind = Literal["workflow", "action"]
 
 
-def declared() -> dict[tuple[Kind, str], Limit]:
+def declared() -> dict[tuple[str, str], Limit]:
     """By the newest code that this process has loaded."""
-    found: dict[tuple[Kind, str], Limit] = {("workflow", name): each.limit for name, each in workflows.newest().items()}
+    found = {("workflow", name): each.limit for name, each in workflows.newest().items()}
     found |= {("action", name): each.limit for name, each in actions.newest().items()}
     return {place: limit for place, limit in found.items() if limit}
 
@@ -26,7 +26,7 @@ def declared() -> dict[tuple[Kind, str], Limit]:
 def listed() -> list[StoredLimit]:
     """Every limit that is declared or chosen. Those that no worker has met yet are unsaved."""
     rows = {(row.kind, row.name): row for row in StoredLimit.objects.all()}
-    in_code: dict[tuple[str, str], Limit] = {place: limit for place, limit in declared().items()}
+    in_code = declared()
     for kind, names in (("workflow", workflows.newest()), ("action", actions.newest())):
         for name in names:
             row = rows.setdefault((kind, name), StoredLimit(kind=kind, name=name))
@@ -39,7 +39,9 @@ def in_force(row: StoredLimit) -> Limit:
 
 
 def read(stored: dict[str, Any]) -> Limit:
-    return Limit(**stored | {"per": timedelta(seconds=stored.get("per", 1))})
+    return Limit(
+        concurrency=stored.get("concurrency"), rate=stored.get("rate"), per=timedelta(seconds=stored.get("per", 1))
+    )
 
 
 @transaction.atomic

@@ -472,7 +472,8 @@ class Process(models.Model):
     actions = ArrayField(models.TextField(), default=list)
     busy = models.IntegerField(default=0)
     threads = models.IntegerField(default=0)
-    version = models.TextField(blank=True, db_default="", help_text="Of agentflow.")
+    # Under its own name, the column would shadow a run's in `statements.CLAIMABLE`, in earlier releases too.
+    version = models.TextField(blank=True, db_default="", db_column="agentflow_version", help_text="Of agentflow.")
     release = models.TextField(blank=True, db_default="", help_text="AGENTFLOW_RELEASE.")
     queues = ArrayField(models.TextField(), default=list, db_default=[], help_text="Those it serves; none means all.")
     witness = models.TextField(blank=True, db_default="", help_text="Equal for processes that share a witness folder.")

@@ -23,6 +23,7 @@ from audit.tree import BrokenSeal
 logger = logging.getLogger(__name__)
 
 NOTICED = "restore.noticed"
+WATCH_SECONDS = 10.0
 # Notes are in the order of their commits but for the calls under way at one moment, which are far fewer than this.
 _LOOKED_UP_AT_ONCE = 1000
 
@@ -195,7 +196,7 @@ def _hold(starts: list[testimony.Start], signs: dict[str, set[str]]) -> Stop | N
         data = {**{kind: sorted(found) for kind, found in signs.items()}, "forgotten_calls": calls}
         journals.record(journals.INSTALLATION, NOTICED, ref=stop.id, data=data)
     logger.warning(
-        "The database was restored, and has forgotten %s writing calls. The stop switch is on: an admin must settle them.",
+        "The database was restored, so the stop switch is on. Forgotten calls for an admin to settle: %s.",
         calls,
     )
     return stop

@@ -57,7 +57,6 @@ _BATCH = 200
 _WATCH_SECONDS = 1.0
 _LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
 _TIDY_SECONDS = 3600
-_RESTORE_SECONDS = 5.0
 _watch = staffing.Watch()
 
 
@@ -189,7 +188,7 @@ def _ring_again(now: datetime) -> None:
 
 
 def serve(stop: threading.Event) -> None:
-    with routines.repeating(_watch_for_restores, _RESTORE_SECONDS):
+    with routines.repeating(_watch_for_restores, restores.WATCH_SECONDS):
         _serve(stop)
 
 

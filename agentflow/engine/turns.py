@@ -59,7 +59,8 @@ def take(t: Transition, effect: Effect, action: Action) -> bool:
 
 def due(action: str | None = None) -> list[UUID]:
     """The runs for which there is room. This takes no lock: `take` has the last word."""
-    rows, found = StoredLimit.objects.filter(kind="action"), []
+    rows = StoredLimit.objects.filter(kind="action")
+    found: list[UUID] = []
     for row in rows.filter(name=action) if action else rows:
         if waiting(row.name).exists():
             now = clock.now()

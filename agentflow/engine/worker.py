@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 
 from django.db import connection
 
-from agentflow.engine import deploys, presence
+from agentflow.engine import deploys, presence, queues, restores
 from agentflow.engine.crew import Crew
 from agentflow.engine.hearing import Ear
 from agentflow.engine.leases import Leases
@@ -35,6 +35,7 @@ class Worker:
 
     def serve(self) -> int:
         """Work until SIGTERM, and then let go of each run at its next commit. Gives the exit status."""
+        queues.served()
         keys.installation_secret()
         connection.close()
         with ExitStack() as upkeep:
@@ -46,6 +47,7 @@ class Worker:
                 upkeep.callback(self._crew.drain)
                 upkeep.enter_context(repeating(self._ear.test_the_line, _TICK_SECONDS))
                 upkeep.enter_context(repeating(self._crew.look_for_work, _TICK_SECONDS))
+                upkeep.enter_context(repeating(restores.keep_watch, restores.WATCH_SECONDS))
                 upkeep.enter_context(repeating(Reviver().look, _REVIVE_SECONDS))
                 upkeep.enter_context(repeating(self._give_up_if_stuck, _TICK_SECONDS))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from django.urls import NoReverseMatch, reverse
 
 from agentflow.engine import access as runs
+from agentflow.engine import restores, stops
 from approvals import access as obligations
 from approvals.inbox.queue import Queue
 from audit.access import READ_HISTORY, Account
@@ -40,6 +41,7 @@ ADMIN = [
     Tab("Credentials", "credentials", "engine.manage_credentials"),
     Tab("Memory", "memory", "memory.manage_memory"),
     Tab("Privacy", "privacy", "privacy.erase"),
+    Tab("Restores", "restored", "engine.settle_restores"),
 ]
 """They share one place in the top bar."""
 
@@ -92,6 +94,8 @@ def sections(account: Account) -> list[Section]:
         offered.append(Section("Runs", "runs"))
     if account.has_perm("engine.operate_runs"):
         offered.append(Section("Dashboard", "dashboard"))
+    elif account.has_perm("engine.stop_calls"):
+        offered.append(Section("Stop switch", "stop-switch", stops.in_force().count()))
     if runs.sees_all(account):
         offered.append(Section("Costs", "costs"))
     if account.has_perm(READ_HISTORY):
@@ -102,6 +106,8 @@ def sections(account: Account) -> list[Section]:
 
 
 def landing_page(account: Account) -> str:
+    if account.has_perm("engine.settle_restores") and restores.holding():
+        return "restored"
     if Queue(account).changes().exists():
         return "inbox"
     own_work = {

@@ -7,7 +7,7 @@ from agentflow.workflow.errors import DefinitionError
 
 MOST = 100_000
 _SHORTEST, _LONGEST = timedelta(seconds=1), timedelta(days=1)
-_UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class Limit:
 
     def __str__(self) -> str:
         seconds = int(self.per.total_seconds())
-        unit, count = next((unit, seconds // size) for unit, size in _UNITS.items() if not seconds % size)
+        unit, count = next((unit, seconds // size) for unit, size in UNITS.items() if not seconds % size)
         stretch = f"per {unit}" if count == 1 else f"per {count} {unit}s"
         parts = [self.concurrency and f"{self.concurrency:,} at once", self.rate and f"{self.rate:,} {stretch}"]
         return ", ".join(part for part in parts if part) or "No limit"

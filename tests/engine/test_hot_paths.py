@@ -67,7 +67,7 @@ def test_finding_an_obligation_agrees_with_the_list_of_those_visible(cast):
 def test_an_idle_scheduler_looks_once_for_duties_and_once_for_messages(engine, cast):
     assert cast.reviewer and telling.ask()
     engine.work()
-    assert statements(scheduler.tick) == len(["the time", "what is due", "the roster"])
+    assert statements(scheduler.tick) == len(["the time", "what is due", "the roster", "forgotten calls"])
     assert statements(Courier(threading.Event()).hand_out_if_due) == 1
 
 

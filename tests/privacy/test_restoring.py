@@ -1,8 +1,5 @@
 import json
 import shutil
-from contextlib import contextmanager
-
-from django.apps import apps
 
 from agentflow.engine import signals
 from agentflow.memory.models import Entry
@@ -16,25 +13,9 @@ from tests.memory.errands import Clerk, define_facts
 from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased, sweep, why_kept
 from tests.support.refunds import SMALL, answering, define_refund, settle_doubt
 from tests.support.requests import approve, fresh, open_one
-from tests.support.storage import past_the_triggers
+from tests.support.restoring import then_restored
 
 __all__ = ["file"]
-
-
-@contextmanager
-def then_restored():
-    """The database is put back as it was before the block. The witness is not."""
-    backup = {}
-    with past_the_triggers() as cursor:
-        for table in {model._meta.db_table for model in apps.get_models(include_auto_created=True)}:
-            with cursor.copy(f"COPY {table} TO STDOUT") as rows:
-                backup[table] = b"".join(map(bytes, rows))
-    yield
-    with past_the_triggers() as cursor:
-        for table, content in backup.items():
-            cursor.execute(f"DELETE FROM {table}")
-            with cursor.copy(f"COPY {table} FROM STDIN") as rows:
-                rows.write(content)
 
 
 def test_a_running_scheduler_erases_again_what_a_restore_brought_back(engine):

@@ -34,7 +34,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="process",
             name="version",
-            field=models.TextField(blank=True, db_default="", help_text="Of agentflow."),
+            field=models.TextField(blank=True, db_column="agentflow_version", db_default="", help_text="Of agentflow."),
         ),
         migrations.AddField(
             model_name="process",
