@@ -44,6 +44,10 @@ def need(home: Home) -> Need:
     )
 
 
+def has_data(home: Home) -> bool:
+    return _data_major(home) is not None
+
+
 def start(supervisor: Supervisor, server: Path) -> str:
     """Start PostgreSQL, and return the database's URL once it accepts connections."""
     home, log = supervisor.home, supervisor.log("postgres")
