@@ -13,7 +13,7 @@ import psycopg
 import pytest
 from django.conf import settings
 
-from agentflow.cli.backups import archive, dumping
+from agentflow.cli.backups import archive, catalog, dumping
 from agentflow.engine.models import Run
 from audit import sealing, witness
 from tests.backups.places import ask, empty_database, rows, shape
@@ -209,3 +209,11 @@ def test_a_backup_that_is_stopped_leaves_no_file(backup, site, variables, tmp_pa
         backing_up.terminate()
         assert (backing_up.wait(30), list(folder.iterdir())) == (130, [])
     assert "nothing to back up" in site.run("backup", folder).stderr
+
+
+def test_all_that_migrations_make_is_of_a_kind_and_a_name_that_a_backup_knows(database):
+    assert catalog.ours("rS") == list(catalog.relations())
+    assert len(catalog.functions()) == len(catalog.ask(catalog._FUNCTIONS))
+    assert not catalog.ask(
+        "SELECT typname FROM pg_type WHERE typnamespace = 'public'::regnamespace AND typtype IN ('d', 'e')"
+    )
