@@ -3,14 +3,14 @@
 import re
 import shutil
 import subprocess
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import nullcontext
 
 import pytest
+from tests.hosting.servers import pgbouncer, postgresql_and_valkey
 
-from agentflow.cli.servers import postgres, programs
+from agentflow.cli import ports
+from agentflow.cli.servers import postgres
 from agentflow.cli.supervisor import Supervisor
-from agentflow.site.home import Home
 from tests.backups.places import WORKFLOWS, ask, empty_database, rows
 from tests.support.installation import Installation, approve, pending
 from tests.support.waiting import until
@@ -36,16 +36,6 @@ def refund(site, order, amount, *words):
 
 def statuses(auditor):
     return {run["id"]: run["status"] for run in auditor.get("/runs", params={"limit": 100}).json()["items"]}
-
-
-@contextmanager
-def installed_server(folder):
-    """The address of the oldest PostgreSQL that this machine has of its own."""
-    found = sorted(programs.installed("postgres"), key=postgres._major_of)
-    if not found or postgres._major_of(found[0]) >= postgres.MAJOR:
-        pytest.skip("This machine has no older PostgreSQL.")
-    with Supervisor(Home(folder)) as supervisor:
-        yield postgres.start(supervisor, Path(found[0]).resolve())
 
 
 def test_what_was_erased_since_the_backup_is_erased_again_and_the_witness_only_grows(tmp_path, settings):
@@ -77,8 +67,9 @@ def test_what_was_erased_since_the_backup_is_erased_again_and_the_witness_only_g
         assert auditor.get(f"/runs/{later['id']}").status_code == 404
 
 
-def test_a_stopped_embedded_home_moves_to_an_older_outside_server(tmp_path, settings):
-    with Installation(tmp_path, **settings) as site, installed_server(tmp_path / "server") as server:
+@pytest.mark.parametrize("major", [15, 16, 17])
+def test_a_stopped_embedded_home_moves_to_an_older_outside_server(tmp_path, settings, major):
+    with Installation(tmp_path, **settings) as site, postgresql_and_valkey(major) as (server, _):
         reviewer = site.launch("up").api("sample-reviewer", "--role", "reviewer", "auditor", "--group", "finance")
         done, waiting = refund(site, "A-1", 1), refund(site, "A-2", 120)
         site.stop()
@@ -96,18 +87,21 @@ def test_a_stopped_embedded_home_moves_to_an_older_outside_server(tmp_path, sett
             site.stop()
 
 
-def test_workers_with_servers_of_their_own_must_be_stopped_and_killed_ones_do_not_count(
-    tmp_path, settings, variables, elsewhere
+@pytest.mark.parametrize("way", [nullcontext, pgbouncer])
+def test_a_live_process_is_in_the_way_of_a_restore_and_a_killed_one_is_not(
+    tmp_path, settings, variables, elsewhere, way
 ):
-    servers = {"DATABASE_URL": elsewhere, "REDIS_URL": variables["REDIS_URL"].rpartition("/")[0] + "/1"}
-    with Installation(tmp_path, **settings, **servers) as site:
+    redis_url = variables["REDIS_URL"].rpartition("/")[0] + "/1"
+    with way(elsewhere) as url, Installation(tmp_path, **settings, DATABASE_URL=url, REDIS_URL=redis_url) as site:
         succeeds(site, "migrate")
+        succeeds(site, "user", "add", "sample-auditor", "--role", "auditor")
+        web = site.launch_other("web", "--port", str(site.port))
+        until(lambda: ports.is_listening(site.port), "the web process")
         succeeds(site, "backup", "sample.backup")
-        worker = site.launch_other("worker")
-        until(lambda: ask(elsewhere, "SELECT id FROM engine_process"), "the worker's heartbeat")
-        assert str(worker.pid) in site.run("restore", "sample.backup", "--yes").stderr
+        assert f"Stop these processes first: {web.pid}@" in site.run("restore", "sample.backup", "--yes").stderr
         site.end_others()
         succeeds(site, "restore", "sample.backup", "--yes")
+        assert "sample-auditor" in succeeds(site, "user", "list")
 
 
 def test_a_backup_from_before_a_rotation_is_restored_as_its_refusal_says(tmp_path, settings):

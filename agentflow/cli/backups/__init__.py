@@ -13,15 +13,16 @@ from django import db
 
 from agentflow.cli.backups import archive, drafts
 from agentflow.cli.servers import embedded_servers, postgres
-from agentflow.site import bootstrap, environment
+from agentflow.site import bootstrap, environment, variables
 from agentflow.site.errors import SetupError
 from agentflow.site.home import Home
-from audit import masters
+from audit import holders, masters
 
 _UNTOUCHED = "Nothing was changed."
 
 
 def backup(options: Namespace) -> None:
+    variables.tidy()
     file, home = drafts.destination(options.file), Home.default()
     # A running demo serves only where no stopped installation could be meant.
     if not postgres.has_data(home) or home.running():
@@ -37,6 +38,7 @@ def backup(options: Namespace) -> None:
 
 
 def restore(options: Namespace) -> int:
+    variables.tidy()
     home = Home.default()
     if home.running():
         raise SetupError(f"agentflow is running with the home {home.path}: stop it first. {_UNTOUCHED}")
@@ -68,9 +70,10 @@ def _database(home: Home, upshot: str) -> Iterator[None]:
         db.connection.settings_dict["OPTIONS"].pop("pool", None)
         stack.callback(db.connection.close)
         try:
+            holders.notice_pooler()
             yield
         except (masters.Unusable, archive.Refused) as refusal:
             raise SetupError(f"{refusal} {upshot}") from None
         except (db.Error, psycopg.Error) as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
-            raise SetupError(f"The database failed or refused: {cause}. {upshot}") from None
+            raise SetupError(f"The database cannot be used: {cause}. {upshot}") from None

@@ -18,7 +18,7 @@ from audit.models import Keyring
 
 _NOTES = "backups"
 # Old heartbeats would pass for live processes, and old sessions would let in whoever has since been signed out.
-_LEFT_EMPTY = ("engine_process", "django_session")
+_LEFT_EMPTY = ("engine_process", "audit_holder", "django_session")
 # One keyring for each master key that is in use. A key that was wrapped before there were labels begins at random.
 _SAMPLES = """
 SELECT min(id::text) FROM audit_keyring
