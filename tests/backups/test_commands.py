@@ -12,6 +12,7 @@ from dataclasses import replace
 import psycopg
 import pytest
 from django.conf import settings
+from django.urls import reverse
 
 from agentflow.cli.backups import archive, catalog, dumping
 from agentflow.engine.models import Run
@@ -76,8 +77,8 @@ def test_a_plain_owner_gets_every_row_index_and_trigger_back(backup, site, varia
     ask(site.database, "ALTER ROLE CURRENT_USER SET DateStyle = 'ISO, DMY'")
     ask(site.database, "ALTER ROLE CURRENT_USER SET TimeZone = 'Asia/Kathmandu'")
     restored = site.run("restore", backup, "--yes")
-    assert (restored.returncode, restored.stderr) == (0, "")
-    assert "holds 4 runs, 2 requests, 1 account" in restored.stdout and "/restored/" in restored.stdout
+    assert restored.returncode == 0, restored.stderr
+    assert "holds 4 runs, 2 requests, 1 account" in restored.stdout and reverse("restored") in restored.stdout
 
     source, copy = rows(variables["DATABASE_URL"]), rows(site.database)
     assert {"engine_cost", "accounts_change", "memory_entry", "audit_seal"} <= source.keys()

@@ -6,12 +6,12 @@ import subprocess
 from contextlib import nullcontext
 
 import pytest
-from tests.hosting.servers import pgbouncer, postgresql_and_valkey
 
 from agentflow.cli import ports
 from agentflow.cli.servers import postgres
 from agentflow.cli.supervisor import Supervisor
 from tests.backups.places import WORKFLOWS, ask, empty_database, rows
+from tests.hosting.servers import pgbouncer, postgresql_and_valkey
 from tests.support.installation import Installation, approve, pending
 from tests.support.waiting import until
 

@@ -115,7 +115,7 @@ def _describe(manifest: Manifest, held: dict[str, int], is_witnessed: bool) -> N
     if not is_witnessed:
         print(
             f"The witness in {witness.folder()} has no checkpoint of this installation. Unless AGENTFLOW_WITNESS "
-            "names the folder that it used, nothing can tell which effects and erasures came after the backup."
+            "names the folder that it used, nothing can tell which calls and erasures came after the backup."
         )
     sys.stdout.flush()
 
@@ -133,9 +133,9 @@ def _take_stock() -> None:
         upkeep.undo_a_restore()
     except OSError as error:
         raise SetupError(f"{_unusable(error)} Mend that, and run `agentflow migrate`.") from None
-    print(f"Effects that it has forgotten, as far as the witness knows: {restores.unsettled().count():,}.")
+    print(f"Calls that it has forgotten, as far as the witness knows: {restores.unsettled().count():,}.")
     print(
-        "The stop switch is on, so no effect starts. Start agentflow, and have an admin settle what was forgotten "
+        "The stop switch is on, so no writing call starts. Start agentflow, and have an admin settle those "
         f"and lift the stop, at {settings.AGENTFLOW_URL}{reverse('restored')}"
     )
     print("Changes to people, tokens, rules and legal holds since the backup are forgotten too: make them again.")
