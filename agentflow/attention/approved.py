@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from django.db import connection
 from django.db.models import Case, Count, Exists, F, Min, Q, QuerySet, TextField, Value, When
 from django.db.models.fields.json import KeyTextTransform
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, Coalesce
 from django.urls import reverse
 
 from agentflow.attention.line import Kind, Line, Link, counted, rows_of
 from agentflow.attention.models import ApprovedCall
 from agentflow.engine import presence
-from agentflow.engine.models import NEEDS_WORKER, Stand
+from agentflow.engine.models import NEEDS_WORKER, Stand, StoredLimit
 from agentflow.engine.statuses import Status
 from approvals.models import Obligation
 from audit.cipher import Unreadable
@@ -80,6 +80,8 @@ def _lapse_of(approval: Obligation) -> datetime | None:
 def waiting() -> QuerySet[Any]:
     """Each with its `why`, which is empty if a worker has it or is about to."""
     is_new = Q(run__updated_at__gt=Now() - USUAL_WAIT) | Q(run__not_before__gt=Now() - USUAL_WAIT)
+    limits = StoredLimit.objects.filter(kind="workflow").alias(in_force=Coalesce("chosen", "declared"))
+    limited = limits.exclude(in_force={})
     calls = ApprovedCall.objects.alias(
         own=Cast("effect", TextField()),
         held=KeyTextTransform("effect", "run__held"),
@@ -94,7 +96,9 @@ def waiting() -> QuerySet[Any]:
         When(run__status=Status.RUNNING, run__lease_until__gt=Now(), then=Value("")),
         When(~Q(run__stand__in=NEEDS_WORKER), then=Value("behind")),
         When(run__not_before__gt=Now(), then=Value("retrying")),
-        When(is_new & Exists(presence.live(presence.WORKER)), then=Value("")),
+        When(~Exists(presence.live(presence.WORKER)), then=Value("no_worker")),
+        When(is_new, then=Value("")),
+        When(run__workflow__in=limited.values("name"), then=Value("limited")),
         default=Value("no_worker"),
     )
     return calls.annotate(why=why)

@@ -112,7 +112,7 @@ def lines(also: Collection[str] = (), most: int = MOST_GROUPS) -> Iterator[Line]
         yield Line(
             Kind.FAILED,
             counted(unread, "failed run is", "failed runs are") + " still to be grouped",
-            "A scheduler reads their errors, a few thousand a second.",
+            "Their errors are encrypted, and a scheduler has yet to read them.",
             "Wait a moment, or retry them from the list of runs.",
             (Link("See the failed runs", reverse("runs", query={"status": "failed"})),),
             which=UNREAD,

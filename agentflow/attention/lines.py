@@ -50,6 +50,7 @@ def look(following: Collection[str] = ()) -> Look:
         *failures.lines(groups),
         *requests.undecidable(),
         *requests.overdue(now),
+        *machinery.schedules(),
         *machinery.undelivered(),
         *machinery.late_seal(bool(schedulers), now),
     ]

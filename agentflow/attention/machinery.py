@@ -1,4 +1,4 @@
-"""What is amiss with agentflow's own parts: its processes, its switches, its messages and its seals."""
+"""What is amiss with agentflow's own parts: its processes, its switches, its schedules, its messages and its seals."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -9,6 +9,7 @@ from django.urls import reverse
 from agentflow.attention.line import Halts, Kind, Line, Link, counted
 from agentflow.engine import presence
 from agentflow.engine.models import Process, Stop
+from agentflow.schedules import trouble
 from approvals.notifications import deliveries
 from audit.access import READ_HISTORY
 from audit.models import Event, Seal, Sealer
@@ -78,6 +79,20 @@ def stops() -> Iterator[Line]:
             )
 
 
+def schedules() -> Iterator[Line]:
+    """One line for each, with the first of its troubles. A failed run has a line of its own."""
+    firsts = {each.schedule.id: each for each in reversed(trouble.troubles()) if each.kind != "failed"}
+    for each in reversed(firsts.values()):
+        yield Line(
+            Kind.SCHEDULE_FAILING,
+            f"The schedule {each.schedule.name} does not start as it should",
+            each.cause,
+            each.remedy,
+            (Link("Open the schedule", each.schedule.get_absolute_url()),),
+            which=str(each.schedule.id),
+        )
+
+
 def undelivered() -> Iterator[Line]:
     by_medium = deliveries.in_trouble().values_list("channel__medium").annotate(n=Count("*"), first=Min("created_at"))
     if rows := sorted(by_medium):
@@ -100,10 +115,10 @@ def unsealed_since() -> datetime | None:
 
 
 def late_seal(has_scheduler: bool, now: datetime) -> Iterator[Line]:
-    trouble, of_webhook = Sealer.objects.values_list("trouble", "webhook_trouble").first() or ("", "")
+    of_sealing, of_webhook = Sealer.objects.values_list("trouble", "webhook_trouble").first() or ("", "")
     proof = Link("Open the proof", reverse("proof"), READ_HISTORY)
     links, since = (proof, Link("See the schedulers", reverse("workers"))), unsealed_since()
-    if trouble:
+    if of_sealing:
         yield Line(
             Kind.LATE_SEAL,
             "The history's seal is late",
@@ -112,7 +127,7 @@ def late_seal(has_scheduler: bool, now: datetime) -> Iterator[Line]:
             links,
             since=since,
             takes_admin=True,
-            detail=trouble,
+            detail=of_sealing,
         )
     elif since and now - since > SEAL_IS_LATE_AFTER:
         yield Line(
