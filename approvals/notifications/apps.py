@@ -20,6 +20,7 @@ class NotificationsConfig(AppConfig):
             {
                 "channel.changed": Sentence("Channel set", "{actor} set up or changed a {about} channel"),
                 "channel.retried": Sentence("Messages retried", "{actor} had failed {about} messages sent again"),
+                "channel.dismissed": Sentence("Messages dismissed", "{actor} gave up failed {about} messages"),
                 "contact.changed": Sentence("Addresses set", "{actor} set where {about} is reached"),
                 "contact.chose": Sentence("Channels chosen", "{actor} chose how to be told"),
                 "contact.zoned": Sentence("Time zone noted", "{actor}'s time zone was taken from their browser"),

@@ -51,9 +51,18 @@ class Courier:
             return
         outbox.address_notices(through)
         outbox.address_digests(through)
+        self._start_draining(only_alerts=False)
+
+    def hand_out_alerts(self) -> None:
+        """For a process that is no scheduler, and speaks only because none does."""
+        self._start_draining(only_alerts=True)
+
+    def _start_draining(self, *, only_alerts: bool) -> None:
         self.busy = {channel: thread for channel, thread in self.busy.items() if thread.is_alive()}
-        for channel in set(deliveries.due().values_list("channel", flat=True).distinct()) - self.busy.keys():
-            self.busy[channel] = threading.Thread(target=_survive, args=[partial(self._drain, channel)], daemon=True)
+        due = deliveries.due(only_alerts=only_alerts)
+        for channel in set(due.values_list("channel", flat=True).distinct()) - self.busy.keys():
+            drain = partial(self._drain, channel, only_alerts)
+            self.busy[channel] = threading.Thread(target=_survive, args=[drain], daemon=True)
             self.busy[channel].start()
 
     def hand_out_if_due(self) -> None:
@@ -66,8 +75,8 @@ class Courier:
         while not self._stop.wait(_ROUND_SECONDS):
             _survive(self.hand_out_if_due)
 
-    def _drain(self, channel_id: UUID) -> None:
-        while not self._stop.is_set() and deliveries.deliver_next(channel_id):
+    def _drain(self, channel_id: UUID, only_alerts: bool) -> None:
+        while not self._stop.is_set() and deliveries.deliver_next(channel_id, only_alerts=only_alerts):
             pass
 
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from approvals.notifications import channels
-from approvals.notifications.models import Channel, Delivery, State
+from approvals.notifications.models import ALERTS, RAISED, Channel, Delivery, State
 from audit import clock
 from audit.clock import Now
 from audit.outages import DATABASE_LOST
@@ -22,11 +22,12 @@ LEASE = timedelta(minutes=2)
 BACKOFF = [timedelta(seconds=seconds) for seconds in (5, 30, 120, 600, 1800, 3600, 7200, 14_400, 28_800)]
 
 
-def due() -> QuerySet[Delivery]:
+def due(*, only_alerts: bool = False) -> QuerySet[Delivery]:
     ready = channels.switched_on().filter(Q(quiet_until=None) | Q(quiet_until__lte=Now()))
     # An update waits until it is known whether the message that it replaces was posted.
-    unposted = Delivery.objects.filter(state=State.PENDING, obligation__isnull=False)
+    unposted = Delivery.objects.filter(Q(obligation__isnull=False) | Q(what=RAISED), state=State.PENDING)
     pending = Delivery.objects.filter(state=State.PENDING, due_at__lte=Now(), channel__in=ready)
+    pending = pending.filter(what__in=ALERTS) if only_alerts else pending
     return pending.filter(Q(replaces=None) | ~Q(replaces__in=unposted))
 
 
@@ -35,12 +36,12 @@ def in_trouble() -> QuerySet[Delivery]:
     return Delivery.objects.exclude(error="").filter(channel__in=channels.switched_on())
 
 
-def deliver_next(channel_id: UUID) -> bool:
+def deliver_next(channel_id: UUID, *, only_alerts: bool = False) -> bool:
     """False if nothing is due."""
     # Here, so that a scheduler with no channel never loads the mail libraries.
     from approvals.notifications import sending
 
-    if (delivery := claim(channel_id)) is None:
+    if (delivery := claim(channel_id, only_alerts=only_alerts)) is None:
         return False
     try:
         was_sent = sending.attempt(delivery)
@@ -58,8 +59,8 @@ def deliver_next(channel_id: UUID) -> bool:
 
 
 @transaction.atomic
-def claim(channel_id: UUID) -> Delivery | None:
-    oldest_first = due().filter(channel_id=channel_id).order_by("due_at")
+def claim(channel_id: UUID, *, only_alerts: bool = False) -> Delivery | None:
+    oldest_first = due(only_alerts=only_alerts).filter(channel_id=channel_id).order_by("due_at")
     if delivery := oldest_first.select_for_update(skip_locked=True, no_key=True, of=["self"]).first():
         delivery.lease, delivery.due_at, delivery.attempts = uuid.uuid4(), clock.now() + LEASE, delivery.attempts + 1
         delivery.save(update_fields=["lease", "due_at", "attempts"])
@@ -91,5 +92,16 @@ def retry(channel_id: UUID, actor: str) -> int:
         channel.quiet_until = None
         trail = Trail(channel, now)
         trail.append("channel.retried", actor=actor, about=channel.medium, data={"messages": count})
+        trail.save()
+    return count
+
+
+@transaction.atomic
+def dismiss(channel_id: UUID, actor: str) -> int:
+    """Give up a channel's failed deliveries for good, except those being attempted now. Gives how many."""
+    channel = Channel.objects.select_for_update(no_key=True).get(id=channel_id)
+    if count := in_trouble().filter(channel=channel, lease=None).update(state=State.SKIPPED, error=""):
+        trail = Trail(channel, clock.now())
+        trail.append("channel.dismissed", actor=actor, about=channel.medium, data={"messages": count})
         trail.save()
     return count

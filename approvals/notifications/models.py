@@ -110,6 +110,10 @@ class State(models.TextChoices):
     FAILED = "failed"
 
 
+RAISED, CLEARED = ALERTS = ("alert.raised", "alert.cleared")
+"""The `what` of an alert's two messages. The second `replaces` the first."""
+
+
 class Delivery(models.Model):
     """One message on one channel. Its words are worked out when it is sent, and its id is the same in each attempt."""
 

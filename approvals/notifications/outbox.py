@@ -6,11 +6,11 @@ from typing import Any
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from approvals.models import Delegation, Obligation, Status
 from approvals.notifications import channels, contacts, recipients
-from approvals.notifications.models import Channel, Contact, Delivery, Medium, Notice, State
+from approvals.notifications.models import RAISED, Channel, Contact, Delivery, Medium, Notice, State
 from audit import clock
 from audit.outages import DATABASE_LOST
 from audit.trails import Trail
@@ -121,9 +121,11 @@ def address_delegate(delegation: Delegation, **_: Any) -> None:
 
 
 def forget_the_old() -> None:
-    """A message about a pending request is kept, since it may yet have to be updated."""
+    """A message about a pending request is kept, since it may yet have to be updated. So is an alert, until it ends."""
     before = clock.now() - KEPT_FOR
     old = Delivery.objects.filter(created_at__lt=before).exclude(obligation__status=Status.PENDING)
+    ended = Delivery.objects.filter(replaces=OuterRef("id"), created_at__lt=before)
+    old = old.filter(~Q(what=RAISED) | Exists(ended))
     Delivery.objects.filter(
         id__in=list(old.exclude(obligation__settled_at__gt=before).values_list("id", flat=True)[:5000])
     ).delete()

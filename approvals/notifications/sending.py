@@ -6,8 +6,8 @@ from functools import partial
 
 from django.db import connection
 
-from approvals.notifications import contacts, letters, mail, recipients, slack, webhooks, wording
-from approvals.notifications.models import Channel, Delivery, Medium
+from approvals.notifications import alerts, contacts, letters, mail, recipients, slack, webhooks, wording
+from approvals.notifications.models import ALERTS, RAISED, Channel, Delivery, Medium
 from approvals.notifications.wording import Message
 from audit import clock
 from audit.access import Account, as_it_is_now
@@ -33,7 +33,7 @@ def try_out(channel: Channel, admin: Account) -> None:
     if channel.medium == Medium.WEBHOOK:
         webhooks.send(delivery, {})
     elif to := contacts.of(admin).address_on(channel.medium):
-        _send(delivery, Message("A test", "this channel works", wording.link_to("/")), to)
+        _send(delivery, Message("A test", "this channel works", wording.front_door()), to)
     else:
         needed = "Slack member id" if channel.medium == Medium.SLACK else "mail address"
         raise Undelivered(f"A test goes to you, so first set your own {needed} under People.")
@@ -48,6 +48,8 @@ def _prepare(delivery: Delivery) -> Send | None:
     if delivery.what == letters.WHAT:
         letter = letters.read(delivery) if account else None
         return partial(_send, delivery, *letter) if letter else None
+    if delivery.what in ALERTS:
+        return _prepare_alert(delivery, account) if alerts.is_news(delivery) else None
     if (earlier := delivery.replaces) and obligation:
         still_asks = (
             account
@@ -75,6 +77,16 @@ def _prepare(delivery: Delivery) -> Send | None:
     if message and message.decides and channel.medium == Medium.SLACK and not contacts.has_buttons(contact, channel):
         message = replace(message, decides=None, notes=[*message.notes, _NO_BUTTONS])
     return partial(_send, delivery, message, contact.address_on(channel.medium)) if message else None
+
+
+def _prepare_alert(delivery: Delivery, account: Account | None) -> Send | None:
+    medium = delivery.channel.medium
+    if medium == Medium.WEBHOOK:
+        return partial(webhooks.send, delivery, delivery.words)
+    if not (account and alerts.concern(account) and (contact := contacts.of(account)).is_reached_by(medium)):
+        return None
+    message = wording.alert(delivery.words, is_raised=delivery.what == RAISED)
+    return partial(_send, delivery, message, contact.address_on(medium))
 
 
 def _send(delivery: Delivery, message: Message, to: str) -> None:

@@ -122,9 +122,11 @@ def failures(request: HttpRequest) -> HttpResponse:
     if not (recipients.is_operator(account) or recipients.is_admin(account)):
         raise PermissionDenied
     if request.method == "POST":
+        is_dismissal = "dismiss" in request.POST
+        act, fate = (deliveries.dismiss, "not be sent") if is_dismissal else (deliveries.retry, "be tried again now")
         chosen = [each for each in channels.switched_on() if str(each.id) == request.POST.get("channel")]
-        count = sum(deliveries.retry(each.id, account.username) for each in chosen)
-        messages.success(request, f"{count} message{'' if count == 1 else 's'} will be tried again now.")
+        count = sum(act(each.id, account.username) for each in chosen)
+        messages.success(request, f"{count} message{'' if count == 1 else 's'} will {fate}.")
         return redirect("failed-messages")
     causes = deliveries.in_trouble().values("channel", "channel__title", "error", "account__username")
     rows = causes.annotate(

@@ -57,6 +57,10 @@ def link_to(path: str) -> str:
     return f"{settings.AGENTFLOW_URL}{path}"
 
 
+def front_door() -> str:
+    return link_to(reverse(settings.LOGIN_REDIRECT_URL))
+
+
 def about(obligation: Obligation, what: str, reader: Account | None = None, zone: str = "UTC") -> Message:
     asking = {Kind.APPROVAL.value: "Approval needed", Kind.QUESTION.value: "Answer needed"}
     heading = _HEADINGS.get(what) or asking.get(obligation.kind, "An operator is needed")
@@ -136,6 +140,12 @@ def standing_in(delegate: Account, since: datetime, zone: str) -> Message | None
     return Message("You are standing in", f"you decide for {givers}", link_to(reverse("inbox")), notes, listed=listed)
 
 
+def alert(words: Mapping[str, Any], *, is_raised: bool) -> Message:
+    notes = [words["cause"], words["remedy"]] if is_raised else ["It no longer needs attention."]
+    heading = "Needs attention" if is_raised else "Cleared"
+    return Message(heading, _line(words["headline"]), words["url"], list(map(_line, notes)))
+
+
 def escaped(text: str) -> str:
     """The three characters by which Slack's mentions and links are written."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
@@ -146,7 +156,8 @@ def _link_for(reader: Account, obligation: Obligation) -> str:
     if access.find(reader, obligation.id):
         return link_to(obligation.get_absolute_url())
     owner = owners.owner_of(obligation)
-    return link_to((owner and owner.address(obligation, reader)) or "/")
+    address = owner and owner.address(obligation, reader)
+    return link_to(address) if address else front_door()
 
 
 def _title(obligation: Obligation) -> str:

@@ -37,7 +37,10 @@ def test_silent_processes_stop_the_flow_and_stay_listed(engine, cast, visitor):
     beat(busy=2, queues=["shop"], workflows=["shop:1", "shop/rollback:1"])
     Process.objects.update(release="r41")
     words = operator.read("/dashboard/workers/")
-    assert "Release r41 Load 2 of 8 threads busy Queues shop Workflows shop v1 Schedulers" in words and "Silent" not in words
+    assert (
+        "Release r41 Load 2 of 8 threads busy Queues shop Workflows shop v1 Schedulers" in words
+        and "Silent" not in words
+    )
 
     engine.move_clock(seconds=30)
     assert [(line.key, bool(line.since)) for line in lines.current()] == [("no_worker", True), ("no_scheduler", True)]
