@@ -50,7 +50,7 @@ def restore(options: Namespace) -> int:
             raise SetupError(f"{refusal} {_UNTOUCHED}") from None
         if not options.yes and not sys.stdin.isatty():
             raise SetupError(f"A restore replaces the database. Without a terminal to ask at, add --yes. {_UNTOUCHED}")
-        stack.enter_context(_database(home, "If the restore had not been committed, nothing was changed."))
+        stack.enter_context(_database(home, "Nothing was changed, unless this came in the very moment of the commit."))
         from agentflow.cli.backups import restoring
 
         return restoring.restore(reader, is_asking=not options.yes)

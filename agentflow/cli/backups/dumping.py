@@ -29,7 +29,7 @@ GROUP BY substr({purpose}, 1, CASE get_byte({purpose} || '\\x00', 0) WHEN 3 THEN
 def back_up(file: Path) -> Manifest:
     names = catalog.ours("r")
     if Keyring._meta.db_table not in names or not Keyring.objects.exists():
-        raise SetupError("The database holds no agentflow installation, so there is nothing to back up.")
+        raise SetupError(f"The {catalog.place()} holds no installation, so there is nothing to back up.")
     unlocking.check()
     with drafts.writing(file) as stream, transaction.atomic():
         ask("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")

@@ -1,5 +1,6 @@
 """A restore, from the checks of where it is going to what the person must do next."""
 
+import os
 import sys
 from contextlib import suppress
 from datetime import datetime
@@ -18,6 +19,7 @@ from agentflow.site.errors import SetupError
 from audit import checkpoints, keys, witness, witnessing
 from audit.cipher import Unreadable
 from audit.models import Keyring
+from audit.outages import DATABASE_LOST
 
 _UNTOUCHED = "Nothing was changed."
 
@@ -41,6 +43,8 @@ def restore(reader: Reader, *, is_asking: bool) -> int:
             restores.announce()
     except Refused as refusal:
         raise SetupError(f"{refusal} {_UNTOUCHED}") from None
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise SetupError(f"{_unusable(error)} {_UNTOUCHED}") from None
     print(f"Restored the database as it was at {_when(manifest)}.", flush=True)
@@ -133,10 +137,14 @@ def _take_stock() -> None:
         upkeep.undo_a_restore()
     except OSError as error:
         raise SetupError(f"{_unusable(error)} Mend that, and run `agentflow migrate`.") from None
+    except DATABASE_LOST:
+        raise SetupError("The database was lost just after. Once it is back, run `agentflow migrate`.") from None
+    # The port of `up` is not known while it is stopped.
+    site = settings.AGENTFLOW_URL if os.environ.get("AGENTFLOW_URL") else "the page "
     print(f"Calls that it has forgotten, as far as the witness knows: {restores.unsettled().count():,}.")
     print(
         "The stop switch is on, so no writing call starts. Start agentflow, and have an admin settle those "
-        f"and lift the stop, at {settings.AGENTFLOW_URL}{reverse('restored')}"
+        f"and lift the stop, at {site}{reverse('restored')}"
     )
     print("Changes to people, tokens, rules and legal holds since the backup are forgotten too: make them again.")
 
