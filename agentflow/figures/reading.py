@@ -98,8 +98,8 @@ class Scope:
         if measure == Measure.SPEND:
             lost = self.narrow(counted.costs().filter(outcome=CostOutcome.LOST), "at")
             rows += [
-                Row(at.part if with_parts else "", periods.start_of(at.start, self.period.span), at.workflow, amounts)
-                for at, amounts in summing.of_costs(lost)
+                Row(at.part if with_parts else "", at.start, at.workflow, amounts)
+                for at, amounts in summing.of_costs(lost, self.period.span)
             ]
         return Figures(rows)
 

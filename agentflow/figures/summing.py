@@ -44,6 +44,7 @@ SELECT ARRAY(
     ORDER BY id LIMIT %(most)s
 )
 """
+_SETTLED_BY = "SELECT ref FROM audit_event WHERE id = ANY(%s::bigint[]) AND kind = ANY(%s)"
 _COSTS_OF = """
 SELECT cost.id FROM audit_event AS event JOIN engine_cost AS cost ON cost.run_id = trail AND cost.seq = event.seq
 WHERE event.id = ANY(%s::bigint[])
@@ -66,16 +67,19 @@ def add_some() -> int:
         if (progress := Progress.objects.select_for_update(skip_locked=True).first()) is None:
             return 0
         additions: Additions = defaultdict(Addition)
+        now = clock.now()
         if ids := _take_unread(progress):
             # As text, which costs a tenth of what a list does.
             listed = "{" + ",".join(map(str, ids)) + "}"
+            newest = Event.objects.filter(_among(listed)).aggregate(newest=Max("at"))["newest"]
+            span = next(each for each in periods.KEPT_FOR if periods.is_kept(each, newest, now))
             for count in (_count_runs, _count_requests, _count_costs):
-                count(listed, additions)
+                count(listed, span, additions)
         reports = list(Report.objects.order_by("id")[:_MOST_REPORTS])
         for report in reports:
             gathering.read(report, additions)
         Report.objects.filter(id__in=[each.id for each in reports]).delete()
-        sums.store(additions, clock.now())
+        sums.store(additions, now)
         progress.save()
     return len(ids) + len(reports)
 
@@ -109,42 +113,42 @@ def _among(ids: str) -> RawSQL:
     return RawSQL("id = ANY(%s::bigint[])", [ids], BooleanField())
 
 
-def _start(column: str) -> Func:
-    return Func(Value(periods.FINEST), column, Value(periods.ORIGIN), function="date_bin", output_field=DateTimeField())
+def _start(column: str, span: timedelta) -> Func:
+    return Func(Value(span), column, Value(periods.ORIGIN), function="date_bin", output_field=DateTimeField())
 
 
-def _count_runs(ids: str, into: Additions) -> None:
+def _count_runs(ids: str, span: timedelta, into: Additions) -> None:
     found: Any = counted.events(*counted.HAPPENINGS).filter(_among(ids))
-    rows = found.values_list("workflow", "kind", _start("at")).annotate(Count("id"), Min("id"), Max("id"))
+    rows = found.values_list("workflow", "kind", _start("at", span)).annotate(Count("id"), Min("id"), Max("id"))
     for workflow, kind, start, count, *bounds in rows:
         into[Place(Measure.RUNS, "", start, workflow or "")].add({_HAPPENING_OF[kind]: count}, ids=bounds)
 
 
-def _count_requests(ids: str, into: Additions) -> None:
-    settled = list(Event.objects.filter(_among(ids), kind__in=_SETTLING).values_list("ref", flat=True))
+def _count_requests(ids: str, span: timedelta, into: Additions) -> None:
+    settled = RawSQL(_SETTLED_BY, [ids, _SETTLING])
     ended: Any = counted.ended_approvals().filter(id__in=settled)
-    for workflow, outcome, start in ended.values_list("workflow", "outcome", _start("settled_at")):
+    for workflow, outcome, start in ended.values_list("workflow", "outcome", _start("settled_at", span)):
         into[Place(Measure.OUTCOMES, "", start, workflow)].add({outcome: 1})
     decided: Any = counted.decided().filter(id__in=settled)
-    for workflow, groups, took, start in decided.values_list("workflow", "groups", "took", _start("settled_at")):
+    for workflow, groups, took, start in decided.values_list("workflow", "groups", "took", _start("settled_at", span)):
         into[Place(Measure.DECISIONS, groups, start, workflow)].add({bins.of(took.total_seconds()): 1})
 
 
-def _count_costs(ids: str, into: Additions) -> None:
+def _count_costs(ids: str, span: timedelta, into: Additions) -> None:
     """But for the lines of lost attempts, which go again if their worker reports after all."""
     lines = counted.costs().filter(id__in=RawSQL(_COSTS_OF, [ids])).exclude(outcome=CostOutcome.LOST)
-    for place, amounts in of_costs(lines):
+    for place, amounts in of_costs(lines, span):
         into[place].add(amounts)
 
 
-def of_costs(lines: QuerySet[Cost]) -> list[tuple[Place, dict[str, int]]]:
+def of_costs(lines: QuerySet[Cost], span: timedelta) -> list[tuple[Place, dict[str, int]]]:
     """`lines` come from `counted.costs`."""
     totals = {"calls": Count("id"), "unknown_calls": Count("id", filter=Q(usd=None))}
     totals_of_columns = {name: Total(name, default=0) for name in ("usd", *_TOKENS)}
     named = {f"sum_{name}": each for name, each in (totals | totals_of_columns).items()}
     rows: Any = lines
     found = []
-    for row in rows.values("workflow", "source", "outcome", start=_start("at")).annotate(**named):
+    for row in rows.values("workflow", "source", "outcome", start=_start("at", span)).annotate(**named):
         row["sum_usd"] = row["sum_usd"].scaleb(PLACES)
         amounts = {name.removeprefix("sum_"): int(row[name]) for name in named}
         if row["outcome"] != CostOutcome.DONE:

@@ -56,7 +56,7 @@ class Addition:
 
 
 Additions = defaultdict[Place, Addition]
-"""By the start of the finest span."""
+"""By the start of the finest span that is still kept for their time."""
 
 
 def store(additions: Additions, now: datetime) -> None:

@@ -1,0 +1,138 @@
+"""Every dashboard with 1,000,000 runs, or as many as are named, over HTTP. Exits with 1 if one misses its target."""
+
+import os
+import secrets
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import httpx
+from lxml import html
+
+from agentflow.site import bootstrap
+from agentflow.testing import installation
+from tests.support.installation import UNLIMITED, free_port
+from tests.support.waiting import until
+
+RUNS, TARGET_MS, REQUESTS, LIST_REQUESTS = 1_000_000, 300, 40, 3
+WORKFLOW = str(Path(__file__).with_name("stopwatch.py"))
+CHARTS = ("trends-runs", "trends-reviews", "trends-spend")
+CHOICES = ("?period=30d", "?period=1y", "?period=1y&workflow=stopwatch")
+
+
+def prepare(runs: int) -> None:
+    from django.db import connection
+
+    from agentflow.accounts import people
+    from agentflow.figures import summing
+    from audit.models import Event
+    from benchmarks import year
+
+    people.add("sample-operator", ["operator"], [])
+    began = time.monotonic()
+    year.fill(runs, people.add("sample-reviewer", ["reviewer"], ["finance", "legal", "support", "treasury"]))
+    events = Event.objects.count()
+    print(f"Stored {runs:,} runs and {events:,} events in {time.monotonic() - began:.0f} s", flush=True)
+    began = time.monotonic()
+    summing.catch_up()
+    print(f"Counted that history in {time.monotonic() - began:.0f} s", flush=True)
+    year.add_timings()
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM ANALYZE figures_sum")
+
+
+@contextmanager
+def serving(variables: dict[str, str]) -> Iterator[httpx.Client]:
+    """A web process, a worker and a scheduler. Gives an operator's client, which also has the token for metrics."""
+    from django.conf import settings
+    from django.contrib.auth import get_user_model
+    from django.test import Client
+
+    session, port, token = Client(), free_port(), secrets.token_urlsafe()
+    session.force_login(get_user_model().objects.get(username="sample-operator"))
+    cookies = {f"agentflow_session_{port}": session.cookies[settings.SESSION_COOKIE_NAME].value}
+    url = f"http://127.0.0.1:{port}"
+    own = {"AGENTFLOW_URL": url, "AGENTFLOW_WORKFLOWS": WORKFLOW, "AGENTFLOW_METRICS_TOKEN": token}
+    with ExitStack() as stack:
+        for words in (["web", "--port", str(port)], ["worker"], ["scheduler"]):
+            command = [sys.executable, "-m", "agentflow", *words]
+            process = stack.enter_context(subprocess.Popen(command, env=os.environ | variables | UNLIMITED | own))
+            stack.callback(process.terminate)
+        options = {"cookies": cookies, "headers": {"Authorization": f"Bearer {token}"}}
+        client = stack.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False, **options))
+
+        def is_ready() -> bool:
+            with suppress(httpx.TransportError):
+                return client.get("/readyz").is_success
+            return False
+
+        until(is_ready, "agentflow to start", 180)
+        yield client
+
+
+def dashboards() -> list[str]:
+    from agentflow.site import navigation
+
+    pages = [tab.address + each for tab in navigation.DASHBOARD for each in ("", *CHOICES * (tab.route in CHARTS))]
+    return [*pages, "/metrics"]
+
+
+def lists_behind(client: httpx.Client, pages: list[str]) -> dict[str, list[str]]:
+    """By their kind: the first and the last link of that kind on each page."""
+    from django.urls import resolve
+
+    kinds: dict[str, list[str]] = {}
+    for page in pages:
+        on_page: dict[str, list[str]] = {}
+        for address in html.fromstring(client.get(page).text).xpath("//main//a[contains(@href, '?')]/@href"):
+            parts = urlsplit(address)
+            if parts.path.startswith("/") and resolve(parts.path).url_name not in CHARTS:
+                query = parse_qs(parts.query)
+                what = query.get("what") or sorted(query.keys() - {"since", "until"})
+                on_page.setdefault(f"{parts.path} {','.join(what)}", []).append(address)
+        for kind, addresses in on_page.items():
+            kinds.setdefault(kind, []).extend({addresses[0], addresses[-1]})
+    return kinds
+
+
+def milliseconds(client: httpx.Client, address: str) -> float:
+    began = time.monotonic()
+    client.get(address).raise_for_status()
+    return 1000 * (time.monotonic() - began)
+
+
+def time_pages(client: httpx.Client, pages: list[str]) -> bool:
+    """Whether all meet the target."""
+    slowest = 0.0
+    print(f"{'':<56}{'median':>8}{'p95':>8}  target: p95 under {TARGET_MS} ms")
+    for page in pages:
+        times = [milliseconds(client, page) for _ in range(1 + REQUESTS)][1:]
+        slowest = max(slowest, p95 := statistics.quantiles(times, n=20, method="inclusive")[-1])
+        print(f"{page:<56}{statistics.median(times):8.0f}{p95:8.0f}", flush=True)
+    return slowest < TARGET_MS
+
+
+def time_lists(client: httpx.Client, pages: list[str]) -> None:
+    print(f"{'The lists that they link to':<72}{'median':>8}{'worst':>8}")
+    for kind, addresses in sorted(lists_behind(client, pages).items()):
+        times = [statistics.median(milliseconds(client, each) for _ in range(LIST_REQUESTS)) for each in addresses]
+        print(f"{kind:<72}{statistics.median(times):8.0f}{max(times):8.0f}", flush=True)
+
+
+def main() -> int:
+    with installation.temporary() as variables:
+        bootstrap.connect(migrate=True)
+        prepare(int(sys.argv[1]) if sys.argv[1:] else RUNS)
+        with serving(variables) as client:
+            is_met = time_pages(client, dashboards())
+            time_lists(client, dashboards())
+    return not is_met
+
+
+if __name__ == "__main__":
+    sys.exit(main())
