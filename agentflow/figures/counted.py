@@ -3,9 +3,10 @@
 from datetime import timedelta
 
 from django.db.models import Case, Exists, F, Func, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
-from django.db.models.functions import Coalesce, NullIf
+from django.db.models.functions import Coalesce, Left, NullIf
 
 from agentflow.engine.models import Cost, Run
+from agentflow.figures.models import LONGEST_PART
 from approvals.models import OF_THE_POLICY, Decision, Kind, Obligation, Status
 from audit.access import ROLE_PREFIX
 from audit.clock import Now
@@ -81,10 +82,13 @@ def ended_approvals() -> QuerySet[Obligation]:
 def costs() -> QuerySet[Cost]:
     """With `workflow`, and `source`: the model, or else the action."""
     source = Coalesce(NullIf("model", Value(""), output_field=TextField()), "action")
-    return Cost.objects.annotate(workflow=F("run__workflow"), source=source)
+    return Cost.objects.annotate(
+        workflow=F("run__workflow"), source=Left(source, LONGEST_PART, output_field=TextField())
+    )
 
 
-def _joined(column: str) -> Coalesce:
+def _joined(column: str) -> Left:
     """One to a line. What only operators can settle is before no group."""
     joined = Func(column, Value("\n"), function="array_to_string", output_field=TextField())
-    return Coalesce(NullIf(joined, Value("")), Value(ROLE_PREFIX + "operator"), output_field=TextField())
+    named = Coalesce(NullIf(joined, Value("")), Value(ROLE_PREFIX + "operator"), output_field=TextField())
+    return Left(named, LONGEST_PART, output_field=TextField())

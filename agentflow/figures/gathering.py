@@ -13,7 +13,7 @@ from django.db import connection
 from agentflow.engine import routines, timings
 from agentflow.engine.models import Run
 from agentflow.figures import bins, periods
-from agentflow.figures.models import Report
+from agentflow.figures.models import LONGEST_PART, Report
 from agentflow.figures.sums import Addition, Additions, Place
 from audit.outages import DATABASE_LOST
 
@@ -26,7 +26,7 @@ class Gatherer:
         self._mutex = threading.Lock()
 
     def note(self, kind: str, run: Run, step: str, at: datetime, seconds: float, **_: Any) -> None:
-        place = Place(kind, step, periods.start_of(at, periods.FINEST), run.workflow)
+        place = Place(kind, step[:LONGEST_PART], periods.start_of(at, periods.FINEST), run.workflow)
         timing = [round(seconds, 6), str(run.id), step, round(at.timestamp())]
         with self._mutex:
             self._gathered[place].add({bins.of(seconds): 1}, [timing])

@@ -2,6 +2,9 @@
 
 from django.db import models
 
+LONGEST_PART = 200
+"""In characters. A longer name is cut short, since it might not fit the index."""
+
 
 class Measure(models.TextChoices):
     """What a sum is of. That decides what its `part` is, and the names of its `amounts`."""

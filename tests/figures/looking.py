@@ -5,7 +5,7 @@ from lxml import html
 
 from agentflow.figures import summing
 
-RUNS, REVIEWS, SPEND = "/dashboard/runs/", "/dashboard/reviews/", "/dashboard/spend/"
+RUNS, REVIEWS, SPEND = "/dashboard/flow/", "/dashboard/reviews/", "/dashboard/spend/"
 
 
 def words(element):

@@ -1,5 +1,6 @@
 """The charts of reviews, against what people were really asked and decided."""
 
+import secrets
 from decimal import Decimal
 
 import pytest
@@ -90,3 +91,13 @@ def test_time_to_decision_by_group_leaves_out_rules_and_expiries(engine, cast, o
     assert [cells[2] for cells in page.table("decisions").values()] == ["2", "1", "1"]
     finance = page.behind("by-group", "finance", "p95")
     assert len(finance.rows) == 3 and all(f"took {each}" in finance.words for each in ("10 min", "30 min", "5 h"))
+
+
+def test_a_request_to_very_many_groups_does_not_stop_the_counting(engine, cast, operator):
+    stages = [{"reviewers": ["finance", *(secrets.token_hex(70) for _ in range(13))], "quorum": 1} for _ in range(2)]
+    asked = telling.ask(asked_stages=stages)
+    for reviewer in (cast.reviewer, cast.second_reviewer):
+        engine.decide(asked, reviewer)
+    page = operator.look(REVIEWS)
+    [groups] = page.table("by-group")
+    assert "took" in page.behind("by-group", groups, "Decided").words

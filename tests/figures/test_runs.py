@@ -5,6 +5,8 @@ import pytest
 from agentflow import NotDone, Retry, TryAgain
 from agentflow.engine import controls, retrying
 from agentflow.workflow.definition import workflows
+from tests.agents.scripted import calls
+from tests.agents.test_steps import define_onboarding, signed
 from tests.figures.chores import define_chore
 from tests.figures.looking import RUNS, seconds, words
 from tests.support.refunds import SMALL, answering, define_refund
@@ -130,6 +132,13 @@ def test_the_drawing_shows_how_many_runs_stand_at_each_step(engine, operator):
     del workflows.entries["other", 1]
     other = page.follow(page.main.find_class("chips")[0][0])
     assert "it cannot be drawn" in other.words and list(other.table("standing")) == ["listen"]
+
+
+def test_an_agents_step_is_drawn_with_the_runs_at_its_parts(engine, operator):
+    assert signed(engine, define_onboarding(calls("welcome"), calls("provision"))).step == "it.call"
+    page = operator.look(RUNS)
+    [node] = page.main.find_class("visited")
+    assert (words(node), len(page.follow(node).rows)) == ("it · 1", 1)
 
 
 def test_retrying_all_of_one_steps_failed_runs_leaves_the_others(engine, operator):

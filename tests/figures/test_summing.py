@@ -1,5 +1,8 @@
 """Each event and each timing is counted once, whoever counts and whenever it commits."""
 
+import os
+import subprocess
+import sys
 import threading
 from datetime import timedelta
 
@@ -114,6 +117,19 @@ def test_what_is_gathered_is_handed_in_at_the_end(engine, monkeypatch):
         engine.start(define_chore())
     summing.catch_up()
     assert sum(Sum.objects.get(span=300, measure="step", part="work").amounts.values()) == 1
+
+
+@pytest.mark.thorough
+def test_a_real_worker_hands_in_its_last_timings_as_it_stops(engine, variables, monkeypatch):
+    monkeypatch.setattr(gathering, "_PAUSE_SECONDS", gathering._PAUSE_SECONDS)
+    from tests.figures import leaving
+
+    engine.start(leaving.leaving, work=False)
+    environment = os.environ | variables | {"AGENTFLOW_WORKFLOWS": leaving.__file__}
+    subprocess.run([sys.executable, "-m", "agentflow", "worker"], env=environment, timeout=120, check=True)
+    summing.catch_up()
+    counts = {each.measure: sum(each.amounts.values()) for each in Sum.objects.filter(span=300, part="leave")}
+    assert counts == {"lag": 1, "step": 1}
 
 
 def test_however_many_schedulers_add_pages_get_one_hint_in_a_while(engine, monkeypatch):

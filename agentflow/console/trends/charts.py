@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from agentflow.console.trends import wording
+from agentflow.engine.spending import in_dollars
 
 _TOP, _BASE = 8, 148
 _MOST_TICKS = 4
@@ -135,5 +137,5 @@ _AXES: dict[Unit, Callable[[float], str]] = {
     "count": wording.brief,
     "seconds": wording.duration,
     "percent": "{:g}%".format,
-    "dollars": lambda amount: f"${wording.brief(amount)}" if amount >= 1 else f"${amount:.6f}".rstrip("0"),
+    "dollars": lambda amount: f"${wording.brief(amount)}" if amount >= 1 else in_dollars(Decimal(f"{amount:.6f}")),
 }

@@ -5,9 +5,10 @@ from django.urls import path
 from agentflow.console.trends import reviews, rows, runs, spend
 
 urlpatterns = [
-    path("dashboard/runs/", runs.page, name="trends-runs"),
-    path("dashboard/runs/events/", rows.events, name="trends-events"),
-    path("dashboard/runs/timings/", rows.timings, name="trends-timings"),
+    # With "runs/" in its address, the top bar would take it for the list of runs.
+    path("dashboard/flow/", runs.page, name="trends-runs"),
+    path("dashboard/flow/events/", rows.events, name="trends-events"),
+    path("dashboard/flow/timings/", rows.timings, name="trends-timings"),
     path("dashboard/reviews/", reviews.page, name="trends-reviews"),
     path("dashboard/reviews/requests/", rows.requests, name="trends-requests"),
     path("dashboard/spend/", spend.page, name="trends-spend"),
