@@ -12,3 +12,4 @@ class Scope(models.TextChoices):
     DECIDE = "obligations:decide", "Approve, reject and answer"
     REVEAL = "sensitive:reveal", "Read a run or a request with its sensitive values unmasked"
     READ_HISTORY = "history:read", "Read the whole history, as a SIEM does"
+    READ_METRICS = "metrics:read", "Read the metrics, as Prometheus does"

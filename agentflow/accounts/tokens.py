@@ -30,6 +30,7 @@ _USEFUL_WITH = {
     Scope.DECIDE: ("approvals.review", "approvals.settle_doubts", "rules.change_rules"),
     Scope.REVEAL: ("approvals.review", "approvals.read_obligations", "engine.start_runs"),
     Scope.READ_HISTORY: ("audit.read_history",),
+    Scope.READ_METRICS: ("engine.operate_runs", "engine.read_runs"),
 }
 
 

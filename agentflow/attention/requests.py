@@ -19,7 +19,7 @@ _SAMPLED = 200
 _FOR_OPERATORS = {
     Kind.IN_DOUBT: (
         ("call in doubt", "calls in doubt"),
-        "Its outcome never arrived, so it may or may not have happened. It is not made again unasked.",
+        "The outcome never arrived, so the call may or may not have happened. It is not made again unasked.",
         "Look in the other system, and say whether it happened.",
     ),
     Kind.UNDO_FAILED: (

@@ -6,4 +6,6 @@ RULES = {
     "retry-group": ("POST /dashboard/attention/failed/0123456789abcdef/retry", {"operator"}),
     "cancel-group": ("POST /dashboard/attention/failed/0123456789abcdef/cancel", {"operator"}),
     "overdue-seen": ("POST /dashboard/attention/overdue/seen", {"operator"}),
+    # No session opens it, with any method. A token does open a GET: see test_metrics.py.
+    "metrics": ("POST /metrics", set()),
 }

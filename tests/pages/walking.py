@@ -18,7 +18,7 @@ from tests.support import requests, slack
 from tests.support.refunds import Refund, define_refund
 from tests.webhooks.sending import define_order
 
-REFUSALS = (401, 403, 404)
+REFUSALS = (401, 403, 404, 405)
 
 
 class Things:

@@ -1,5 +1,7 @@
 """Its routes."""
 
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from agentflow.interfaces.metrics import views
+
+urlpatterns = [path("metrics", views.metrics, name="metrics")]
