@@ -55,7 +55,7 @@ def keep(t: Transition, effect: Effect, attempt: int, outcome: dict[str, Any]) -
 def keep_forgotten(call: ForgottenCall) -> None:
     """A restored run has written off a call, as when its request was rejected, that it had in truth made."""
     with changing(call.run_id) as t:
-        effect = t.effect(call.effect_id)
+        effect = t.effect(recalling.unmade(call.run_id, call.action)[0].id)
         if t.run.erased_at or recalling.was_taken(call):
             recalling.take(call, effect)
             return

@@ -12,6 +12,7 @@ from audit.clock import Now
 from audit.models import Event
 
 _MADE = (EffectStatus.DONE, EffectStatus.UNDONE)
+_NOT_MADE = (EffectStatus.FAILED, EffectStatus.DROPPED)
 ASKED_FOR = timedelta(days=30)
 """For this long after it was settled, a call that only resembles a forgotten one goes to an operator."""
 
@@ -49,10 +50,20 @@ def was_taken(call: ForgottenCall) -> bool:
 
 def written_off() -> QuerySet[ForgottenCall]:
     """Those whose runs have ended without them, and so believe that they never happened."""
-    ended = Effect.objects.filter(
-        id=OuterRef("effect_id"), status__in=[EffectStatus.FAILED, EffectStatus.DROPPED], run__status__in=FINISHED
-    )
+    ended = unmade(OuterRef("run_id"), OuterRef("action")).filter(run__status__in=FINISHED)
     return happened().filter(Exists(ended), taken_by=None, stop__lifted_at__isnull=False)
+
+
+def unmade(run_id: object, action: object) -> QuerySet[Effect]:
+    """A restored run may have stored the call anew, under another id."""
+    return Effect.objects.filter(Q(run_id=run_id, action=action), status__in=_NOT_MADE).order_by("-ordinal")
+
+
+def concerning(effect: Effect) -> ForgottenCall | None:
+    """For whoever is asked to approve the effect: one that it may repeat, settled or not."""
+    alike = Q(effect_id=effect.id) | Q(call=testimony.call_of(effect), taken_by=None)
+    found = ForgottenCall.objects.filter(alike | Q(once=effect.once) if effect.once else alike)
+    return found.exclude(happened=False).order_by("started_at").first()
 
 
 def take_the_resembled(effect: Effect) -> None:

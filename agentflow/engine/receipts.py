@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from agentflow.engine import stops, testimony
+from agentflow.engine import recalling, stops, testimony
 from agentflow.engine.models import Effect, ForgottenCall, OnceKey, Run, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from approvals.models import Kind, Obligation
@@ -86,7 +86,7 @@ def _since_it_was_asked(effect: Effect) -> list[Milestone]:
             found.append(
                 Milestone("A duplicate of this call is under way. This one runs only if that one fails.", "waiting")
             )
-    if forgotten := ForgottenCall.objects.filter(effect_id=effect.id).exclude(happened=False).first():
+    if forgotten := recalling.concerning(effect):
         found.append(Milestone(_of_the_forgotten(forgotten, effect), "bad", forgotten.started_at))
     if stops.covering(effect.run, effect.action):
         found.append(Milestone("The stop switch is on. If approved, the call waits until it is off.", "waiting"))
@@ -98,6 +98,8 @@ def _since_it_was_asked(effect: Effect) -> list[Milestone]:
 def _of_the_forgotten(call: ForgottenCall, effect: Effect) -> str:
     if call.happened is None:
         return "The database was restored, and this call may have been made already. An admin is finding out."
+    if call.run_id != effect.run_id:
+        return "Another run made this call before the database was restored. Approving alone does not repeat it."
     if call.call != testimony.call_of(effect):
         return "This call was made already, with other arguments, before the database was restored."
     return "This call was made already, before the database was restored. Approving records it, and repeats nothing."

@@ -148,6 +148,16 @@ def test_a_run_that_is_started_anew_asks_an_operator_first(engine, cast, again, 
     )
 
 
+def test_whoever_reviews_an_invoice_that_was_sent_again_is_told(engine, cast, visitor):
+    refund = define_refund(once=lambda order: order)
+    with then_restored():
+        engine.approve(engine.start(refund.workflow), cast.reviewer)
+    accept()
+    [again], [other] = (engine.pending(engine.start(refund.workflow, {"order": each})) for each in ("A-1", "A-2"))
+    told = ["Another run made this" in visitor(cast.reviewer).read(each.get_absolute_url()) for each in (again, other)]
+    assert told == [True, False]
+
+
 def test_a_call_that_was_edited_before_the_restore_is_not_made_as_first_asked(engine, cast):
     refund = define_refund(asking={"editable": ["amount"]})
     run = engine.start(refund.workflow)
@@ -158,9 +168,13 @@ def test_a_call_that_was_edited_before_the_restore_is_not_made_as_first_asked(en
     assert (engine.pending(engine.approve(run, cast.reviewer))[0].kind, len(refund.calls)) == ("repeat", 1)
 
 
-def test_operators_hear_of_a_call_whose_request_is_rejected_the_second_time(engine, cast):
-    _, run = paid_and_forgotten(engine, cast)
+@pytest.mark.parametrize("had_asked", [True, False])
+def test_operators_hear_of_a_call_whose_request_is_rejected_the_second_time(engine, cast, had_asked):
+    run = engine.start(define_refund().workflow, work=had_asked)
+    with then_restored():
+        engine.approve(engine.work(run), cast.reviewer)
     accept()
+    engine.work()
     engine.decide(engine.pending(run)[0], cast.reviewer, "reject", comment="Not ours")
     assert engine.work(run).step == "declined"
     [told] = engine.pending(engine.work(run))
