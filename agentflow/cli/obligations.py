@@ -70,10 +70,9 @@ def show(options: Namespace) -> None:
     print()
     if why_not := account and access.why_not(account, obligation):
         return terminal.say(why_not)
-    verbs = "|".join(told["offered"])
-    return print(
-        f"To decide exactly this: agentflow obligations {verbs} {short(told['id'])} --digest {told['digest'][:16]}"
-    )
+    which = f"{short(told['id'])} --digest {told['digest'][:16]}"
+    ways = (f"  agentflow obligations {verb} {which}" for verb in told["offered"])
+    return print("To decide exactly this, begin with:", *ways, sep="\n")
 
 
 def print_request(obligation: Obligation, told: dict[str, Any]) -> None:
@@ -98,7 +97,8 @@ def print_request(obligation: Obligation, told: dict[str, Any]) -> None:
         print_section(f"{heading}: {told['action']}", told["arguments"] or {"arguments": "none"})
     if told["kind"] == "question" and told["schema"]:
         print_section("The fields of --answer", _asked_for(told["schema"]))
-    print_section("What follows", without_blanks({**told["wording"], "button": None}))
+    outcomes = {f"if {way.replace('_', ' ')}": text for way, text in told["wording"].items() if way != "button"}
+    print_section("What follows", without_blanks(outcomes))
     flags = {str(ANSWERS[name]): flag for name, flag in _FLAGS.items()}
     print_section("Choices", {flags[str(c["answer"])]: f"{c['label']}. {c['consequence']}" for c in told["choices"]})
     print_section("Decisions", {n: _decision(each, told["revision"]) for n, each in enumerate(told["decisions"], 1)})

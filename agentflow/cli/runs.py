@@ -78,7 +78,7 @@ def show(options: Namespace) -> None:
 
 def _facts(run: Run, told: dict[str, Any]) -> dict[str, Any]:
     error, cost = told["error"], told["cost"]
-    unknown = f", and {cost['unknown_calls']:,} of unknown cost" if cost["unknown_calls"] else ""
+    unknown = f", of which {cost['unknown_calls']:,} cost an unknown sum more" if cost["unknown_calls"] else ""
     return {
         "Id": told["id"],
         "Key": run.key,
