@@ -7,7 +7,7 @@ class Scope(models.TextChoices):
     READ_RUNS = "runs:read", "Read runs, with their events and states"
     START_RUNS = "runs:start", "List workflows, and start runs"
     SIGNAL_RUNS = "runs:signal", "Send signals to runs"
-    OPERATE_RUNS = "runs:operate", "Pause, resume, cancel, retry, fork, roll back and correct runs"
+    OPERATE_RUNS = "runs:operate", "Pause, resume, cancel, retry, fork, roll back and correct runs, and stop calls"
     READ_OBLIGATIONS = "obligations:read", "Read requests and their decisions"
     DECIDE = "obligations:decide", "Approve, reject and answer"
     REVEAL = "sensitive:reveal", "Read a run or a request with its sensitive values unmasked"

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from agentflow.cli.terminal import one_line
+from agentflow.engine import stops
 from agentflow.engine.transition import IllegalTransition
 from agentflow.schedules import changing
 from agentflow.site.errors import SetupError
@@ -28,7 +29,7 @@ def explained(command: Command) -> Command:
                 told = (f"{path}: {why}" if path else why for path, why in error.problems.items())
                 # An author's validator may quote a value that the caller did not give.
                 why = screen.text("; ".join(each.rstrip(".") for each in told) + ".")
-            except (Refused, changing.Refused, IllegalTransition, Erased) as error:
+            except (Refused, changing.Refused, stops.Refused, IllegalTransition, Erased) as error:
                 why = str(error)
             except (Unreadable, Diverged) as error:
                 why = f"{error} Run `agentflow audit verify`."

@@ -29,6 +29,7 @@ _USING_MODELS = (
     "seeding",
     "signing_in",
     "starting",
+    "switch",
 )
 # With Python's default, a tenth of a start goes on searching what was just imported for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
