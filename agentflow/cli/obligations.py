@@ -133,7 +133,7 @@ def _print_evidence(block: dict[str, Any]) -> None:
         content = block["values"]
     elif kind == "table":
         names = [f"{name}{' ' * block['columns'][:index].count(name)}" for index, name in enumerate(block["columns"])]
-        rows = {index: dict(zip(names, row, strict=False)) for index, row in enumerate(block["rows"], 1)}
+        rows: dict[Any, Any] = {n: dict(zip(names, row, strict=False)) for n, row in enumerate(block["rows"], 1)}
         content = {**rows, **(block.get("totals") or {})}
     else:
         content = without_blanks(content)

@@ -129,7 +129,9 @@ def _retry_all(options: Namespace) -> int:
     account = caller.find(Scope.OPERATE_RUNS, permission=_OPERATE)
     failed = _matching(_visible(account), options).filter(status=Status.FAILED).order_by("generation", "created_at")
     # Listed first, so that a run which fails again at once is not taken twice.
-    due, retried, refused = list(failed.values_list("id", flat=True)), [], {}
+    due = list(failed.values_list("id", flat=True))
+    retried: list[str] = []
+    refused: dict[UUID, str] = {}
     for start in range(0, len(due), batches.MOST_AT_A_TIME):
         more, others = retrying.retry_each(due[start : start + batches.MOST_AT_A_TIME], caller.name_of(account))
         retried += map(str, more)

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from django.db.models import Case, Exists, F, Func, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models import Case, CharField, Exists, F, Func, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
 from django.db.models.functions import Coalesce, Left, NullIf
 
 from agentflow.engine.models import Cost, Run
@@ -91,4 +91,4 @@ def _joined(column: str) -> Left:
     """One to a line. What only operators can settle is before no group."""
     joined = Func(column, Value("\n"), function="array_to_string", output_field=TextField())
     named = Coalesce(NullIf(joined, Value("")), Value(ROLE_PREFIX + "operator"), output_field=TextField())
-    return Left(named, LONGEST_PART, output_field=TextField())
+    return Left(named, LONGEST_PART, output_field=CharField())

@@ -91,7 +91,7 @@ class Scope:
         return rows.filter(workflow=self.workflow) if self.workflow else rows
 
     def _sums(self, measure: str) -> QuerySet[Sum]:
-        return self.narrow(Sum.objects.filter(span=self.period.span.total_seconds(), measure=measure), "start")
+        return self.narrow(Sum.objects.filter(span=int(self.period.span.total_seconds()), measure=measure), "start")
 
     def _read(self, measure: str, stored: QuerySet[Sum], *, with_parts: bool) -> Figures:
         rows = [Row(*row) for row in stored.values_list(*Row._fields)]
@@ -106,7 +106,8 @@ class Scope:
 
 def spent(amounts: Mapping[str, int], *, wasted: bool = False) -> Total:
     found: dict[str, Any] = {each.name: amounts.get("wasted_" * wasted + each.name, 0) for each in fields(Total)}
-    return Total(**found | {"usd": Decimal(found["usd"]).scaleb(-summing.PLACES)})
+    found["usd"] = Decimal(found["usd"]).scaleb(-summing.PLACES)
+    return Total(**found)
 
 
 def standing(workflow: str = "") -> list[tuple[str, str, str, int]]:
@@ -117,7 +118,9 @@ def standing(workflow: str = "") -> list[tuple[str, str, str, int]]:
 
 def workflows() -> list[str]:
     """All that have had a run, loaded or not."""
-    weeks = Sum.objects.filter(span=periods.WEEK.total_seconds(), measure=Measure.RUNS, part="").exclude(workflow="")
+    weeks = Sum.objects.filter(span=int(periods.WEEK.total_seconds()), measure=Measure.RUNS, part="").exclude(
+        workflow=""
+    )
     return list(weeks.values_list("workflow", flat=True).distinct())
 
 

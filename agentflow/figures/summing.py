@@ -89,7 +89,7 @@ def forget_fine_sums() -> None:
     now = clock.now()
     for span, kept_for in periods.KEPT_FOR.items():
         if kept_for:
-            Sum.objects.filter(span=span.total_seconds(), start__lt=now - kept_for - timedelta(days=1)).delete()
+            Sum.objects.filter(span=int(span.total_seconds()), start__lt=now - kept_for - timedelta(days=1)).delete()
 
 
 def _take_unread(progress: Progress) -> Sequence[int]:

@@ -73,4 +73,4 @@ class ChartFilters(paging.Filters):
 
 def _midnight(day: date | None) -> datetime | None:
     require_a_likely_year(day)
-    return day and datetime.combine(day, time.min, UTC)
+    return datetime.combine(day, time.min, UTC) if day else None

@@ -133,7 +133,11 @@ def requests(request: HttpRequest) -> HttpResponse:
     visible = set(
         access.visible_to(account).filter(id__in=[each.id for each in page.rows]).values_list("id", flat=True)
     )
-    said = [_REQUESTS[what or "waiting"], groups and wording.groups(groups), is_waiting and wording.AGES.get(age)]
+    said = [
+        _REQUESTS[what or "waiting"],
+        groups and wording.groups(groups),
+        wording.AGES.get(age) if is_waiting else None,
+    ]
     return _show(
         request,
         "requests",
