@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Value, When
+from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Subquery, Value, When
+from django.db.models.lookups import IsNull
 
 from agentflow.engine.models import Effect, Run
 from agentflow.engine.statuses import FINISHED, EffectStatus, Status
@@ -26,7 +27,9 @@ class Share:
 def with_undoing(runs: QuerySet[Run]) -> QuerySet[Run]:
     """So that `undoing_of` costs no query. A child has no rollback of its own, and one may have stopped halfway."""
     rolled_back = Exists(Run.objects.filter(rolls_back=OuterRef("id"), status=Status.COMPLETED))
-    undone = Exists(Effect.objects.filter(run=OuterRef("id"), status=EffectStatus.UNDONE))
+    # Not as EXISTS, for which PostgreSQL reads every effect, however few runs are listed.
+    first = Effect.objects.filter(run=OuterRef("id"), status=EffectStatus.UNDONE).values("ordinal")[:1]
+    undone = IsNull(Subquery(first), False)
     words = Case(
         When(rolled_back, then=Value("Rolled back")), When(undone, then=Value("Calls undone")), default=Value("")
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import Count, Max, Min, QuerySet
@@ -20,6 +21,8 @@ from audit.models import Event
 K = TypeVar("K", bound=Hashable)
 
 UNFINISHED = [each for each in Status.values if each not in FINISHED]
+_AT_REST = [Status.WAITING.value, Status.PAUSED.value, Status.FAILED.value]
+"""These can be very many, and are counted from an index of their own."""
 _BEHIND_AFTER = timedelta(seconds=15)
 
 
@@ -37,10 +40,10 @@ class Figures:
         self._rows = list(rows)
 
     def total(self) -> Counter[str]:
-        return self._by(lambda row: "")[""]
+        return Counter(added(self._bars.values()))
 
     def by_start(self) -> defaultdict[datetime, Counter[str]]:
-        return self._by(lambda row: row.start)
+        return defaultdict(Counter, {start: each.copy() for start, each in self._bars.items()})
 
     def by_workflow(self) -> defaultdict[str, Counter[str]]:
         return self._by(lambda row: row.workflow)
@@ -49,12 +52,23 @@ class Figures:
         return self._by(lambda row: row.part)
 
     def _by(self, key: Callable[[Row], K]) -> defaultdict[K, Counter[str]]:
-        found: defaultdict[K, Counter[str]] = defaultdict(Counter)
+        found: defaultdict[K, list[Mapping[str, int]]] = defaultdict(list)
         for row in self._rows:
-            amounts = found[key(row)]
-            for name, amount in row.amounts.items():
-                amounts[name] = amounts.get(name, 0) + amount
-        return found
+            found[key(row)].append(row.amounts)
+        return defaultdict(Counter, {name: Counter(added(each)) for name, each in found.items()})
+
+    @cached_property
+    def _bars(self) -> Mapping[datetime, Counter[str]]:
+        return self._by(lambda row: row.start)
+
+
+def added(amounts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """A year has 100,000 of them, and a plain dict is much quicker than a Counter."""
+    total: dict[str, int] = {}
+    for each in amounts:
+        for name, amount in each.items():
+            total[name] = total.get(name, 0) + amount
+    return total
 
 
 @dataclass(frozen=True)
@@ -112,8 +126,10 @@ def spent(amounts: Mapping[str, int], *, wasted: bool = False) -> Total:
 
 def standing(workflow: str = "") -> list[tuple[str, str, str, int]]:
     """How many runs that may yet go on have each workflow, step and status."""
-    runs = Run.objects.filter(status__in=UNFINISHED, **{"workflow": workflow} if workflow else {})
-    return list(runs.values_list("workflow", "step", "status").annotate(count=Count("*")))
+    runs = Run.objects.filter(**{"workflow": workflow} if workflow else {})
+    counts = runs.values_list("workflow", "step", "status").annotate(count=Count("*"))
+    moving = [each for each in UNFINISHED if each not in _AT_REST]
+    return list(counts.filter(status__in=_AT_REST).union(counts.filter(status__in=moving), all=True))
 
 
 def workflows() -> list[str]:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from agentflow.console.trends import wording
+from agentflow.console.trends import markup, wording
 from agentflow.engine.spending import in_dollars
 
 _TOP, _BASE = 8, 148
@@ -40,6 +40,10 @@ class Table:
     headings: Sequence[str]
     rows: Sequence[tuple[Figure, Sequence[Figure]]]
 
+    @property
+    def body(self) -> str:
+        return markup.rows(self.rows)
+
 
 @dataclass
 class Chart:
@@ -53,6 +57,10 @@ class Chart:
     bars: list[dict[str, str]] = field(default_factory=list)
     lines: list[dict[str, str]] = field(default_factory=list)
     dots: list[dict[str, str]] = field(default_factory=list)
+
+    @property
+    def marks(self) -> str:
+        return markup.marks(self.bars, self.lines, self.dots)
 
 
 def draw(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -29,6 +29,12 @@ class Tile(NamedTuple):
     figure: Figure
 
 
+@lru_cache(maxsize=256)
+def _encoded(*named: tuple[str, Sequence[str]]) -> str:
+    """It is the same for every bar of a series."""
+    return urlencode(named, doseq=True)
+
+
 class Where:
     """A period and a workflow, as the addresses of their rows name them."""
 
@@ -46,7 +52,8 @@ class Where:
 
     def address(self, route: str, **further: str | Sequence[str]) -> str:
         path = self._paths.get(route) or self._paths.setdefault(route, reverse(route))
-        return f"{path}?{self._query}&{urlencode(further, doseq=True)}".removesuffix("&")
+        named = ((name, each if isinstance(each, str) else tuple(each)) for name, each in further.items())
+        return f"{path}?{self._query}&{_encoded(*named)}".removesuffix("&")
 
     def count(self, number: int, route: str, **further: str | Sequence[str]) -> Figure:
         return Figure(wording.count(number), self.address(route, **further) if number else "", number)

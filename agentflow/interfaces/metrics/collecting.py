@@ -18,6 +18,7 @@ Amounts = Mapping[str, Counter[str]]
 """By workflow."""
 
 _BOUNDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800, float("inf"))
+_LABELS = {bound: floatToGoString(bound) for bound in _BOUNDS}  # type: ignore[no-untyped-call]
 _TIMINGS = {
     Measure.STEP: ("step_seconds", "How long steps took."),
     Measure.CALL: ("call_seconds", "How long attempts at calls took."),
@@ -81,8 +82,8 @@ def _attention(look: lines.Look) -> Iterator[Metric]:
 
 
 def _processes(look: lines.Look) -> Iterator[Metric]:
-    live = {("worker",): len(look.workers), ("scheduler",): len(look.schedulers)}
-    yield _gauges("processes", "Those with a heartbeat.", "role", {**live})
+    live: dict[tuple[str, ...], float] = {("worker",): len(look.workers), ("scheduler",): len(look.schedulers)}
+    yield _gauges("processes", "Those with a heartbeat.", "role", live)
     yield _gauge("worker_threads", "Of all live workers.", sum(each.threads for each in look.workers))
     yield _gauge("worker_threads_busy", "Those that hold a run.", sum(each.busy for each in look.workers))
     unsealed = _age(machinery.unsealed_since(), look.now)
@@ -105,9 +106,12 @@ def _backlog(look: lines.Look) -> Iterator[Metric]:
 def _totals(unfinished: Iterable[str]) -> Iterator[Metric]:
     """Since the installation began. The sums of weeks are kept for ever, so these never fall."""
     totals: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-    weeks = Sum.objects.filter(span=periods.WEEK.total_seconds(), part="").exclude(measure=Measure.DECISIONS)
+    weeks = Sum.objects.filter(span=int(periods.WEEK.total_seconds()), part="").exclude(measure=Measure.DECISIONS)
+    listed: defaultdict[tuple[str, str], list[dict[str, int]]] = defaultdict(list)
     for measure, workflow, amounts in weeks.values_list("measure", "workflow", "amounts"):
-        totals[measure][workflow].update(amounts)
+        listed[measure, workflow].append(amounts)
+    for (measure, workflow), each in listed.items():
+        totals[measure][workflow].update(reading.added(each))
     # At 0 until it first happens, or `increase` would miss that time.
     workflows = sorted({*unfinished, *totals[Measure.RUNS]})
     yield _counters(
@@ -135,6 +139,6 @@ def _histogram(name: str, meaning: str, by_workflow: Amounts) -> Metric:
     family = HistogramMetricFamily(f"agentflow_{name}", meaning, labels=["workflow"])
     for workflow, counts in sorted(by_workflow.items()):
         times = sorted((bins.percentile({each: 1}, 100) or 0.0, count) for each, count in counts.items())
-        buckets = [(floatToGoString(bound), sum(n for took, n in times if took <= bound)) for bound in _BOUNDS]
+        buckets = [(label, sum(n for took, n in times if took <= bound)) for bound, label in _LABELS.items()]
         family.add_metric([workflow], buckets, sum(took * count for took, count in times))
     return family
