@@ -1,7 +1,6 @@
 """Every dashboard with 1,000,000 runs, or as many as are named, over HTTP. Exits with 1 if one misses its target."""
 
 import os
-import secrets
 import statistics
 import subprocess
 import sys
@@ -53,11 +52,15 @@ def serving(variables: dict[str, str]) -> Iterator[httpx.Client]:
     from django.contrib.auth import get_user_model
     from django.test import Client
 
-    session, port, token = Client(), free_port(), secrets.token_urlsafe()
-    session.force_login(get_user_model().objects.get(username="sample-operator"))
+    from agentflow.accounts import tokens
+    from agentflow.accounts.scopes import Scope
+
+    session, port, operator = Client(), free_port(), get_user_model().objects.get(username="sample-operator")
+    session.force_login(operator)
+    token = tokens.issue(operator, scopes=[Scope.READ_METRICS])
     cookies = {f"agentflow_session_{port}": session.cookies[settings.SESSION_COOKIE_NAME].value}
     url = f"http://127.0.0.1:{port}"
-    own = {"AGENTFLOW_URL": url, "AGENTFLOW_WORKFLOWS": WORKFLOW, "AGENTFLOW_METRICS_TOKEN": token}
+    own = {"AGENTFLOW_URL": url, "AGENTFLOW_WORKFLOWS": WORKFLOW}
     with ExitStack() as stack:
         for words in (["web", "--port", str(port)], ["worker"], ["scheduler"]):
             command = [sys.executable, "-m", "agentflow", *words]

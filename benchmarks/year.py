@@ -12,6 +12,7 @@ from typing import Any
 
 from django.db import connection
 
+from agentflow.attention import failures
 from agentflow.engine.models import Cost, Effect, Run
 from agentflow.figures import bins, periods, sums
 from agentflow.testing import storage
@@ -56,6 +57,11 @@ _EVENTS = """plan, LATERAL (VALUES
     (9, 'step.entered', ended, NULL, true),
     (10, 'run.' || status, ended, NULL, status <> 'waiting')
 ) AS event (seq, kind, at, ref, happened) WHERE happened"""
+# What a trigger would have noted.
+_FAILURES = """
+INSERT INTO attention_failure (run_id, workflow, step, cause, at)
+SELECT id, workflow, step, cause, updated_at FROM engine_run WHERE status = 'failed' ORDER BY updated_at
+"""
 
 
 def fill(runs: int, reviewer: Any) -> None:
@@ -82,6 +88,9 @@ def fill(runs: int, reviewer: Any) -> None:
             **{name: f"event.{name}" for name in ("seq", "kind", "at", "ref")},
         )
         cursor.execute("DROP TABLE plan")
+        cursor.execute(_FAILURES)
+    while failures.read(1000):
+        pass
     with connection.cursor() as cursor:
         cursor.execute("VACUUM ANALYZE")
 
