@@ -30,7 +30,7 @@ def advancing(run: Run) -> Iterator[tracing.Span]:
 
 @contextmanager
 def stepping(run: Run) -> Iterator[None]:
-    attributes = _about(run) | {"agentflow.step": run.step, "agentflow.attempt": run.attempts}
+    attributes: tracing.Attributes = {**_about(run), "agentflow.step": run.step, "agentflow.attempt": run.attempts}
     with ids.naming(step=run.step), tracing.span(f"step {run.step}", attributes):
         yield
 

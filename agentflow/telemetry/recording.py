@@ -32,7 +32,7 @@ class Recorder:
 
     def __init__(self, role: str) -> None:
         version = importlib.metadata.version("agentflow")
-        ours = {
+        ours: dict[str, str | int] = {
             "service.name": "agentflow",
             "service.version": version,
             "host.name": socket.gethostname(),

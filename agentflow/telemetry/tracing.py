@@ -62,7 +62,7 @@ def span(
 def start(role: str) -> None:
     """Call once Django is set up, with "web", "worker" or "scheduler". Raises `WrongSetting`.
 
-    A web process also needs `stop`, and the two layers in `requests`: see the package's docstring.
+    A web process also needs the two layers in `requests`: see the package's docstring.
     """
     global _recorder
     if _recorder is not None or not (asker := _asked_for_by()):

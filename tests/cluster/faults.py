@@ -1,6 +1,5 @@
 """The partition and the rolling restart. Each aims at work in flight, and notes from outside whether it bit."""
 
-import signal
 import subprocess
 import time
 from collections import Counter
@@ -10,7 +9,7 @@ from datetime import UTC, datetime
 from agentflow.examples.sandbox import client as bank
 from tests.chaos.marks import marks_of
 from tests.chaos.plan import LEASE_SECONDS
-from tests.cluster.network import HOSTS
+from tests.cluster.network import HOSTS, address
 from tests.support.waiting import until
 
 KINDS = ("reconciled", "plain")
@@ -33,10 +32,11 @@ class Faults:
         web, worker, scheduler = hosts = [host for host in HOSTS if host.endswith(str((number - 1) % 2 + 1))]
         # With the bank yet to see one of them, so that money moves which the worker cannot record.
         self._aim(worker, lambda doing: "plain unsent" in doing and any("reconciled" in each for each in doing))
-        for host in [worker, scheduler, web] if self._cuts else []:
-            self._network.cut(host)
-        calls = [mark.reference for mark in self._marks(worker) if mark.doing != "step"]
-        began, sent = datetime.now(UTC), {host: self._network.packets_sent(host) for host in hosts}
+        self._cut(worker)
+        began, calls = datetime.now(UTC), [mark.reference for mark in self._marks(worker) if mark.doing != "step"]
+        self._cut(scheduler)
+        left_open = self._cut_in_a_transaction(web)
+        sent = {host: self._network.packets_sent(host) for host in hosts}
         served, unserved = self._balancer.served.copy(), self._balancer.unserved[web]
         time.sleep(seconds)
 
@@ -50,6 +50,7 @@ class Faults:
             "packets lost by the host that sent fewest": min(lost.values()),
             "silence from both servers to all three hosts": int(all(each.result() == "silent" for each in knocks)),
             "end of both the worker's and the scheduler's heartbeats": int(len(silent) == 2),
+            "transactions that the web process left open": left_open,
             "requests that the web process left to the other": self._balancer.unserved[web] - unserved,
             "calls in flight whose runs were taken from the worker": self._count_orphaned(calls, began),
             "starts and decisions served meanwhile": posted,
@@ -79,6 +80,24 @@ class Faults:
             "payments during the restarts": sum(each.at > began for each in bank.payments()),
         }
 
+    def _cut(self, host):
+        if self._cuts:
+            self._network.cut(host)
+
+    def _cut_in_a_transaction(self, web):
+        """So that it keeps locks which the other web process needs, until PostgreSQL gives up on it."""
+
+        def count(condition):
+            sessions = f"SELECT count(*) FROM pg_stat_activity WHERE client_addr = %s AND {condition}"
+            return self._system.query(sessions, address(web, "data"))[0][0]
+
+        with self._system.connect() as holder:
+            holder.execute("LOCK TABLE audit_event IN SHARE MODE")
+            until(lambda: count("wait_event_type = 'Lock'"), f"{web} to be in a transaction", _AIM_SECONDS)
+            self._cut(web)
+        until(lambda: not count("wait_event_type = 'Lock'"), f"{web} to be given its locks", _AIM_SECONDS)
+        return count("state LIKE 'idle in transaction%%'")
+
     def _stop(self, host):
         process = self._system.processes[host]
         if process.poll() is not None:
@@ -86,8 +105,7 @@ class Faults:
             return
         process.terminate()
         try:
-            # The web server ends by passing the signal on to itself.
-            if process.wait(_STOP_SECONDS) not in (0, -signal.SIGTERM):
+            if process.wait(_STOP_SECONDS):
                 self.casualties.append(f"{host} stopped with {process.returncode}")
         except subprocess.TimeoutExpired:
             self.casualties.append(f"{host} did not stop within {_STOP_SECONDS} s")

@@ -166,8 +166,11 @@ class System:
         result = subprocess.run([AGENTFLOW, "audit", "verify"], capture_output=True, text=True)
         return [(result.stdout + result.stderr).strip()] if result.returncode else []
 
+    def connect(self):
+        return psycopg.connect(os.environ["DATABASE_URL"], connect_timeout=10)
+
     def query(self, sql, *values):
-        with psycopg.connect(os.environ["DATABASE_URL"], connect_timeout=10) as connection:
+        with self.connect() as connection:
             return connection.execute(sql, values).fetchall()
 
 

@@ -9,8 +9,6 @@ import pytest
 
 from tests.cluster.__main__ import CANNOT_RUN_HERE
 
-pytestmark = pytest.mark.thorough
-
 
 @pytest.fixture
 def trial(pytestconfig, tmp_path):
@@ -37,18 +35,27 @@ def trial(pytestconfig, tmp_path):
     return trial
 
 
+@pytest.mark.thorough
 def test_six_hosts_survive_partitions_and_a_rolling_restart(trial):
     code, counts = trial()
     assert (code, counts["network namespaces of the six processes"]) == (0, 6)
     assert (counts["partition"], counts["restart"], counts["effects twice"], counts["runs stuck"]) == (2, 6, 0, 0)
 
 
+@pytest.mark.thorough
 def test_a_worker_that_records_its_calls_too_late_pays_twice(trial):
     code, counts = trial("--partitions", "10", "--without", "intent")
     assert code == 1 and counts["effects twice"] > 0
 
 
+@pytest.mark.thorough
 def test_a_partition_that_cuts_nothing_does_not_pass(trial):
     code, counts = trial("--partitions", "6", "--without", "cuts")
     assert (code, counts["effects twice"]) == (1, 0)
     assert counts["silence from both servers to all three hosts, in partition 1"] == 0
+
+
+def test_a_machine_without_iproute2_skips_it_with_the_reason(trial, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(pytest.skip.Exception, match="iproute2"):
+        trial()
