@@ -24,9 +24,11 @@ def addresses_in(text, origin, headers=()):
     """As paths. Also those that ride in another's query, as `next` does."""
     given = [value for _, value in [*_Attributes(text).found, *headers]]
     given += re.findall(rf"{re.escape(origin)}(/[^\s\"'<>|\\]*)", " ".join([text, *given]))
+    # Swagger's page keeps the address of the description in a block of JSON.
+    given += re.findall(r'"url": "(/[^"]*)"', text)
     given += [value for each in given if "?" in each for _, value in parse_qsl(each.partition("?")[2])]
     return {urlsplit(each).path for each in given if re.match("/(?!/)", each)}
 
 
 def astray(addresses, prefix):
-    return {each for each in addresses if not each.startswith(f"{prefix}/") or each.startswith(prefix * 2)}
+    return {each for each in addresses if not each.startswith(f"{prefix}/") or (prefix and each.startswith(prefix * 2))}
