@@ -10,6 +10,7 @@ from django.db import connection
 
 from agentflow.engine import (
     asking,
+    attempts,
     credentials,
     deploys,
     effects,
@@ -252,7 +253,7 @@ def _is_no(error: BaseException) -> bool:
 def _start_if_allowed(t: Transition, effect: Effect, action: Action) -> None:
     if effect.uncertain:
         if effects.may_repeat(t, effect, action):
-            effects.start(t, effect, action)
+            attempts.start(t, effect, action)
         else:
             effects.find_out(t, effect, action, "Its key is too old to be trusted, so it was not tried again.")
     elif refusal := (asking.why_not_approved(t, effect) if effect.approval_id else None) or policing.why_refused(
@@ -260,7 +261,7 @@ def _start_if_allowed(t: Transition, effect: Effect, action: Action) -> None:
     ):
         effects.give_up(t, effect, *refusal)
     else:
-        effects.start(t, effect, action)
+        attempts.start(t, effect, action)
 
 
 def _store(result: object, action: Action) -> tuple[dict[str, Any], Files]:

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from agentflow.engine import budgets, clearance, ledger, progress, provenance, recalling, referring, stops, turns
+from agentflow.engine import ledger, progress, recalling, referring
 from agentflow.engine.models import Effect, ForgottenCall, OnceKey, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
 from agentflow.engine.transition import Transition, changing
@@ -59,99 +59,9 @@ def amend(t: Transition, effect: Effect, call: Call) -> None:
     note(t, effect, "amended", arguments=codec.decode(call.encoded))
 
 
-def start(t: Transition, effect: Effect, action: Action) -> None:
-    """Start an attempt, unless something stands in its way, or it is known to have been made before a restore."""
-    if t.run.interrupt or t.yielding or (obstacles := clearance.obstacles(t, effect)) is None:
-        return
-    if obstacles.stop and (stop := stops.covering(t.run, effect.action)):
-        stops.hold(t, effect, stop)
-        return
-    forgotten = recalling.itself(effect) if obstacles.forgotten else None
-    if obstacles.forgotten and not (forgotten or effect.uncertain) and _could_repeat_the_forgotten(t, effect):
-        return
-    t.run.budgets = budgets.over(t.run)
-    # No budget stands in the way of an undo, or of finding out what became of an attempt.
-    if not (effect.undoes_id or effect.uncertain or forgotten or budgets.allow_call(t)):
-        if t.run.status == Status.FAILED:
-            tell_approvers(t, effect, "call_failed")
-        return
-    if (
-        effect.undoes_id
-        and not effect.uncertain
-        and Effect.objects.filter(id=effect.undoes_id, status="undone").exists()
-    ):
-        drop(t, effect, "duplicate", "The call has been undone already.")
-        conclude(t, effect)
-    elif (holder := reserve_once(t, effect)) is None:
-        if forgotten and not _is_safe_to_replay(t, effect, action, forgotten):
-            _count_as_made(t, effect, action, forgotten)
-        elif not (action.limit or obstacles.limit) or turns.take(t, effect, action):
-            if forgotten:
-                recall(t, effect, forgotten)
-                effect.uncertain = True
-            _begin_attempt(t, effect, action)
-    elif holder.status in CONCLUDED:
-        _drop_as_duplicate(t, effect, holder.run_id)
-    else:
-        # The holder may yet fail, and then this call is the one that must run.
-        t.stand_at(Stand.ONCE)
-        t.run.blocked_by_id = holder.id
-        note(t, effect, "blocked", run=holder.run_id)
-
-
-def _begin_attempt(t: Transition, effect: Effect, action: Action) -> None:
-    effect.status, effect.in_flight = EffectStatus.STARTED.value, True
-    effect.attempts += 1
-    effect.started_at, effect.lands_by = effect.started_at or t.now, t.now + _time_to_land(action)
-    code = {} if effect.read_only else {"code": provenance.of_call(action)}
-    note(t, effect, "started", attempt=effect.attempts, **code)
-
-
-def _drop_as_duplicate(t: Transition, effect: Effect, of_run: UUID) -> None:
-    drop(t, effect, "duplicate", f"It is a duplicate: run {str(of_run)[:8]} has already made this call.")
-    conclude(t, effect)
-
-
-def _could_repeat_the_forgotten(t: Transition, effect: Effect) -> bool:
-    """If so, the call has been dropped, or referred to operators."""
-    if other := recalling.with_the_business_key(effect):
-        _drop_as_duplicate(t, effect, other.run_id)
-    elif other := recalling.resembling(t.run, effect):
-        _refer_as_repeat(t, effect, other, recalling.warning(other, t.run))
-    return other is not None
-
-
-def _refer_as_repeat(t: Transition, effect: Effect, forgotten: ForgottenCall, warning: str) -> None:
-    note(t, effect, "resembles", forgotten=forgotten.id)
-    effect.doubt = referring.repeat_after_restore(t, effect, warning)
-    t.stand_at(Stand.OPERATOR)
-
-
-def _is_safe_to_replay(t: Transition, effect: Effect, action: Action, forgotten: ForgottenCall) -> bool:
-    """Under its first key, the other system does nothing again, and gives back the real result."""
-    has_the_key = forgotten.key == effect.key and forgotten.action_version == action.version
-    return action.idempotent and has_the_key and t.now < forgotten.started_at + action.key_lifetime
-
-
 def recall(t: Transition, effect: Effect, forgotten: ForgottenCall) -> None:
     recalling.take(forgotten, effect)
     note(t, effect, "recalled", key=forgotten.key, made_at=forgotten.started_at, found_by=forgotten.settled_by)
-
-
-def _count_as_made(t: Transition, effect: Effect, action: Action, forgotten: ForgottenCall) -> None:
-    """The attempt is entered in the ledger, so that it can be exported and undone, and nothing is called."""
-    result = recalling.result_of(forgotten, t.run)
-    if result is None and action.needs_result and not recalling.was_referred(effect):
-        needed = "It happened, and the run needs its result: give that, and count it as made."
-        _refer_as_repeat(t, effect, forgotten, f"{recalling.warning(forgotten, t.run)} {needed}")
-        return
-    recall(t, effect, forgotten)
-    _begin_attempt(t, effect, action)
-    if result is None and action.needs_result:
-        # An operator has asked for the call to be made after all.
-        return
-    succeed(t, effect, {"result": result})
-    conclude(t, effect)
 
 
 def time_to_begin(action: Action) -> timedelta:
@@ -160,7 +70,7 @@ def time_to_begin(action: Action) -> timedelta:
     return min(lease, max(action.timeout / 10, _LEAST_TIME_TO_BEGIN))
 
 
-def _time_to_land(action: Action) -> timedelta:
+def time_to_land(action: Action) -> timedelta:
     return time_to_begin(action) + action.timeout
 
 
@@ -263,7 +173,7 @@ def find_nothing(t: Transition, effect: Effect, action: Action, asked_at: dateti
         return
     if asked_at < effect.lands_by:
         note(t, effect, "not_found_yet", until=effect.lands_by)
-        waited = max(t.now - (effect.lands_by - _time_to_land(action)), _SOONEST_SECOND_LOOK)
+        waited = max(t.now - (effect.lands_by - time_to_land(action)), _SOONEST_SECOND_LOOK)
         t.set_status(Status.READY, not_before=min(t.now + waited, effect.lands_by))
         return
     note(t, effect, "not_found")

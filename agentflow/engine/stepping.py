@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from agentflow.engine import (
     asking,
+    attempts,
     children,
     controls,
     effects,
@@ -125,7 +126,7 @@ def _perform(t: Transition, move: moves.Perform, authority: list[stages.Stage]) 
         return
     t.stand_at(Stand.CALL)
     if action.precondition is None:
-        effects.start(t, effect, action)
+        attempts.start(t, effect, action)
 
 
 def _complete(t: Transition, note: str) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from agentflow.engine import access as runs
 from agentflow.engine import restores, stops
@@ -28,10 +28,7 @@ class Tab:
 
     @property
     def address(self) -> str:
-        try:
-            return reverse(self.route)
-        except NoReverseMatch:
-            return "/none"
+        return reverse(self.route)
 
 
 ADMIN = [

@@ -24,10 +24,10 @@ def _without_fencing():
 
 def _without_intent():
     """The call is made first, and only then is it recorded as started, so a crash leaves no trace of the attempt."""
-    from agentflow.engine import effects
+    from agentflow.engine import attempts
     from agentflow.engine.calling import Caller
 
-    record_start = effects.start
+    record_start = attempts.start
 
     def call_and_then_record(caller):
         effect, action = caller._effect, caller._action
@@ -40,7 +40,7 @@ def _without_intent():
         caller._hold.commit(start)
         caller._hold.commit(lambda t: caller._succeed(t, {"result": result}, {}))
 
-    mock.patch.object(effects, "start", return_value=None).start()
+    mock.patch.object(attempts, "start", return_value=None).start()
     mock.patch.object(Caller, "go_on", call_and_then_record).start()
 
 
