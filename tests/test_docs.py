@@ -7,6 +7,7 @@ from pydantic import create_model
 
 from agentflow import Workflow, wait_for
 from agentflow.accounts import people
+from agentflow.attention.line import Kind
 from agentflow.engine import signals
 from agentflow.workflow import loading
 from agentflow.workflow.definition import workflows
@@ -14,7 +15,7 @@ from tests.agents.scripted import PROMPT, Script, calls, output
 from tests.agents.test_handoffs import plan
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.md")])
 
 
 def python_in(page):
@@ -124,7 +125,20 @@ def test_each_promise_names_a_test_that_exists():
     assert named and [name for name in named if f"def {name}(" not in tests] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_operators_are_told_what_to_do_for_each_alert():
+    rules = re.findall(r"- alert: (\w+)", (ROOT / "deploy/alerts.yml").read_text())
+    told = re.findall(r"`(\w+)`", (ROOT / "docs/operating.md").read_text())
+    assert rules and {*rules, *Kind} - set(told) == set()
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_each_link_leads_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
