@@ -43,6 +43,7 @@ venv:
 		&& { [ ! -f $(STAMP) ] || [ "$$(head -n 1 $(STAMP))" = "$$(pwd -P)" ]; } \
 		$(if $(PYTHON),&& [ "$$(.venv/bin/python -c '$(IDENTITY)')" = "$$("$(PYTHON)" -c '$(IDENTITY)' 2>&1)" ]) \
 		&& exit 0; \
+	[ ! -L .venv ] || { echo ".venv is a link, and making it afresh would empty its target. Remove the link." >&2; exit 1; }; \
 	problem="agentflow needs Python 3.11 or newer$(if $(PYTHON), and $(PYTHON) is not that): install it, or name it with PYTHON=/path/to/python."; \
 	for python in $(if $(PYTHON),"$(PYTHON)",$(PYTHONS)); do \
 		"$$python" -c '$(IS_RECENT)' 2>/dev/null || continue; \
