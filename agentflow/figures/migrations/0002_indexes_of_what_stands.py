@@ -1,6 +1,6 @@
 from django.db import migrations
 
-# So that counting reads no row. A running run is in neither, so a plain step writes to neither.
+# So that counting reads no row. The price: with `step` in an index, moving to another step is no HOT update.
 INDEXES = """
 CREATE INDEX run_at_rest ON engine_run (workflow, step, status) WHERE status IN ('waiting', 'paused', 'failed');
 CREATE INDEX obligation_waiting ON approvals_obligation (created_at) INCLUDE (reviewers, owner_kind, asked_by)
