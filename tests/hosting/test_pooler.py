@@ -3,18 +3,21 @@
 import base64
 import os
 import signal
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
 
 from tests.hosting.servers import pgbouncer
-from tests.hosting.working import at_rest
+from tests.hosting.working import WORKFLOWS, at_rest, do_a_days_work
 from tests.support.installation import Installation
-from tests.support.waiting import in_background, until
+from tests.support.waiting import in_background, together, until
 
 pytestmark = pytest.mark.thorough
 
+SESSION = (
+    "SELECT pg_backend_pid(), current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout')"
+)
 NAPPING = """
 from datetime import timedelta
 from pydantic import BaseModel
@@ -39,6 +42,23 @@ def pooled(own_servers):
 def direct(own_servers):
     with psycopg.connect(own_servers["DATABASE_URL"], autocommit=True) as connection:
         yield connection
+
+
+def test_hosts_migrate_together_and_do_a_days_work_and_leave_nothing_in_any_session(tmp_path, pooled, direct):
+    with Installation(tmp_path, **pooled | {"AGENTFLOW_WORKFLOWS": ",".join(WORKFLOWS)}) as site:
+        migrations = together(*[lambda: site.run("migrate")] * 3)
+        assert [(each.returncode, each.stderr) for each in migrations] == [(0, "")] * 3
+        do_a_days_work(site.launch("up", "--workflows", *WORKFLOWS))
+
+        [event, *_] = site.api("sample-all").get("/events").json()["items"]
+        assert abs(datetime.fromisoformat(event["at"]) - datetime.now(UTC)) < timedelta(hours=1)
+        with psycopg.connect(pooled["DATABASE_URL"], autocommit=True, prepare_threshold=None) as another_client:
+            sessions = {another_client.execute(SESSION).fetchone() for _ in range(50)}
+        assert (len(sessions) > 1, {each[1:] for each in sessions}) == (True, {("0", "0")})
+        site.stop()
+    held = "SELECT FROM pg_locks, pg_database WHERE oid = database AND datname = %s AND locktype = 'advisory'"
+    assert direct.execute(held, [direct.info.dbname]).rowcount == 0
+    assert direct.execute("SELECT FROM audit_holder").rowcount == 0
 
 
 def test_a_locked_run_does_not_hold_up_the_scheduler_and_a_frozen_process_loses_its_locks(tmp_path, pooled, direct):
