@@ -52,7 +52,8 @@ def announcement(masters: MasterKeys, name: str = "") -> str:
 
 def beat(masters: MasterKeys) -> None:
     with connection.cursor() as cursor:
-        cursor.execute(_BEAT, {"id": _id, "name": _own_name(), "holds": _holds(masters), "silent": _SILENT_AFTER})
+        values: dict[str, Any] = {"id": _id, "name": _own_name(), "holds": _holds(masters), "silent": _SILENT_AFTER}
+        cursor.execute(_BEAT, values)
 
 
 def leave() -> None:
@@ -69,7 +70,8 @@ def without(key: MasterKey, masters: MasterKeys) -> list[str]:
             [f"{_PREFIX} [%] %"],
         )
         announced = [name.removeprefix(f"{_PREFIX} [").split("] ", 1) for (name,) in cursor.fetchall()]
-        cursor.execute("SELECT holds, name FROM audit_holder WHERE seen_at > now() - %s", [_SILENT_AFTER])
+        silence: list[Any] = [_SILENT_AFTER]
+        cursor.execute("SELECT holds, name FROM audit_holder WHERE seen_at > now() - %s", silence)
         announced += cursor.fetchall()
     enough = {key.id, *_folder_of(masters)}
     return sorted({name for holds, name in announced if enough.isdisjoint(holds.split(","))})

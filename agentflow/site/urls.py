@@ -1,13 +1,13 @@
 """Every route. All need a signed-in account, except those that say otherwise with `login_not_required`."""
 
 from django.conf import settings
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from agentflow.interfaces.webhooks import views as webhooks
 from agentflow.live import views as live
 from agentflow.site import views
 
-_routes = [
+_routes: list[URLPattern | URLResolver] = [
     path("", views.home, name="home"),
     path("healthz", views.healthz),
     path("readyz", views.readyz),

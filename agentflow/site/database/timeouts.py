@@ -5,10 +5,15 @@ Set for a session, they would be lost in a pooler, which gives each transaction 
 
 import re
 from datetime import timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from django.db.backends.postgresql import base
 from psycopg.pq import TransactionStatus
+
+if TYPE_CHECKING:
+    # Django's stubs leave out that its cursor is this one.
+    from psycopg import ClientCursor as DjangoCursor
+else:
+    from django.db.backends.postgresql.base import Cursor as DjangoCursor
 
 _NOT_IN_A_TRANSACTION = re.compile(r"\s*(VACUUM|\w+ (\w+ ){1,2}CONCURRENTLY)\b", re.IGNORECASE)
 
@@ -24,7 +29,7 @@ def limit(**timeouts: timedelta) -> None:
     _for_lone_statements[:] = [each for name, each in setting.items() if not name.startswith("idle_")]
 
 
-class Cursor(base.Cursor):
+class Cursor(DjangoCursor):
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
         due = self._due()
         if not due or not isinstance(query, str) or _NOT_IN_A_TRANSACTION.match(query):
