@@ -22,10 +22,11 @@ document.addEventListener("htmx:oobAfterSwap", ({ target }) => target.id === "se
 // Live updates. A hint makes htmx read the page again, and swap those of its `data-live` parts that changed.
 function listen(live) {
   const AIMING_MS = 1500;
+  const SILENCE_MS = 30_000;
   const comparable = (part) => part.outerHTML.replace(/ hx-swap-oob="[^"]*"|<input[^>]*csrfmiddlewaretoken[^>]*>/g, "");
   const shown = new Map(all("[data-live]").map((part) => [part.id, comparable(part)]));
   const refresh = () => htmx.trigger(live, "changed");
-  let source, retry, pointer = { at: -AIMING_MS };
+  let source, retry, silence, pointer = { at: -AIMING_MS };
 
   live.setAttribute("hx-select-oob", [...shown.keys()].map((id) => `#${id}`).join(","));
   document.addEventListener("pointermove", (event) => (pointer = { at: performance.now(), over: event.target }));
@@ -54,7 +55,19 @@ function listen(live) {
   const warn = (which) => all(".stale").forEach((notice) => (notice.hidden = notice.id !== which));
   document.addEventListener("htmx:afterRequest", ({ detail }) => {
     warn(isSignIn(detail.xhr?.responseURL) ? "signed-out" : detail.successful ? null : "stale");
+    if (detail.successful) watchForSilence();
   });
+
+  // A frozen server, or a network that drops everything, closes no connection. A sound stream hints every 10 seconds.
+  function watchForSilence() {
+    clearTimeout(silence);
+    silence = setTimeout(() => {
+      if (document.hidden || !$("#signed-out").hidden) return;
+      warn("stale");
+      htmx.trigger(live, "htmx:abort");
+      connect();
+    }, SILENCE_MS);
+  }
 
   // An event source does not say why it was refused. Asking on while signed out would use up the address's allowance.
   async function reconnect(refused) {
@@ -68,6 +81,7 @@ function listen(live) {
   function connect() {
     source?.close();
     if (document.hidden) return;
+    watchForSilence();
     const mine = (source = new EventSource(live.dataset.stream));
     mine.onmessage = refresh;
     mine.onerror = () => {
