@@ -18,6 +18,13 @@ class Measure(models.TextChoices):
     LAG = "lag", "Queue lag"
 
 
+TIMES = (Measure.DECISIONS, Measure.STEP, Measure.CALL, Measure.LAG)
+ALL = "*"
+"""In place of a workflow. A sum of `TIMES` has many bins, so these are also kept added up over all workflows."""
+EVER = 0
+"""In place of a span: since the installation began."""
+
+
 class Sum(models.Model):
     """One measure of one workflow, over one span of time."""
 

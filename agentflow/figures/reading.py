@@ -13,8 +13,8 @@ from django.db.models import Count, Max, Min, QuerySet
 from agentflow.engine.models import CostOutcome, Run
 from agentflow.engine.spending import Total
 from agentflow.engine.statuses import FINISHED, Status
-from agentflow.figures import counted, periods, summing, sums
-from agentflow.figures.models import Measure, Progress, Sum
+from agentflow.figures import counted, summing, sums
+from agentflow.figures.models import ALL, EVER, TIMES, Measure, Progress, Sum
 from agentflow.figures.periods import Period
 from audit.models import Event
 
@@ -40,7 +40,7 @@ class Figures:
         self._rows = list(rows)
 
     def total(self) -> Counter[str]:
-        return Counter(added(self._bars.values()))
+        return Counter(_added(self._bars.values()))
 
     def by_start(self) -> defaultdict[datetime, Counter[str]]:
         return defaultdict(Counter, {start: each.copy() for start, each in self._bars.items()})
@@ -55,15 +55,15 @@ class Figures:
         found: defaultdict[K, list[Mapping[str, int]]] = defaultdict(list)
         for row in self._rows:
             found[key(row)].append(row.amounts)
-        return defaultdict(Counter, {name: Counter(added(each)) for name, each in found.items()})
+        return defaultdict(Counter, {name: Counter(_added(each)) for name, each in found.items()})
 
     @cached_property
     def _bars(self) -> Mapping[datetime, Counter[str]]:
         return self._by(lambda row: row.start)
 
 
-def added(amounts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    """A year has 100,000 of them, and a plain dict is much quicker than a Counter."""
+def _added(amounts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """There can be thousands, and a plain dict is much quicker than a Counter."""
     total: dict[str, int] = {}
     for each in amounts:
         for name, amount in each.items():
@@ -105,7 +105,8 @@ class Scope:
         return rows.filter(workflow=self.workflow) if self.workflow else rows
 
     def _sums(self, measure: str) -> QuerySet[Sum]:
-        return self.narrow(Sum.objects.filter(span=int(self.period.span.total_seconds()), measure=measure), "start")
+        stored = self.narrow(Sum.objects.filter(span=int(self.period.span.total_seconds()), measure=measure), "start")
+        return stored.filter(workflow=ALL) if measure in TIMES and not self.workflow else stored
 
     def _read(self, measure: str, stored: QuerySet[Sum], *, with_parts: bool) -> Figures:
         rows = [Row(*row) for row in stored.values_list(*Row._fields)]
@@ -134,10 +135,8 @@ def standing(workflow: str = "") -> list[tuple[str, str, str, int]]:
 
 def workflows() -> list[str]:
     """All that have had a run, loaded or not."""
-    weeks = Sum.objects.filter(span=int(periods.WEEK.total_seconds()), measure=Measure.RUNS, part="").exclude(
-        workflow=""
-    )
-    return list(weeks.values_list("workflow", flat=True).distinct())
+    ever = Sum.objects.filter(span=EVER, measure=Measure.RUNS).exclude(workflow="")
+    return list(ever.values_list("workflow", flat=True))
 
 
 def counted_until(now: datetime) -> datetime | None:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from django.db import connection
 
 from agentflow.figures import periods
+from agentflow.figures.models import ALL, EVER, TIMES
 
 MOST_SLOWEST = 10
 
@@ -60,22 +61,28 @@ Additions = defaultdict[Place, Addition]
 
 
 def store(additions: Additions, now: datetime) -> None:
-    """To every span that is still kept, and for a part, also to its whole. The caller holds the lock on `Progress`."""
-    rows: list[dict[str, Any]] = []
-    for span in periods.KEPT_FOR:
-        wider: Additions = defaultdict(Addition)
-        for place, each in additions.items():
-            if periods.is_kept(span, place.start, now):
-                start = periods.start_of(place.start, span)
-                for part in {place.part, ""}:
-                    wider[Place(place.measure, part, start, place.workflow)].add(each.amounts, each.slowest, each.ids)
-        rows += [
-            place._asdict()
-            | {"span": int(span.total_seconds()), "start": place.start.isoformat()}
-            | {"amounts": each.amounts, "slowest": each.slowest}
-            | {"lowest": min(each.ids, default=None), "highest": max(each.ids, default=None)}
-            for place, each in wider.items()
-        ]
+    """To each sum that an addition is within. The caller holds the lock on `Progress`."""
+    wider: defaultdict[tuple[int, Place], Addition] = defaultdict(Addition)
+    for place, each in additions.items():
+        wider[EVER, place._replace(part="", start=periods.ORIGIN)].add(each.amounts)
+        for within in _sums_around(place, now):
+            wider[within].add(each.amounts, each.slowest, each.ids)
+    rows = [
+        place._asdict()
+        | {"span": seconds, "start": place.start.isoformat(), "amounts": each.amounts, "slowest": each.slowest}
+        | {"lowest": min(each.ids, default=None), "highest": max(each.ids, default=None)}
+        for (seconds, place), each in wider.items()
+    ]
     if rows:
         with connection.cursor() as cursor:
             cursor.execute(_STORE, [json.dumps(rows)])
+
+
+def _sums_around(place: Place, now: datetime) -> list[tuple[int, Place]]:
+    return [
+        (int(span.total_seconds()), Place(place.measure, part, periods.start_of(place.start, span), workflow))
+        for span in periods.KEPT_FOR
+        if periods.is_kept(span, place.start, now)
+        for part in {place.part, ""}
+        for workflow in ((place.workflow, ALL) if place.measure in TIMES else (place.workflow,))
+    ]

@@ -87,7 +87,7 @@ def test_fine_sums_are_forgotten_and_their_days_stay(engine, operator):
     bar = operator.look(RUNS, period="1h").main.xpath("//*[@id='table-runs']//a")[0]
     engine.move_clock(days=102)
     summing.forget_fine_sums()
-    assert set(Sum.objects.values_list("span", flat=True)) == {86_400, 7 * 86_400}
+    assert set(Sum.objects.values_list("span", flat=True)) == {0, 86_400, 7 * 86_400}
     page = operator.open(RUNS, since="2121-03-05", until="2121-03-05")
     assert page.table("runs") == {"Wed 5 Mar": ["1", "1", "0", "0"]}
     assert page.follow(bar).rows == ["chore"]
@@ -116,7 +116,7 @@ def test_what_is_gathered_is_handed_in_at_the_end(engine, monkeypatch):
     with gathering.running():
         engine.start(define_chore())
     summing.catch_up()
-    assert sum(Sum.objects.get(span=300, measure="step", part="work").amounts.values()) == 1
+    assert sum(Sum.objects.get(span=300, measure="step", part="work", workflow="*").amounts.values()) == 1
 
 
 @pytest.mark.thorough

@@ -10,8 +10,8 @@ from prometheus_client.utils import floatToGoString
 
 from agentflow.attention import approved, lines, machinery, standing
 from agentflow.attention.line import Halts, Kind
-from agentflow.figures import bins, counted, periods, reading
-from agentflow.figures.models import Measure, Sum
+from agentflow.figures import bins, counted, reading
+from agentflow.figures.models import EVER, Measure, Sum
 from approvals import models as approvals
 
 Amounts = Mapping[str, Counter[str]]
@@ -104,14 +104,10 @@ def _backlog(look: lines.Look) -> Iterator[Metric]:
 
 
 def _totals(unfinished: Iterable[str]) -> Iterator[Metric]:
-    """Since the installation began. The sums of weeks are kept for ever, so these never fall."""
+    """Since the installation began, so these never fall."""
     totals: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-    weeks = Sum.objects.filter(span=int(periods.WEEK.total_seconds()), part="").exclude(measure=Measure.DECISIONS)
-    listed: defaultdict[tuple[str, str], list[dict[str, int]]] = defaultdict(list)
-    for measure, workflow, amounts in weeks.values_list("measure", "workflow", "amounts"):
-        listed[measure, workflow].append(amounts)
-    for (measure, workflow), each in listed.items():
-        totals[measure][workflow].update(reading.added(each))
+    for measure, workflow, amounts in Sum.objects.filter(span=EVER).values_list("measure", "workflow", "amounts"):
+        totals[measure][workflow].update(amounts)
     # At 0 until it first happens, or `increase` would miss that time.
     workflows = sorted({*unfinished, *totals[Measure.RUNS]})
     yield _counters(
