@@ -12,7 +12,7 @@ from agentflow.engine.starting import read_labels
 from agentflow.schedules.changing import LONGEST_NAME, Terms
 from agentflow.schedules.inputs import Input
 from agentflow.schedules.models import Schedule
-from agentflow.schedules.times import zones
+from agentflow.schedules.times import Times, zones
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import file_fields
@@ -92,6 +92,14 @@ class ScheduleForm(forms.Form):
         inside = [(each.name, label, each.error) for label, each in self.root.walk() if each.error] if self.root else []
         stale = [("", "", "The form is incomplete. Reload the page.")] if "revision" in self.errors else []
         return [*(("", "", str(why)) for why in self.non_field_errors()), *stale, *own, *inside]
+
+    def clean(self) -> None:
+        # Here too, so that a mistake in the input does not hide one in the times.
+        if {"cron", "zone"} <= self.cleaned_data.keys():
+            try:
+                Times.read(self.cleaned_data["cron"], self.cleaned_data["zone"])
+            except InvalidInput as error:
+                self.add_problems(error)
 
     def clean_labels(self) -> dict[str, str]:
         try:
