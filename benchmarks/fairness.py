@@ -2,6 +2,7 @@
 
 import argparse
 import bisect
+import json
 import statistics
 import subprocess
 import sys
@@ -9,11 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.provider import LIMIT
 from tests.support.installation import Installation, approve, pending
 from tests.support.waiting import until
 
 WORKFLOWS = str(Path(__file__).with_name("provider.py"))
+LIMIT = {"concurrency": 4, "rate": 10}
 # A call reaches the provider some moments after the commit that the limit counts.
 JITTER = 0.25
 FILL = """
@@ -27,7 +28,7 @@ for _ in range(int(sys.argv[1])):
 def measure(folder: Path, size: int, decisions: int, thinks_for: float) -> dict[str, float]:
     """With two workers. A batch that thinks for long keeps every thread busy; one that does not fills the line."""
     log = folder / "provider.log"
-    with Installation(folder, PROVIDER_LOG=str(log)) as site:
+    with Installation(folder, PROVIDER_LOG=str(log), PROVIDER_LIMIT=json.dumps(LIMIT)) as site:
         site.launch("up", "--workflows", WORKFLOWS).launch_other("worker")
         operator = site.api("sample-operator", "--role", "operator")
         reviewer = site.api("sample-reviewer", "--role", "reviewer", "--group", "finance")
@@ -69,7 +70,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             found = measure(Path(folder), size, 20, thinks_for)
         print(title, *(f"  {name.replace('_', ' '):<20}{figure:10,.2f}" for name, figure in found.items()), sep="\n")
-        missed |= found["most_at_once"] > LIMIT.concurrency or found["most_a_second"] > LIMIT.rate
+        missed |= found["most_at_once"] > LIMIT["concurrency"] or found["most_a_second"] > LIMIT["rate"]
         missed |= found["median_wait"] > 2
     return missed
 

@@ -1,5 +1,6 @@
 """A batch that would flood a provider, and a payment that a person approves meanwhile and that needs the same one."""
 
+import json
 import os
 import time
 from datetime import timedelta
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 
 from agentflow import Context, Limit, Move, Workflow, action, ask, done, perform
 
-LIMIT = Limit(concurrency=4, rate=10)
+LIMIT = Limit(**json.loads(os.environ.get("PROVIDER_LIMIT", "{}")))
 
 
 class Job(BaseModel):

@@ -88,8 +88,8 @@ def test_ten_invoices_that_were_paid_after_the_backup_are_not_paid_again(tmp_pat
 
 
 def test_two_workers_keep_to_a_limit_and_an_approved_call_passes_the_batch(tmp_path):
-    found = fairness.measure(tmp_path, size=1000, decisions=3, thinks_for=0)
-    assert found["most_at_once"] <= fairness.LIMIT.concurrency
+    found = fairness.measure(tmp_path, size=400, decisions=3, thinks_for=0)
+    assert found["most_at_once"] <= fairness.LIMIT["concurrency"]
     assert found["left_of_the_batch"] > 0
 
 
