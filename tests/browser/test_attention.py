@@ -307,8 +307,12 @@ def a_restore_that_forgets_a_call(desk):
     site.end(*apart.PARTS)
     site.do("restore", "backup", "--yes")
     site.start(*apart.PARTS)
+    site.until_it_answers("/healthz")
+    # A backup holds no sessions.
+    desk.page = desk.sign_in("sample-operator")
     yield "The database was restored, so no call starts"
     admin = desk.sign_in("sample-admin")
+    check(admin, "restored")
     follow(admin.get_by_role("button", name="Take the workers' word: 1 happened"))
     follow(admin.get_by_role("button", name="Accept the restore"))
     yield
@@ -331,8 +335,8 @@ def expect_all_clear(page):
 def test_a_line_appears_for_its_cause_and_goes_with_its_remedy(site, sign_in, name):
     (kind, make), desk = SCENES[name], Desk(site, sign_in)
     expect_all_clear(desk.page)
-    scene = make(desk)
-    line = desk.page.locator(f"#attention [data-kind={kind}]").filter(has_text=next(scene))
+    words = next(scene := make(desk))
+    line = desk.page.locator(f"#attention [data-kind={kind}]").filter(has_text=words)
     expect(line).to_be_visible(timeout=PATIENCE_MS)
     check(desk.page, f"attention-{name}")
     with suppress(StopIteration):
