@@ -7,7 +7,7 @@ from datetime import datetime
 
 from agentflow.attention import approved, failures, machinery, requests, standing
 from agentflow.attention.line import Kind, Line
-from agentflow.engine import presence
+from agentflow.engine import presence, restores
 from agentflow.engine.models import Process
 from audit import clock
 from audit.outages import DATABASE_LOST
@@ -52,7 +52,8 @@ def look(following: Collection[str] = ()) -> Look:
         *requests.overdue(now),
         *machinery.schedules(),
         *machinery.undelivered(),
-        *machinery.late_seal(bool(schedulers), now),
+        # A restored database is not sealed until its own line has been seen to.
+        *([] if restores.holding() else machinery.late_seal(bool(schedulers), now)),
     ]
     found.sort(key=lambda line: (line.is_routine, _URGENCY[line.kind]))
     return Look(now, found, runs, workers, schedulers)

@@ -91,7 +91,7 @@ def _confirmed(account: Account, seen: Obligation, choice: Choice, said: dict[st
         raise SetupError(f"This request is {seen.status}.")
     with refusals.recorded(refusals.Attempt(seen.id, account, _ROUTE, choice)):
         standing = access.standing(account, seen)
-    obligations.print_request(seen, describe_obligation(seen))
+    obligations.print_request(seen, describe_obligation(seen, alone=True))
     terminal.print_section("What you add or change", codec.plain(terminal.without_blanks(said)))
     standing_in = f", for {standing.on_behalf_of}" if standing.on_behalf_of else ""
     print(f"\nType {choice} to do so as {account.username}{standing_in}: ", end="", flush=True)

@@ -61,7 +61,7 @@ def _row(each: Obligation) -> tuple[str, ...]:
 def show(options: Namespace) -> None:
     account = caller.find(Scope.READ_OBLIGATIONS)
     obligation = find(account, options.obligation)
-    told = describe_obligation(obligation)
+    told = describe_obligation(obligation, alone=True)
     if options.json:
         return terminal.print_json(told)
     print_request(obligation, told)
@@ -97,6 +97,7 @@ def print_request(obligation: Obligation, told: dict[str, Any]) -> None:
         print_section(f"{heading}: {told['action']}", told["arguments"] or {"arguments": "none"})
     if told["kind"] == "question" and told["schema"]:
         print_section("The fields of --answer", _asked_for(told["schema"]))
+    print_section("SINCE IT WAS ASKED", dict(enumerate(told["notes"] or [], 1)))
     outcomes = {f"if {way.replace('_', ' ')}": text for way, text in told["wording"].items() if way != "button"}
     print_section("What follows", without_blanks(outcomes))
     flags = {str(ANSWERS[name]): flag for name, flag in _FLAGS.items()}

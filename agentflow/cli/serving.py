@@ -11,9 +11,11 @@ from argparse import Namespace
 from contextlib import ExitStack
 from datetime import timedelta
 
-from agentflow.site import bootstrap, environment, variables
+from agentflow.site import bootstrap, environment, same_witness, variables
 from agentflow.site.errors import SetupError
+from agentflow.site.home import Home
 from agentflow.telemetry import tracing
+from agentflow.workflow.errors import DefinitionError
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ def migrate(options: Namespace) -> None:
 
 
 def prepare(options: Namespace) -> None:
+    _keep_to_the_witness()
     bootstrap.connect(migrate=True)
     from django.contrib.auth import get_user_model
 
@@ -78,8 +81,13 @@ def _listen(host: str, port: int) -> socket.socket:
 def worker(options: Namespace) -> int:
     _configure(in_depth=True)
     _load_to_run()
+    from agentflow.engine import queues
     from agentflow.engine.worker import Worker
 
+    try:
+        queues.served()
+    except DefinitionError as error:
+        raise SetupError(str(error)) from None
     return _exit_soon(Worker(environment.worker_threads()).serve())
 
 
@@ -129,10 +137,17 @@ def _configure(*, in_depth: bool = False) -> None:
     """Refuse every wrong setting at once, also one that only another kind of process reads."""
     is_supervised = variables.read(variables.SUPERVISED)
     environment.refuse_problems(in_depth=in_depth and not is_supervised)
-    bootstrap.configure()
+    _keep_to_the_witness()
     bootstrap.check_redis()
     for doubt in [] if is_supervised else variables.misspellings():
         logger.warning(doubt)
+
+
+def _keep_to_the_witness() -> None:
+    bootstrap.configure()
+    from django.conf import settings
+
+    same_witness.require(Home.default(), settings.AUDIT_WITNESS)
 
 
 def _connect(role: str, *, may_be_newer: bool = False, **limits: timedelta) -> None:

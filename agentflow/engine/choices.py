@@ -24,8 +24,8 @@ _WORDS: dict[str, dict[str, tuple[str, str]]] = {
     },
     Kind.REPEAT: {
         "happened": ("Count it as made", "chose to count it as made"),
-        "retry": ("Make the call again", "agreed that the fork makes the call"),
-        "did_not_happen": ("Do not make it", "chose that the fork does not make the call"),
+        "retry": ("Make the call again", "agreed that the call is made again"),
+        "did_not_happen": ("Do not make it", "chose that the call is not made"),
     },
 }
 
@@ -92,10 +92,11 @@ def _for_doubt(effect: Effect) -> Offer:
 def _for_repeat(effect: Effect) -> Offer:
     same = lineage.same_call(effect.run, effect.action, effect.encoded_arguments)
     result = f"the result that run {str(same.run_id)[:8]} got" if same else "the result that you give"
+    who = "The fork" if effect.run.origin_id else "The run"
     choices = _choices(
         Kind.REPEAT,
-        happened=f"Nothing is called. The fork goes on with {result}.",
-        retry=f"The fork calls {effect.action}, {'so it happens a second time' if same else 'which may repeat it'}.",
+        happened=f"Nothing is called. {who} goes on with {result}.",
+        retry=f"{who} calls {effect.action}, {'so it happens a second time' if same else 'which may repeat it'}.",
         did_not_happen=f"Nothing is called. {_failure_path(effect.run)}",
     )
     return Offer(choices, takes_result=same is None)

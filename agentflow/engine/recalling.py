@@ -33,11 +33,15 @@ def with_the_business_key(effect: Effect) -> ForgottenCall | None:
 
 def resembling(run: Run, effect: Effect) -> ForgottenCall | None:
     """Another run's with the same arguments, or this run's with others. None if operators were asked already."""
-    alike = Q(call=testimony.call_of(effect)) | Q(place=testimony.place_of(run, effect.action))
+    alike = Q(call=testimony.call_of(effect), is_repeatable=False) | Q(place=testimony.place_of(run, effect.action))
     # Once a run has it in its ledger as done, it is a call like any other.
     open_calls = happened().exclude(taken_by__run=run).exclude(taken_by__status__in=_MADE)
     found = open_calls.filter(alike, settled_at__gt=Now() - ASKED_FOR).first()
-    return found if found and not was_referred(effect) else None
+    if found and was_referred(effect):
+        # They chose to have it made. So it is a call that recurs, as a schedule's does: no need to ask again.
+        happened().filter(call=testimony.call_of(effect)).update(is_repeatable=True)
+        return None
+    return found
 
 
 def take(call: ForgottenCall, effect: Effect) -> None:
@@ -92,9 +96,11 @@ def first_tried(effect: Effect) -> datetime:
 
 def warning(call: ForgottenCall, run: Run) -> str:
     who = "this run" if call.run_id == run.id else f"run {str(call.run_id)[:8]}"
+    others = happened().filter(run_id=call.run_id).exclude(action=call.action).values_list("action", flat=True)
+    also = f" That run had also called {', '.join(dict.fromkeys(others))}." if others else ""
     return (
         f"Before the database was restored, {who} called {call.action} at {call.started_at:%Y-%m-%d %H:%M} UTC, "
-        f"with the key {call.key}, and {call.settled_by} found that it happened. This call could repeat it."
+        f"with the key {call.key}, and {call.settled_by} found that it happened. This call could repeat it.{also}"
     )
 
 

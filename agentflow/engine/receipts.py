@@ -102,7 +102,10 @@ def _of_the_forgotten(call: ForgottenCall, effect: Effect) -> str:
         return "Another run made this call before the database was restored. Approving alone does not repeat it."
     if call.call != testimony.call_of(effect):
         return "This call was made already, with other arguments, before the database was restored."
-    return "This call was made already, before the database was restored. Approving records it, and repeats nothing."
+    return (
+        "This call was made already, before the database was restored. Approving records it, and repeats nothing. "
+        "Rejecting does not undo it."
+    )
 
 
 def _of_newer_rules(obligation: Obligation) -> list[Milestone]:

@@ -88,7 +88,9 @@ def unsettled() -> QuerySet[ForgottenCall]:
     return ForgottenCall.objects.filter(happened=None).order_by("started_at", "id")
 
 
-def settle(call_id: uuid.UUID, actor: str, *, happened: bool, result: Any = None) -> ForgottenCall:
+def settle(
+    call_id: uuid.UUID, actor: str, *, happened: bool, result: Any = None, overruling: bool = False
+) -> ForgottenCall:
     """Say whether a forgotten call happened. The answer can be changed until `finish`. Raises `InvalidInput` too."""
     if (seen := ForgottenCall.objects.filter(id=call_id).first()) is None:
         raise Refused("There is no such forgotten call.")
@@ -100,6 +102,8 @@ def settle(call_id: uuid.UUID, actor: str, *, happened: bool, result: Any = None
             raise Refused("Calls have started again since, so this answer can no longer be changed.")
         if call.happened == happened and result is None:
             return call
+        if call.word == "done" and not (happened or overruling):
+            raise Refused("Nothing was changed: its worker reported that it succeeded. To overrule that, tick the box.")
         call.happened, call.settled_by, call.settled_at = happened, actor, clock.now()
         call.save()
         kind = "forgotten.happened" if happened else "forgotten.denied"

@@ -67,7 +67,7 @@ class _Due:
     to_wake = Run.objects.filter(wake_at__lte=Now()).order_by("wake_at")
     to_unblock = Run.objects.filter(blocked_by__status__in=CONCLUDED)
     to_fund = Run.objects.filter(awaited_grant__settled_at__isnull=False)
-    to_release = Run.objects.filter(stopped_by__lifted_at__isnull=False)
+    to_release = Run.objects.filter(stopped_by__lifted_at__isnull=False).order_by("-is_urgent", "updated_at")
     to_call = Run.objects.exclude(limited_by="").filter(status=Status.WAITING).order_by("limited_by")
     to_cancel_below = Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)
     to_reap = Run.objects.filter(status=Status.RUNNING, lease_until__lte=Now())

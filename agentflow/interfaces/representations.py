@@ -123,6 +123,7 @@ class ObligationOut(BaseModel):
     choices: list[ChoiceOut] = Field(description="What an operator can answer now. Empty for an approval.")
     may_arrive_until: datetime | None = Field(description="Until then, not finding a call in doubt proves nothing.")
     withdrawn_because: str | None
+    notes: list[str] | None
     evidence: list[dict[str, Any]] = Field(
         description="Each has a `block`: alert, check, reasoning, facts, table, file."
     )
@@ -188,7 +189,9 @@ def describe_run(
     return plain
 
 
-def describe_obligation(obligation: approvals.Obligation, *, masked: bool = True) -> dict[str, Any]:
+def describe_obligation(
+    obligation: approvals.Obligation, *, masked: bool = True, alone: bool = False
+) -> dict[str, Any]:
     """Fits `ObligationOut`. What is asked comes from what the digest covers, and who has it now from the row."""
     if is_erased := obligation.keyring.is_erased:
         obligation = _hollow(obligation)
@@ -209,6 +212,10 @@ def describe_obligation(obligation: approvals.Obligation, *, masked: bool = True
         "reversible": request.get("reversible"),
         "choices": [{name: getattr(each, name) for name in ChoiceOut.model_fields} for each in offer.choices],
         "may_arrive_until": offer.may_arrive_until,
+        # These take several queries, so a list goes without.
+        "notes": [mask.text(each.text) for each in receipts.milestones(obligation)]
+        if alone and obligation.is_pending
+        else None,
         "withdrawn_because": mask.hide(receipts.why_withdrawn(obligation)),
         "valid_for_seconds": request["valid_for"].total_seconds() if request["valid_for"] else None,
         "fresh_sign_in_seconds": within.total_seconds() if (within := freshness.demanded(obligation)) else None,

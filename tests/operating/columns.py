@@ -8,7 +8,7 @@ COLUMNS = {
     "engine.ForgottenCall": {
         "keyed": "call place once",
         "clean": """id stop marks run_id effect_id ordinal workflow action action_version started_at word happened
-            settled_by settled_at taken_by""",
+            settled_by settled_at is_repeatable taken_by""",
     },
     "engine.StoredLimit": {"clean": "id kind name declared chosen chosen_by"},
     "engine.Passage": {"clean": "id limit at"},

@@ -77,6 +77,8 @@ def test_ten_invoices_that_were_paid_after_the_backup_are_not_paid_again(tmp_pat
         site.launch(*EXAMPLES).start_runs("pay-invoice", *invoices[5:])
         assert {run["waiting_for"] for run in approve_all(site, reviewer, auditor)} == {"stopped"}
         assert site.run("audit", "verify").returncode == 1
+        astray = site.launch_other("worker", AGENTFLOW_WITNESS=str(tmp_path / "mistyped"))
+        assert (astray.wait(120), "would begin a new one" in site.output) == (1, True)
         accept_in_the_pages(site)
         until(lambda: {run["status"] for run in approve_all(site, reviewer, auditor)} == {"completed"}, "every run")
 

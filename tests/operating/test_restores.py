@@ -7,8 +7,13 @@ from django.db import connection
 from pydantic import BaseModel
 
 from agentflow import NotDone, Workflow, action, done, perform
-from agentflow.engine import restores, rollback, stops
+from agentflow.cli.obligations import print_request
+from agentflow.engine import choices, restores, rollback, stops
 from agentflow.engine.models import ForgottenCall, Stop
+from agentflow.interfaces.representations import describe_obligation
+from agentflow.site import same_witness
+from agentflow.site.errors import SetupError
+from agentflow.site.home import Home
 from agentflow.workflow.errors import InvalidInput
 from audit import journals, lines, sealing, witness, witnessing
 from audit.tree import BrokenSeal
@@ -336,3 +341,45 @@ def test_an_admin_lands_on_the_list_and_clears_it(engine, cast, visitor):
     admin.post("/restores/settle", {"answer": "did_not_happen", "call": restores.unsettled().get().id})
     assert "accepted this restore" in admin.words(admin.post("/restores/finish", follow=True))
     assert sorted(ForgottenCall.objects.values_list("word", "happened")) == [("", False), ("done", True)]
+
+
+def test_overruling_a_reported_success_takes_more_than_a_click(engine, cast, visitor):
+    paid_and_forgotten(engine, cast)
+    restores.look()
+    admin, said = visitor(cast.admin), {"answer": "did_not_happen", "call": restores.unsettled().get().id}
+    admin.post("/restores/settle", said)
+    assert ("tick the box" in admin.read("/restores/"), restores.unsettled().count()) == (True, 1)
+    admin.post("/restores/settle", said | {"overruling": "on"})
+    assert "1 call that a worker reported as made will be made again" in admin.read("/restores/")
+
+
+def test_a_call_that_recurs_is_asked_about_once(engine, cast):
+    refund = define_refund()
+    with then_restored():
+        for _ in range(2):
+            engine.start(refund.workflow, SMALL)
+    accept()
+    first = engine.start(refund.workflow, SMALL)
+    assert "fork" not in str(choices.offer(engine.pending(first)[0]))
+    settle_doubt(engine, first, cast.operator, happened=False, retry=True)
+    assert (engine.start(refund.workflow, SMALL).step, len(refund.calls)) == ("refunded", 4)
+
+
+def test_the_terminal_and_the_api_say_that_a_call_was_made_already(engine, cast, capsys):
+    _, run = paid_and_forgotten(engine, cast)
+    accept()
+    told = describe_obligation(request := engine.pending(run)[0], alone=True)
+    print_request(request, told)
+    assert "made already" in told["notes"][0] and "made already" in capsys.readouterr().out
+
+
+def test_a_home_does_not_leave_its_witness_by_mistake(tmp_path):
+    home, first, second = Home(tmp_path / "home"), tmp_path / "first", tmp_path / "second"
+    same_witness.require(home, first)
+    (first / "calls").mkdir(parents=True)
+    with pytest.raises(SetupError, match="Set AGENTFLOW_WITNESS"):
+        same_witness.require(home, second)
+    first.rename(second)
+    same_witness.require(home, second)
+    with pytest.raises(SetupError, match=f"is in {second}"):
+        same_witness.require(home, first)

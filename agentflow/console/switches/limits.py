@@ -29,6 +29,10 @@ class LimitForm(forms.Form):
         coerce=int, initial=60, choices=[(seconds, unit.capitalize()) for unit, seconds in reversed(UNITS.items())]
     )
 
+    def clean(self) -> None:
+        if not self.errors and not self.limit and tuple(self.cleaned_data["on"].split(":", 1)) not in limits.declared():
+            raise forms.ValidationError("Give a number: how many at once, or how many starts.")
+
     @property
     def limit(self) -> Limit:
         given = self.cleaned_data

@@ -41,6 +41,7 @@ def page(request: HttpRequest) -> HttpResponse:
             all=Count("id"),
             unsettled=Count("id", filter=unsettled),
             done=Count("id", filter=unsettled & Q(word="done")),
+            overruled=Count("id", filter=Q(happened=False, word="done")),
             nothing=Count("id", filter=unsettled & Q(word="nothing")),
         ),
         "may_settle": stop and not stop.lifted_at and account.has_perm("engine.settle_restores"),
@@ -57,7 +58,8 @@ def settle(request: HttpRequest) -> HttpResponse:
             messages.success(request, f"Settled as their workers reported: {count:,}.")
         elif answer in ("happened", "did_not_happen"):
             result = request.POST.get("result", "").strip() or None
-            call = restores.settle(_call_in(request), actor, happened=answer == "happened", result=result)
+            said = {"happened": answer == "happened", "overruling": "overruling" in request.POST}
+            call = restores.settle(_call_in(request), actor, result=result, **said)
             messages.success(request, f"{call.action} {'happened' if call.happened else 'did not happen'}: {call.key}.")
         else:
             raise BadRequest

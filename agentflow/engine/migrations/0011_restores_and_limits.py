@@ -75,6 +75,10 @@ class Migration(migrations.Migration):
                 ("happened", models.BooleanField(null=True)),
                 ("settled_by", models.TextField(blank=True)),
                 ("settled_at", models.DateTimeField(null=True)),
+                (
+                    "is_repeatable",
+                    models.BooleanField(default=False, help_text="An operator has let another run make the same call."),
+                ),
             ],
             options={
                 "default_permissions": (),

@@ -86,6 +86,7 @@ class ForgottenCall(models.Model):
     happened = models.BooleanField(null=True)
     settled_by = models.TextField(blank=True)
     settled_at = models.DateTimeField(null=True)
+    is_repeatable = models.BooleanField(default=False, help_text="An operator has let another run make the same call.")
     taken_by = models.ForeignKey(Effect, null=True, on_delete=models.PROTECT, related_name="+")
 
     class Meta:

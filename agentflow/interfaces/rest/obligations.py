@@ -70,7 +70,7 @@ def list_obligations(request: Call, query: Query[ObligationFilters]) -> HttpResp
 def get_obligation(request: Call, id: str, query: Query[Waiting]) -> HttpResponse:
     """With `wait`, the request is held while the obligation is `pending`, and answers 200 either way."""
     obligation = load(request, id)
-    response = answer(describe_obligation(obligation))
+    response = answer(describe_obligation(obligation, alone=True))
     if query.wait and obligation.is_pending:
         hold(response, obligation.trail_id, query.wait)
     return response
