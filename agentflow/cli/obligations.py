@@ -97,7 +97,7 @@ def print_request(obligation: Obligation, told: dict[str, Any]) -> None:
         print_section(f"{heading}: {told['action']}", told["arguments"] or {"arguments": "none"})
     if told["kind"] == "question" and told["schema"]:
         print_section("The fields of --answer", _asked_for(told["schema"]))
-    print_section("SINCE IT WAS ASKED", dict(enumerate(told["notes"] or [], 1)))
+    print_section("SINCE IT WAS ASKED", dict(enumerate(told["notes"], 1)))
     outcomes = {f"if {way.replace('_', ' ')}": text for way, text in told["wording"].items() if way != "button"}
     print_section("What follows", without_blanks(outcomes))
     flags = {str(ANSWERS[name]): flag for name, flag in _FLAGS.items()}

@@ -123,7 +123,7 @@ class ObligationOut(BaseModel):
     choices: list[ChoiceOut] = Field(description="What an operator can answer now. Empty for an approval.")
     may_arrive_until: datetime | None = Field(description="Until then, not finding a call in doubt proves nothing.")
     withdrawn_because: str | None
-    notes: list[str] | None
+    notes: list[str]
     evidence: list[dict[str, Any]] = Field(
         description="Each has a `block`: alert, check, reasoning, facts, table, file."
     )
@@ -201,6 +201,8 @@ def describe_obligation(
     decisions = sorted(obligation.decisions.all(), key=lambda each: each.pk)
     for each in decisions if is_erased else ():
         each.words = {"comment": "", "answer": None}
+    # These take several queries, so a list goes without.
+    noted = receipts.milestones(obligation) if alone and obligation.is_pending else []
     described = {
         **{name: getattr(obligation, name) for name in ("id", "kind", "status")},
         "run": obligation.owner_id if obligation.owner_kind == Run.subject_kind else None,
@@ -212,10 +214,7 @@ def describe_obligation(
         "reversible": request.get("reversible"),
         "choices": [{name: getattr(each, name) for name in ChoiceOut.model_fields} for each in offer.choices],
         "may_arrive_until": offer.may_arrive_until,
-        # These take several queries, so a list goes without.
-        "notes": [mask.text(each.text) for each in receipts.milestones(obligation)]
-        if alone and obligation.is_pending
-        else None,
+        "notes": [mask.text(each.text) for each in noted],
         "withdrawn_because": mask.hide(receipts.why_withdrawn(obligation)),
         "valid_for_seconds": request["valid_for"].total_seconds() if request["valid_for"] else None,
         "fresh_sign_in_seconds": within.total_seconds() if (within := freshness.demanded(obligation)) else None,
