@@ -9,6 +9,7 @@ from tests.browser.looking import check
 from tests.browser.moving import follow
 
 
+@pytest.mark.thorough
 def test_a_run_shows_in_the_charts_without_a_reload_and_an_open_table_stays_open(site, sign_in):
     operator = site.api("sample-operator")
     page = sign_in("sample-operator")

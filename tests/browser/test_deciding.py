@@ -45,6 +45,7 @@ def use(page, name, role="button"):
     press(page, "Enter")
 
 
+@pytest.mark.thorough
 def test_edit_then_approve(start, sign_in):
     (address, run), page = start("lease"), sign_in("sample-reviewer", timezone_id="Europe/Berlin")
     page.goto(address)

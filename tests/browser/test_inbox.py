@@ -37,6 +37,7 @@ def ready(page):
     expect(page.locator(APPROVE)).to_be_enabled()
 
 
+@pytest.mark.thorough
 def test_two_keys_lead_from_one_request_to_the_next_and_no_stray_input_decides_it(site, sign_in, auditor):
     requests, page = requests_from(site, auditor, "Routine", 3), sign_in("sample-reviewer")
     search(page, "routine")

@@ -149,6 +149,7 @@ def test_deciding_works_without_javascript(site, sign_in, choice):
     assert (step, len(paid(site, f"PLAIN-{choice}"))) == (("paid", 1) if choice == "Approve" else ("not_paid", 0))
 
 
+@pytest.mark.thorough
 def test_a_request_is_decided_by_keyboard_alone(site, sign_in):
     new_request(site, "KEYS-1", supplier="Sample Keyboards")
     page = sign_in("sample-reviewer")

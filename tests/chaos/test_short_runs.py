@@ -29,6 +29,7 @@ def chaos(pytestconfig, tmp_path):
     return chaos
 
 
+@pytest.mark.thorough
 def test_frozen_and_killed_workers_do_no_harm(chaos):
     code, counts = chaos("--runs", "20", "--faults", "3")
     assert (code, counts["in all"]) == (0, 3)

@@ -90,6 +90,7 @@ def test_a_case_shows_the_model_what_the_real_run_showed_it(engine, cast):
     assert (shown(), len(shop.script.seen)) == (real, 9)
 
 
+@pytest.mark.thorough
 def test_a_handoff_passes_from_every_event_of_both_runs(engine, cast):
     ran = []
 
@@ -273,6 +274,7 @@ def define_order():
     return flow, refund
 
 
+@pytest.mark.thorough
 def test_a_plain_workflow_passes_from_every_event(engine, cast):
     flow, refund = define_order()
     run = engine.start(flow, {"scan": {"name": "scan.txt", "text": "milk"}})

@@ -53,6 +53,7 @@ def kind_of(address):
         return parts.path
 
 
+@pytest.mark.thorough
 def test_no_answer_of_any_route_gives_an_address_without_the_prefix(engine, cast, prefixed, settings, monkeypatch):
     monkeypatch.setenv("SHOP_SECRET", SECRET)
     things = Things(engine, cast)

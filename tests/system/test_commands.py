@@ -156,6 +156,7 @@ def test_a_step_that_outlasts_many_leases_is_started_once(site):
     assert site.start_runs("slow", "--key", "once")[0]["state"] == {"attempt": 1}
 
 
+@pytest.mark.thorough
 def test_verify_names_the_first_fault(site):
     [run] = site.start_runs("refund", "--input", '{"order": "V", "amount": 1}')
     whole = site.run("audit", "verify")

@@ -33,6 +33,7 @@ def finished(site, runs):
     return until(all_completed, "every run to complete", 120)
 
 
+@pytest.mark.thorough
 def test_the_published_invoices_match_their_truth_and_each_distinct_one_is_paid_once(site):
     folder = SHARED_DATA / "invoices"
     if not folder.is_dir():

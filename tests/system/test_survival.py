@@ -180,6 +180,7 @@ def test_a_decision_is_answered_and_acted_on_while_redis_is_away(site, long_runs
     assert len(site.marks(fault, "call")) == 1
 
 
+@pytest.mark.thorough
 def test_a_step_and_an_action_that_take_ten_times_the_lease_start_once(site, long_runs):
     for run in long_runs:
         assert "run.orphaned" not in site.kinds(site.ends(run))
@@ -204,6 +205,7 @@ def test_a_timer_longer_than_the_visibility_timeout_fires_once_and_a_locked_run_
     assert [len(site.marks(name, "end")) for name in hours] == [1, 1]
 
 
+@pytest.mark.thorough
 def test_timers_and_deadlines_fire_rightly_after_everything_was_off_for_a_week(site):
     sleepers = [site.reaches(site.start(f"day-{days}", sleep_hours=24 * days), "waiting") for days in (1, 6, 8)]
     asking = site.reaches(site.start("unanswered", call="", ask_hours=48), "waiting")

@@ -52,6 +52,7 @@ def test_the_demo_pays_an_invoice_from_the_wheel_and_adds_nothing_when_started_a
         assert "Traceback" not in site.output
 
 
+@pytest.mark.thorough
 def test_an_authors_pytest_finds_the_fixture_by_itself(tmp_path, program):
     python = Path(program).with_name("python")
     project = tmp_path / "project"

@@ -89,6 +89,7 @@ def test_an_approved_refund_survives_a_crash_at_each_boundary(agentflow):
 
 
 @pytest.mark.parametrize("way", [{"idempotent": True, "honours_keys": True}, {"reconcile": Bank.find}])
+@pytest.mark.thorough
 def test_a_true_claim_about_an_action_passes(agentflow, way):
     assert "after the worker calls pay_back" in agentflow.crash_everywhere(small_refund(agentflow, **way))
 
@@ -192,6 +193,7 @@ def test_a_scenario_that_could_show_nothing_is_refused(agentflow):
 
 
 @pytest.mark.parametrize("error", [NotDone("Closed."), ConnectionError()], ids=repr)
+@pytest.mark.thorough
 def test_an_action_that_raises_ends_the_same_way(agentflow, error):
     refund = define_refund()
 

@@ -41,6 +41,7 @@ def test_nothing_heavy_is_loaded():
     ],
     ids=["alone", "with pytest-django and xdist"],
 )
+@pytest.mark.thorough
 def test_the_manual_passes_and_leaves_the_authors_installation_alone(tmp_path, options, passed):
     afterwards = """
 
