@@ -150,7 +150,7 @@ def _store(run: Run, beginning: Beginning, actor: str | None) -> Run:
     t.stage_state(beginning.state)
     t.append("run.started", actor=actor or run.started_by, about=name, ref=run.parent_id, data=data)
     t.save()
-    transaction.on_commit(lambda: doorbell.ring(run.id))
+    transaction.on_commit(lambda: doorbell.ring(run.id, run.workflow))
     return run
 
 
