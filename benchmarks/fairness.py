@@ -19,9 +19,13 @@ LIMIT = {"concurrency": 4, "rate": 10}
 JITTER = 0.25
 FILL = """
 import sys
+from django.db import transaction
+from agentflow.site import bootstrap
 from benchmarks.provider import batch
-for _ in range(int(sys.argv[1])):
-    batch.start({"thinks_for": float(sys.argv[2])})
+bootstrap.connect()
+with transaction.atomic():
+    for _ in range(int(sys.argv[1])):
+        batch.start({"thinks_for": float(sys.argv[2])})
 """
 
 

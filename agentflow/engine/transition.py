@@ -166,7 +166,9 @@ class Transition(Trail[Run]):
         for effect in new:
             effect._state.adding = False
         if run.status == Status.READY != self._before["status"] and run.not_before is None:
-            transaction.on_commit(lambda: doorbell.ring(run.id, run.workflow, run.is_urgent))
+            # One that is called from a limit's line keeps a place empty until a worker takes it.
+            goes_first = run.is_urgent or bool(run.limited_by)
+            transaction.on_commit(lambda: doorbell.ring(run.id, run.workflow, goes_first))
 
     def _keep_watched(self) -> None:
         """Of the sensitive values that an author's code has handled, the run keeps those that it stores anyway."""

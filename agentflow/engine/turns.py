@@ -40,17 +40,19 @@ def in_flight(action: str) -> int:
 def take(t: Transition, effect: Effect, action: Action) -> bool:
     """Whether the attempt may start now. If not, the run has joined the line."""
     t.need_lock()
-    run, row = t.run, limits.lock("action", action.name, action.limit)
-    # The wait for the limit's lock must not make this start look earlier than it is.
-    now = clock.now()
-    room = _room(row, now)
-    if run.limited_by != action.name:
-        ahead = waiting(action.name).filter(is_urgent=True) if run.is_urgent else waiting(action.name)
-        room = 0 if ahead.exists() else room - _called(action.name, now)
-    if room > 0:
-        limits.note_passage(row, now)
-        run.limited_by, effect.was_limited = "", True
-        return True
+    run, line = t.run, waiting(action.name)
+    was_called = run.limited_by == action.name
+    if not was_called and (line.filter(is_urgent=True) if run.is_urgent else line).exists():
+        # Without the limit's lock, for which a batch would otherwise keep those at the head waiting.
+        row = StoredLimit.objects.get(kind="action", name=action.name)
+    else:
+        row = limits.lock("action", action.name, action.limit)
+        # The wait for that lock must not make this start look earlier than it is.
+        now = clock.now()
+        if _room(row, now) > (0 if was_called else _called(action.name, now)):
+            limits.note_passage(row, now)
+            run.limited_by, effect.was_limited = "", True
+            return True
     t.stand_at(Stand.LIMIT)
     run.limited_by = action.name
     t.append("effect.limited", about=action.name, ref=effect.id, data={"limit": str(limits.in_force(row))})

@@ -172,3 +172,15 @@ def test_a_worker_takes_only_the_workflows_of_its_queues(engine, monkeypatch):
     monkeypatch.setenv("AGENTFLOW_QUEUES", "nappign")
     with pytest.raises(DefinitionError, match="AGENTFLOW_QUEUES names 'nappign'"):
         queues.served()
+
+
+def test_a_run_joins_a_line_without_its_lock_and_is_rung_for_first_when_its_turn_comes(engine, monkeypatch):
+    refund, rung = define_refund(limit=Limit(rate=1, per=timedelta(minutes=1))), []
+    second = [engine.start(refund.workflow, SMALL) for _ in range(2)][1]
+    with monkeypatch.context() as patched:
+        patched.setattr(limits, "lock", None)
+        assert engine.start(refund.workflow, SMALL).stand == "limit"
+    monkeypatch.setattr(scheduler.doorbell, "ring", lambda *told: rung.append(told) or True)
+    engine.move_clock(minutes=2)
+    scheduler.tick()
+    assert rung[0] == (second.id, "refund", True)
