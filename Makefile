@@ -13,7 +13,7 @@ install: venv
 	@wanted=$$(pwd -P; cat requirements.txt pyproject.toml | cksum); \
 	[ "$$wanted" = "$$(cat $(STAMP) 2>/dev/null)" ] || { \
 		echo "Installing agentflow and its dependencies into .venv" && \
-		.venv/bin/python -m pip install --disable-pip-version-check --no-compile -r requirements.txt -e . && \
+		.venv/bin/python -m pip install --disable-pip-version-check -r requirements.txt -e . && \
 		printf '%s\n' "$$wanted" > $(STAMP); \
 	}
 
