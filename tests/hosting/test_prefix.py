@@ -33,6 +33,8 @@ def prefixed(database, settings):
         importlib.reload(urls)
         clear_url_caches()
 
+    # Beforehand, or the process's one application would keep looking for static files under the prefix.
+    importlib.import_module("agentflow.site.asgi")
     move_to(PREFIX)
     yield
     move_to("")
