@@ -7,6 +7,7 @@ from tests.browser.moving import follow
 from tests.support.installation import pending
 
 
+@pytest.mark.thorough
 def test_a_doubt_is_settled_by_a_button_and_never_by_enter(site, sign_in):
     [doubt] = pending(site.api("sample-operator"), *site.start_runs("doubtful"))
     page = sign_in("sample-operator", java_script_enabled=False)

@@ -13,6 +13,8 @@ from agentflow.cli.processes import read_processes
 from tests.support.installation import SHARED_DATA, Installation, approve, pending
 from tests.support.waiting import in_background, until
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
@@ -33,7 +35,6 @@ def finished(site, runs):
     return until(all_completed, "every run to complete", 120)
 
 
-@pytest.mark.thorough
 def test_the_published_invoices_match_their_truth_and_each_distinct_one_is_paid_once(site):
     folder = SHARED_DATA / "invoices"
     if not folder.is_dir():
@@ -134,7 +135,6 @@ def test_a_kill_in_the_middle_of_a_batch_pays_each_invoice_exactly_once(site, vi
         assert sum(each["outcome"] == "repeated" for each in log) >= 6
 
 
-@pytest.mark.thorough
 def test_a_bank_without_keys_is_never_asked_twice(tmp_path):
     with Installation(tmp_path, AGENTFLOW_LEASE_SECONDS="2", AGENTFLOW_SANDBOX_IDEMPOTENCY="off") as site:
         site.launch("up", "--workflows", "agentflow.examples.pay_invoice")
