@@ -51,10 +51,11 @@ class Api(NinjaAPI):
         return [operation for view in views for operation in view.operations]
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
-        return self._described(options.get("path_prefix"))
+        path_prefix = options.get("path_prefix")
+        return self._described(self.get_root_path({}) if path_prefix is None else path_prefix)
 
     @cache  # noqa: B019  There is one API, and it lasts as long as the process.
-    def _described(self, path_prefix: str | None) -> OpenAPISchema:
+    def _described(self, path_prefix: str) -> OpenAPISchema:
         """With what ninja cannot read from a view's signature. Made once: it takes far longer than any other answer."""
         schema = super().get_openapi_schema(path_prefix=path_prefix)
         scopes = {self.get_openapi_operation_id(each): scope_of(each) for each in self.operations()}
