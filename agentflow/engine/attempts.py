@@ -67,6 +67,10 @@ def _could_repeat_the_forgotten(t: Transition, effect: Effect) -> bool:
     if other := recalling.with_the_business_key(effect):
         _drop_as_duplicate(t, effect, other.run_id)
     elif other := recalling.resembling(t.run, effect):
+        if recalling.was_referred(effect):
+            # They chose to have it made. So it is a call that recurs, as a schedule's does: no need to ask again.
+            recalling.let_recur(effect)
+            return False
         _refer_as_repeat(t, effect, other, recalling.warning(other, t.run))
     return other is not None
 

@@ -32,16 +32,15 @@ def with_the_business_key(effect: Effect) -> ForgottenCall | None:
 
 
 def resembling(run: Run, effect: Effect) -> ForgottenCall | None:
-    """Another run's with the same arguments, or this run's with others. None if operators were asked already."""
+    """Another run's with the same arguments, or this run's with others."""
     alike = Q(call=testimony.call_of(effect), is_repeatable=False) | Q(place=testimony.place_of(run, effect.action))
     # Once a run has it in its ledger as done, it is a call like any other.
     open_calls = happened().exclude(taken_by__run=run).exclude(taken_by__status__in=_MADE)
-    found = open_calls.filter(alike, settled_at__gt=Now() - ASKED_FOR).first()
-    if found and was_referred(effect):
-        # They chose to have it made. So it is a call that recurs, as a schedule's does: no need to ask again.
-        happened().filter(call=testimony.call_of(effect)).update(is_repeatable=True)
-        return None
-    return found
+    return open_calls.filter(alike, settled_at__gt=Now() - ASKED_FOR).first()
+
+
+def let_recur(effect: Effect) -> None:
+    happened().filter(call=testimony.call_of(effect)).update(is_repeatable=True)
 
 
 def take(call: ForgottenCall, effect: Effect) -> None:
