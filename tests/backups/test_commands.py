@@ -3,6 +3,7 @@
 import base64
 import os
 import pty
+import re
 import shutil
 import signal
 import stat
@@ -115,7 +116,8 @@ def test_a_cut_short_backup_is_refused_before_a_new_home_is_even_made(backup, tm
 
 def test_a_database_that_is_in_use_is_not_restored(backup, site, variables):
     site.database = site.environment["DATABASE_URL"] = variables["DATABASE_URL"]
-    assert f"Stop these processes first: {os.getpid()}@" in refusal(site, backup)
+    # The suite's web process may be among them.
+    assert re.search(rf"Stop these processes first: .*\b{os.getpid()}@", refusal(site, backup))
 
 
 def test_another_installations_backup_does_not_replace_data(backup, site, variables):
