@@ -15,6 +15,7 @@ __all__ = [
     "Decision",
     "DefinitionError",
     "Diff",
+    "Evidence",
     "Facts",
     "Failure",
     "File",
@@ -31,6 +32,7 @@ __all__ = [
     "Reasoning",
     "Retry",
     "RolledBack",
+    "Rows",
     "Sensitive",
     "Stage",
     "Started",
@@ -51,13 +53,16 @@ __all__ = [
     "goto",
     "perform",
     "question",
+    "read_rows",
     "release",
     "report_cost",
     "roll_back",
     "sleep",
     "spawn",
+    "spent",
     "ungated",
     "wait_for",
+    "write_rows",
 ]
 
 if TYPE_CHECKING:
@@ -69,16 +74,29 @@ if TYPE_CHECKING:
     from agentflow.agents.tools import gated, ungated
     from agentflow.workflow.actions import Action, Call, action
     from agentflow.workflow.context import Context, Decision, Failure
-    from agentflow.workflow.costs import Budget, report_cost
+    from agentflow.workflow.costs import Budget, report_cost, spent
     from agentflow.workflow.credentials import credential
     from agentflow.workflow.definition import Started, Workflow
     from agentflow.workflow.errors import DefinitionError, InvalidInput, NotDone, TryAgain
-    from agentflow.workflow.evidence import Alert, Check, Diff, Facts, Image, Link, Markdown, Reasoning, Table, Wording
+    from agentflow.workflow.evidence import (
+        Alert,
+        Check,
+        Diff,
+        Evidence,
+        Facts,
+        Image,
+        Link,
+        Markdown,
+        Reasoning,
+        Table,
+        Wording,
+    )
     from agentflow.workflow.files import File
     from agentflow.workflow.moves import Move, done, fail, goto, perform, roll_back, sleep, spawn, wait_for
     from agentflow.workflow.pacing import Limit
     from agentflow.workflow.requests import Stage, WorkingDays, ask, question, release
     from agentflow.workflow.retry import Retry
+    from agentflow.workflow.rows import Rows, read_rows, write_rows
     from agentflow.workflow.sensitive import Sensitive
     from agentflow.workflow.undoing import RolledBack, Undo
     from agentflow.workflow.webhooks import ToRun, Webhook
@@ -97,6 +115,7 @@ else:
         ".workflow.pacing",
         ".workflow.requests",
         ".workflow.retry",
+        ".workflow.rows",
         ".workflow.sensitive",
         ".workflow.undoing",
         ".workflow.webhooks",

@@ -26,6 +26,10 @@ _NOT_TAKEN_FOR_TEXT = re.compile(
 )
 
 
+class Number(str):
+    """Digits that a spreadsheet is meant to add up."""
+
+
 class Format(NamedTuple):
     label: str
     media_type: str
@@ -55,6 +59,8 @@ def cell(value: object) -> str:
     match value:
         case None:
             return ""
+        case Number():
+            return value
         case bool() | UUID():
             return str(value).lower()
         case int() if abs(value) < _FIRST_ROUNDED:

@@ -19,7 +19,7 @@ from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
-from agentflow.workflow.files import File, file_fields
+from agentflow.workflow.files import File, field_for_a_file, file_fields
 from audit import codec
 from audit.outages import DATABASE_LOST
 from audit.text import revealed
@@ -77,13 +77,13 @@ def _start_each(
         except InvalidInput as error:
             raise SetupError(f"The input does not fit {workflow.name}: {error}") from None
         return
-    fields = file_fields(workflow.state)
-    if len(fields) != 1:
-        raise SetupError(f"{workflow.name} cannot be started from files: its state has {len(fields)} File fields.")
+    if (field := field_for_a_file(workflow.state)) is None:
+        count = len(file_fields(workflow.state))
+        raise SetupError(f"{workflow.name} cannot be started from files: its state has {count} File fields.")
     for path in options.files:
         outcome: Run | str
         try:
-            outcome = start_one({**given, fields[0]: File.from_path(path)})
+            outcome = start_one({**given, field: File.from_path(path)})
         except InvalidInput as error:
             outcome = str(error)
         except OSError as error:

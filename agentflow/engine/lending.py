@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any, TypeVar
 from uuid import UUID
 
-from agentflow.engine import contexts, lineage, writes
+from agentflow.engine import contexts, lineage, spending, writes
 from agentflow.engine.holding import Hold
 from agentflow.engine.models import Run
 from agentflow.engine.transition import Transition
@@ -61,6 +62,10 @@ class RunScope:
         if self.charges is None:
             raise DefinitionError("Only an action can report a cost: not a step, a precondition or a reconcile.")
         self.charges.append(replace(charge, model=redacting.from_text(charge.model)))
+
+    def spent(self) -> Decimal | None:
+        total = self._query(lambda: spending.total(spending.of_family(self._run)))
+        return None if total.unknown_calls else total.usd
 
     def messages(self, first: int = 1, last: int | None = None) -> Mapping[int, Any]:
         known, end = self._known.messages, self.message_count

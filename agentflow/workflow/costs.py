@@ -106,3 +106,8 @@ def _tokens(count: int, what: str, *, least: int) -> int:
     if type(count) is not int or not least <= count <= MOST_TOKENS:
         raise DefinitionError(f"{what} must be a whole number from {least} to a trillion, not {count!r}.")
     return count
+
+
+def spent() -> Decimal | None:
+    """The dollars that this run and its descendants have cost so far, or None if any of that is unknown."""
+    return scope.require("Reading what was spent").spent()

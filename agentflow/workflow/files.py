@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from agentflow.workflow import scope
+from agentflow.workflow.decoding import decode
 from agentflow.workflow.errors import InvalidInput
 
 MAX_BYTES = 20 * 1024 * 1024
@@ -58,6 +59,10 @@ class File(BaseModel):
         if self._content is not None:
             return self._content
         return scope.require("Reading a stored file").read_file(self.id, self.sha256)
+
+    def read_text(self, encoding: str | None = None) -> str:
+        """By its byte-order mark, or `encoding`, or as UTF-8 or Windows-1252. Raises `InvalidInput`."""
+        return decode(self.read(), encoding)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -102,3 +107,10 @@ def file_fields(model: type[BaseModel]) -> list[str]:
         return annotation is File or set(get_args(annotation)) == {File, type(None)}
 
     return [name for name, field in model.model_fields.items() if is_file(field.annotation)]
+
+
+def field_for_a_file(model: type[BaseModel]) -> str | None:
+    """The one File field, or the one that is required: the others may be for what the run makes."""
+    fields = file_fields(model)
+    required = [name for name in fields if model.model_fields[name].is_required()] or fields
+    return required[0] if len(required) == 1 else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Protocol
 from uuid import UUID
 
@@ -28,6 +29,9 @@ class Scope(Protocol):
 
     def add_charge(self, charge: "Charge") -> None:
         """Append to the ledger. It commits with this attempt's outcome, whatever that is."""
+
+    def spent(self) -> Decimal | None:
+        """What the ledger has of this run and its descendants."""
 
     def messages(self, first: int = 1, last: int | None = None) -> Mapping[int, Any]:
         """A stretch of the run's context, by ordinal. What has been dropped is missing. Do not change them."""

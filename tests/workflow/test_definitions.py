@@ -74,7 +74,8 @@ def test_the_public_names_need_neither_django_nor_a_model_library():
     """
     assert subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True) == "[]\n"
     # An alias of a type has no name of its own.
-    assert [name for name in agentflow.__all__ if getattr(agentflow, name).__name__ != name] == ["Sensitive"]
+    aliases = [name for name in agentflow.__all__ if getattr(getattr(agentflow, name), "__name__", "") != name]
+    assert aliases == ["Evidence", "Sensitive"]
 
 
 def test_a_call_is_validated_completed_and_frozen():
