@@ -32,6 +32,7 @@ def for_page(obligation: Obligation) -> dict[str, Any]:
         "checks": sorted(blocks["check"], key=lambda check: check["passed"]),
         "claims": blocks["reasoning"] + blocks["claims"],
         "data": blocks["data"],
+        "has_image": any(block["block"] == "image" for block in blocks["data"]),
         "links": blocks["link"],
         "files": {file["id"]: file for file in attachments.files_in([asked["arguments"], asked["evidence"]])}.values(),
     }
