@@ -10,15 +10,13 @@ from agentflow.cli.supervisor import python_module
 from agentflow.site.errors import SetupError
 from agentflow.site.home import Home
 
-EXAMPLES = ["agentflow.examples.pay_invoice", "agentflow.examples.support"]
-
 
 def demo(options: Namespace) -> None:
     up.run(
         Home.demo(),
         host=options.host,
         port=options.port,
-        workflows=[*EXAMPLES, *options.workflows],
+        workflows=["agentflow.examples", *options.workflows],
         environment={"AGENTFLOW_DEMO": "1"},
         on_ready=_seed,
     )

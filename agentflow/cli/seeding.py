@@ -1,8 +1,10 @@
 """The demo's sample accounts, and a day's work made by really running the examples. Running it again adds nothing."""
 
 import json
+import shutil
 import time
 from argparse import Namespace
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -10,10 +12,19 @@ from django.utils import timezone
 
 from agentflow.accounts import changes, people, tokens
 from agentflow.accounts.models import Account
-from agentflow.engine import starting
+from agentflow.engine import signals, starting
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from agentflow.examples import support
+from agentflow.examples.contract_review import contract_review
+from agentflow.examples.contract_review import samples as contracts
+from agentflow.examples.incident import incident
+from agentflow.examples.incident import samples as outage
+from agentflow.examples.literature_review import literature_review
+from agentflow.examples.literature_review import samples as papers
+from agentflow.examples.loan_review import loan_review
+from agentflow.examples.loan_review import samples as loans
+from agentflow.examples.onboarding import onboarding
 from agentflow.examples.pay_invoice import pay_invoice, samples
 from agentflow.examples.sandbox import client as sandbox
 from agentflow.site.demo import sign_in_link
@@ -24,12 +35,19 @@ from approvals import deciding
 from approvals.models import Obligation
 
 REVIEWER, SECOND_REVIEWER, OPERATOR, AGENT = "sample-reviewer", "sample-reviewer-2", "sample-operator", "sample-agent"
+SPECIALIST = "sample-specialist"
 _PEOPLE = {
     REVIEWER: "reviewer",
     SECOND_REVIEWER: "reviewer",
+    SPECIALIST: "reviewer",
     OPERATOR: "operator",
     "sample-auditor": "auditor",
     "sample-admin": "admin",
+}
+_GROUPS = {
+    REVIEWER: ["finance"],
+    SECOND_REVIEWER: ["finance"],
+    SPECIALIST: ["lending", "legal", "research", "it", "on-call"],
 }
 _CREDENTIALS = "sample-credentials.json"
 _PATIENCE_SECONDS = 15
@@ -39,6 +57,7 @@ def seed(options: Namespace) -> None:
     home = Home.default()
     credentials = _accounts(home)
     _work(home)
+    _specialists_work(home)
     rows = [(name, role, f"password  {credentials[name]}") for name, role in _PEOPLE.items()]
     rows.append((AGENT, "agent", f"token     {credentials[AGENT]}"))
     table = "\n".join(f"  {name:<19}{role:<10}{secret}" for name, role, secret in rows)
@@ -46,9 +65,11 @@ def seed(options: Namespace) -> None:
         f"\nThe agentflow demo is ready at {settings.AGENTFLOW_URL}{settings.AGENTFLOW_PREFIX}\n\n"
         f"Open this link to sign in as {REVIEWER}, who has invoices waiting:\n"
         f"  {sign_in_link(people.find(REVIEWER))}\n\n"
+        f"{SPECIALIST} has a loan, a contract, a paper, a hire and an outage to decide.\n"
         f"Switch accounts in the menu at the top right, or sign in as one of these:\n{table}\n\n"
         f"The sandbox bank's page:  {sandbox.page_url()}\n"
         f"Sample invoices to upload:  {home.path / 'sample-invoices'}\n"
+        f"Other sample files:  {home.path / 'sample-files'}\n"
         "Ctrl-C stops the demo, and keeps its data.",
         flush=True,
     )
@@ -63,7 +84,7 @@ def _accounts(home: Home) -> dict[str, str]:
         account = Account.objects.filter(username=name, is_sample=True).first()
         if account is None or name not in credentials:
             credentials[name] = people.random_password()
-            account = account or people.add(name, [role], ["finance"] if role == "reviewer" else [], is_sample=True)
+            account = account or people.add(name, [role], _GROUPS.get(name, []), is_sample=True)
             people.set_password(account, credentials[name])
     if not tokens.account_for(credentials.get(AGENT, "")):
         agent = Account.objects.filter(username=AGENT, is_sample=True).first()
@@ -85,9 +106,27 @@ def _work(home: Home) -> None:
     for name, content in samples.waiting(today):
         (folder / name).write_bytes(content)
         _start(pay_invoice, name, file=File.from_bytes(name, content))
+    for name, content in samples.to_try(today):
+        (folder / name).write_bytes(content)
     for number, complaint in enumerate(support.SAMPLE_COMPLAINTS, 1):
         labels = {"customer": f"sample-customer-{number}"}
         _start(support.support, f"sample-ticket-{number}", wait=False, labels=labels, prompt=complaint)
+
+
+def _specialists_work(home: Home) -> None:
+    (folder := home.path / "sample-files").mkdir(exist_ok=True)
+    for workflow, sample in ((loan_review, loans), (literature_review, papers), (contract_review, contracts)):
+        (folder / sample.FILE).write_bytes(sample.CONTENT)
+        _start(workflow, sample.FILE, wait=False, file=File.from_bytes(sample.FILE, sample.CONTENT))
+    first_day = timezone.now().date() + timedelta(days=14)
+    for hire, role in (("H-1", "Engineer"), ("H-2", "Sales")):
+        person = {"name": f"Sample Hire {hire}", "email": "hire@example.com", "role": role, "first_day": first_day}
+        run, is_new = starting.start(onboarding, {"hire": hire, "person": person}, started_by=OPERATOR, key=hire)
+        if is_new and hire == "H-1":
+            signals.send(run.id, "documents.signed", None, OPERATOR)
+    if shutil.which("git"):
+        outage.stage()
+        _start(incident, "sample-outage", wait=False, app=outage.APP)
 
 
 def _start(

@@ -48,7 +48,7 @@ def define_onboarding(*replies, crashes=(), **options):
         "ready": AgentStep(),
         "withdrawn": AgentStep(),
     }
-    agent = Agent("onboarding", instructions="Onboard.", data=Hire, steps=steps, model=script.model, **options)
+    agent = Agent("enrolment", instructions="Onboard.", data=Hire, steps=steps, model=script.model, **options)
     agent.check()
     return SimpleNamespace(agent=agent, script=script, ran=ran)
 

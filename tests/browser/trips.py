@@ -60,7 +60,7 @@ def define_trips():
         return called("room")
 
     @action
-    def send_letter(guest: str) -> str:
+    def post_letter(guest: str) -> str:
         return called("letter")
 
     signals = {"arrived": Arrival, "remark": str}
@@ -75,7 +75,7 @@ def define_trips():
 
     add_step("charge", "book", lambda state: perform(charge_card.call(state.guest, state.price), then="book"))
     add_step("book", "write", lambda state: perform(book_room.call(state.guest), then="write"))
-    add_step("write", "wait", lambda state: perform(send_letter.call(state.guest), then="wait"))
+    add_step("write", "wait", lambda state: perform(post_letter.call(state.guest), then="wait"))
     add_step("wait", "end", lambda _: wait_for("arrived", then="end", timeout=timedelta(days=9), timed_out="end"))
     trip.step(name="end")(lambda state, ctx: done())
 

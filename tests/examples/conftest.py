@@ -5,6 +5,7 @@ import pytest
 
 from agentflow.examples.sandbox import client
 from tests.agents.provider import serving
+from tests.examples.outside import Outside
 
 
 @pytest.fixture
@@ -18,6 +19,12 @@ def sandbox(tmp_path, monkeypatch, pytestconfig):
             yield client
         finally:
             process.kill()
+
+
+@pytest.fixture
+def outside(tmp_path, monkeypatch):
+    with Outside(tmp_path, monkeypatch) as sandbox:
+        yield sandbox
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def run(engine, trips):
 
 def test_a_rollback_is_shown_beforehand_and_linked_afterwards(engine, cast, visitor, trips, run):
     operator, address = visitor(cast.operator), f"/runs/{run.id}/rollback/"
-    plan = "send_letter.*Cannot be undone.*book_room.*by release_room.*charge_card.*refund_card , once finance approves"
+    plan = "post_letter.*Cannot be undone.*book_room.*by release_room.*charge_card.*refund_card , once finance approves"
     assert re.search(plan, operator.read(address))
     assert engine.fresh(run).status == "waiting"
 
@@ -37,11 +37,11 @@ def test_a_rollback_is_shown_beforehand_and_linked_afterwards(engine, cast, visi
     engine.approve(engine.work(run.rollbacks.get()), cast.reviewer)
 
     page = operator.get(undoing)
-    assert "Still standing: send_letter (1)" in operator.words(page)
+    assert "Still standing: post_letter (1)" in operator.words(page)
     assert "trip/rollback" not in operator.words(page) + operator.read("/runs/")
     assert page.context["drawing"] and f'href="{run.get_absolute_url()}"' in page.content.decode()
     original = operator.get(run.get_absolute_url())
-    assert "charge_card Undone book_room Undone send_letter Done" in operator.words(original)
+    assert "charge_card Undone book_room Undone post_letter Done" in operator.words(original)
     assert f'href="{undoing}"' in original.content.decode()
     assert [each.rolls_back_id for each in operator.get("/runs/?workflow=trip/rollback").context["page"].rows] == [
         run.id

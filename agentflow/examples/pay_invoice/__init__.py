@@ -1,5 +1,6 @@
 """Read an e-invoice, check it, ask finance, and pay it once."""
 
-from .workflow import pay_invoice
+from . import paying, receiving
+from .state import pay_invoice
 
-__all__ = ["pay_invoice"]
+__all__ = ["pay_invoice", "paying", "receiving"]

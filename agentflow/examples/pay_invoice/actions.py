@@ -2,11 +2,13 @@
 
 from datetime import timedelta
 from decimal import Decimal
+from urllib.parse import urlencode
 
 from agentflow import action
 
 from ..sandbox import client as sandbox
 from ..sandbox.outcomes import BANK_HAS_KEYS, saying_if_nothing_happened
+from ..sandbox.purchasing import PurchaseOrder
 from ..sandbox.records import Entry, Status
 from .invoice import Invoice, identity, supplier_key
 
@@ -57,3 +59,10 @@ def enter_in_register(run: str, invoice: Invoice) -> list[Entry]:
 def mark_in_register(run: str, status: Status) -> None:
     with saying_if_nothing_happened():
         sandbox.mark(run, status)
+
+
+@action(read_only=True)
+def find_purchase_order(number: str) -> PurchaseOrder | None:
+    with saying_if_nothing_happened():
+        found = sandbox.call(f"/purchase-orders?{urlencode({'number': number[:1000]})}")
+    return found and PurchaseOrder.model_validate(found)

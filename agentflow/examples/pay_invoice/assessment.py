@@ -5,7 +5,6 @@ place: the page, as a model's claim. The payment and the checks are made without
 """
 
 import json
-import os
 
 from pydantic import BaseModel, Field
 
@@ -37,10 +36,6 @@ assessor = Agent(
     title=lambda state: "Assessment of an invoice",
     description="Writes the assessment for pay-invoice, which starts it when a model is set.",
 )
-
-
-def has_model() -> bool:
-    return bool(os.environ.get("AGENTFLOW_MODEL", "").strip())
 
 
 def prompt(invoice: Invoice, details: Details, findings: list[Finding]) -> str:

@@ -43,6 +43,7 @@ def read(root: Node) -> tuple[Invoice, Details]:
         type_code=type_code,
         issued=header.day("ram:IssueDateTime/*", "issue date"),
         buyer=trade.first("ram:ApplicableHeaderTradeAgreement/ram:BuyerTradeParty/ram:Name"),
+        order=trade.first("ram:ApplicableHeaderTradeAgreement/ram:BuyerOrderReferencedDocument/ram:IssuerAssignedID"),
         payee=other_than(supplier, settlement.first("ram:PayeeTradeParty/ram:Name")),
         payment_reference=settlement.first("ram:PaymentReference"),
         payment_means=settlement.texts(f"{_MEANS}/ram:TypeCode"),

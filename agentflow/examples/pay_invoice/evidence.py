@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from agentflow import Alert, Check, Facts, Table
+from agentflow import Alert, Check, Facts, File, Image, Table
 
 from .checks import Finding
 from .invoice import Details, Invoice, Line, money
@@ -22,6 +22,7 @@ def summary(invoice: Invoice, details: Details) -> Facts:
         "Supplier": invoice.supplier,
         "Number": invoice.number,
         "Billed to": details.buyer,
+        "Purchase order": details.order,
         "Issued": details.issued,
         "Due": invoice.due,
     }
@@ -55,3 +56,7 @@ def lines(invoice: Invoice, details: Details) -> Table:
         rows=[row(line) for line in details.lines[:SHOWN_LINES]],
         totals={label: amount(value) for label, value in stated.items() if value} | {"To pay": amount(totals.payable)},
     )
+
+
+def pages(pictures: list[File], count: int) -> list[Image]:
+    return [Image(f"Page {number} of {count}", picture) for number, picture in enumerate(pictures, 1)]

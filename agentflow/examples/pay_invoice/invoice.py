@@ -58,6 +58,7 @@ class Details(BaseModel):
     type_code: str | None = None  # BT-3, from UNTDID 1001
     issued: date | None = None  # BT-2
     buyer: str | None = None  # BT-44
+    order: str | None = None  # BT-13, the purchase order
     payee: str | None = None  # BT-59, only if it is not the supplier
     payment_reference: str | None = None  # BT-83
     payment_means: list[str] = []  # Each distinct BT-81, from UNTDID 4461

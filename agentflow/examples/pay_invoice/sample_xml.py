@@ -42,6 +42,7 @@ class Sample:
     account: str | None = None  # If not the supplier's usual one
     overstated_by: Decimal = Decimal(0)
     is_credit_note: bool = False
+    order: str | None = None
 
     @property
     def net(self) -> Decimal:
@@ -66,6 +67,9 @@ def as_ubl(sample: Sample, today: date) -> bytes:
     issued, due = sample.dates(today)
     root, code, quantity = ("CreditNote", 381, "Credited") if sample.is_credit_note else ("Invoice", 380, "Invoiced")
     due_date = "" if sample.is_credit_note else f"\n  <cbc:DueDate>{due}</cbc:DueDate>"
+    order = (
+        f"\n  <cac:OrderReference><cbc:ID>{escape(sample.order)}</cbc:ID></cac:OrderReference>" if sample.order else ""
+    )
     currency = f'currencyID="{seller.currency}"'
     vat = "<cac:TaxScheme><cbc:ID>VAT</cbc:ID></cac:TaxScheme>"
     rate = f"<cbc:ID>S</cbc:ID><cbc:Percent>{seller.tax_percent}</cbc:Percent>{vat}"
@@ -92,7 +96,7 @@ def as_ubl(sample: Sample, today: date) -> bytes:
   <cbc:IssueDate>{issued}</cbc:IssueDate>{due_date}
   <cbc:{root}TypeCode>{code}</cbc:{root}TypeCode>
   <cbc:Note>A sample, not a bill to pay.</cbc:Note>
-  <cbc:DocumentCurrencyCode>{seller.currency}</cbc:DocumentCurrencyCode>
+  <cbc:DocumentCurrencyCode>{seller.currency}</cbc:DocumentCurrencyCode>{order}
   <cac:AccountingSupplierParty><cac:Party>
     <cac:PostalAddress>
       <cac:Country><cbc:IdentificationCode>{seller.country}</cbc:IdentificationCode></cac:Country>
@@ -132,7 +136,10 @@ def as_ubl(sample: Sample, today: date) -> bytes:
 
 
 def as_cii(sample: Sample, today: date) -> bytes:
-    seller = sample.supplier
+    seller, order = sample.supplier, ""
+    if sample.order:
+        number = f"<ram:IssuerAssignedID>{escape(sample.order)}</ram:IssuerAssignedID>"
+        order = f"\n      <ram:BuyerOrderReferencedDocument>{number}</ram:BuyerOrderReferencedDocument>"
     issued, due = (f'<udt:DateTimeString format="102">{day:%Y%m%d}</udt:DateTimeString>' for day in sample.dates(today))
     lines = "".join(
         f"""
@@ -188,7 +195,7 @@ def as_cii(sample: Sample, today: date) -> bytes:
       <ram:BuyerTradeParty>
         <ram:Name>{BUYER}</ram:Name>
         <ram:PostalTradeAddress><ram:CountryID>DE</ram:CountryID></ram:PostalTradeAddress>
-      </ram:BuyerTradeParty>
+      </ram:BuyerTradeParty>{order}
     </ram:ApplicableHeaderTradeAgreement>
     <ram:ApplicableHeaderTradeDelivery/>
     <ram:ApplicableHeaderTradeSettlement>

@@ -3,6 +3,8 @@
 from datetime import date
 from decimal import Decimal
 
+from ..sandbox import client as sandbox
+from .sample_pdf import as_pdf
 from .sample_xml import Item, Sample, Supplier, as_cii, as_ubl
 
 SUPPLIES = Supplier("Sample Supplies GmbH", "supplies", "AT", "EUR", 20, "DE89 3704 0044 0532 0130 00")
@@ -46,4 +48,22 @@ def waiting(today: date) -> list[tuple[str, bytes]]:
         ("sample-cafe-318.xml", as_ubl(wrong_total, today)),
         ("sample-supplies-credit-7.xml", as_ubl(credit_note, today)),
         ("sample-supplies-41-copy.xml", as_ubl(_MONITORS, today)),
+    ]
+
+
+def to_try(today: date) -> list[tuple[str, bytes]]:
+    """For a visitor to upload: Factur-X, a PDF with no data, and invoices within and over their order."""
+    order = {"number": "PO-700", "supplier": PRINT.name, "currency": "GBP", "amount": "600.00"}
+    sandbox.call("/purchase-orders", order)
+    storage = Sample(FREIGHT, "88340", 1, [Item("Storage", 30, "120.00", unit="DAY")])
+    coffee = Sample(CATERING, "F-325", 2, [Item("Coffee and pastries", 20, "6.00")])
+    fits, dearer = (
+        Sample(PRINT, number, 1, [Item("Poster", 100, price)], order="PO-700")
+        for number, price in (("SP-5601", "5.00"), ("SP-5602", "6.50"))
+    )
+    return [
+        ("sample-frakt-88340-factur-x.pdf", as_pdf(storage, as_cii(storage, today))),
+        ("sample-cafe-325-no-data.pdf", as_pdf(coffee)),
+        ("sample-print-5601-as-ordered.xml", as_ubl(fits, today)),
+        ("sample-print-5602-over-its-order.xml", as_ubl(dearer, today)),
     ]

@@ -39,6 +39,7 @@ def read(root: Node) -> tuple[Invoice, Details]:
         type_code=type_code,
         issued=root.day("cbc:IssueDate", "issue date"),
         buyer=root.first(f"{_BUYER}/{_LEGAL_NAME}", f"{_BUYER}/{_TRADING_NAME}"),
+        order=root.first("cac:OrderReference/cbc:ID"),
         payee=other_than(supplier, root.first(f"cac:PayeeParty/{_TRADING_NAME}", f"cac:PayeeParty/{_LEGAL_NAME}")),
         payment_reference=root.first("cac:PaymentMeans/cbc:PaymentID"),
         payment_means=root.texts("cac:PaymentMeans/cbc:PaymentMeansCode"),

@@ -14,7 +14,7 @@ from .server import Sandbox
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m agentflow.examples.sandbox",
-        description="A bank, an outbox and an invoice register for the examples. Needs AGENTFLOW_SANDBOX_KEY.",
+        description="A bank, an outbox and the examples' other outside systems. Needs AGENTFLOW_SANDBOX_KEY.",
     )
     parser.add_argument("--port", type=int, required=True, help="the port on 127.0.0.1, or 0 for any free one")
     parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="where the sandbox keeps its records")

@@ -8,6 +8,7 @@ from pathlib import Path
 from .journal import Journal
 from .records import BankRequest, Faults, Order, Payment
 from .refusal import Refusal, parse_or_refuse
+from .service import Request, Routes
 
 
 class Bank:
@@ -22,6 +23,12 @@ class Bank:
         for request in self._log.records:
             if request.outcome == "paid":
                 self._book(request)
+        self.routes: Routes = {
+            "GET /payments": lambda request: self.payments(request.query.get("reference")),
+            "GET /requests": lambda _: self.requests(),
+            "POST /payments": lambda request: self.pay(request.body, request.key),
+            "POST /faults": self._set_faults,
+        }
 
     def pay(self, body: bytes, key: str | None) -> Payment:
         with self._lock:
@@ -51,6 +58,10 @@ class Bank:
     def requests(self) -> list[BankRequest]:
         with self._lock:
             return list(self._log.records)
+
+    def _set_faults(self, request: Request) -> Faults:
+        self.faults = parse_or_refuse(Faults, request.body)
+        return self.faults
 
     def _first_payment(self, order: Order, key: str | None) -> Payment | None:
         first = self._by_key.get(key) if key and self.honours_keys else None

@@ -23,6 +23,7 @@ __all__ = [
     "Refused",
     "ServerError",
     "Unreachable",
+    "call",
     "enter",
     "entries",
     "mark",
@@ -61,12 +62,12 @@ class ServerError(Exception):
 def pay(*, account: str, name: str, amount: Decimal, currency: str, reference: str, key: str | None) -> str:
     """Pay, and return the payment's id. `key` is the idempotency key: without one, every request pays."""
     order = {"account": account, "name": name, "amount": f"{amount:f}", "currency": currency, "reference": reference}
-    return Payment.model_validate(_call("/payments", order, key)).id
+    return Payment.model_validate(call("/payments", order, key)).id
 
 
 def send_notice(*, to: str, subject: str, text: str, key: str) -> str:
     """Send a notice, and return its id. `key` is the idempotency key."""
-    return Notice.model_validate(_call("/notices", {"to": to, "subject": subject, "text": text}, key)).id
+    return Notice.model_validate(call("/notices", {"to": to, "subject": subject, "text": text}, key)).id
 
 
 def enter(
@@ -81,35 +82,35 @@ def enter(
         "currency": currency,
         "account": account,
     }
-    return [Entry.model_validate(other) for other in _call("/register", {"supplier_key": supplier_key, "entry": entry})]
+    return [Entry.model_validate(other) for other in call("/register", {"supplier_key": supplier_key, "entry": entry})]
 
 
 def mark(run_id: str, status: Status) -> None:
     """Record what became of a run's invoice. "paid" is final."""
-    _call("/register/marks", {"run": run_id, "status": status})
+    call("/register/marks", {"run": run_id, "status": status})
 
 
 def payments(reference: str | None = None) -> list[Payment]:
     """Every payment, or those with this reference, oldest first."""
     query = "" if reference is None else f"?reference={quote(reference, safe='')}"
-    return [Payment.model_validate(payment) for payment in _call(f"/payments{query}")]
+    return [Payment.model_validate(payment) for payment in call(f"/payments{query}")]
 
 
 def requests() -> list[BankRequest]:
-    return [BankRequest.model_validate(request) for request in _call("/requests")]
+    return [BankRequest.model_validate(request) for request in call("/requests")]
 
 
 def notices() -> list[Notice]:
-    return [Notice.model_validate(notice) for notice in _call("/notices")]
+    return [Notice.model_validate(notice) for notice in call("/notices")]
 
 
 def entries() -> list[Entry]:
-    return [Entry.model_validate(entry) for entry in _call("/register")]
+    return [Entry.model_validate(entry) for entry in call("/register")]
 
 
 def set_delay(seconds: float) -> None:
     """Make the bank wait between storing each new payment and answering, until this is set to 0."""
-    _call("/faults", {"delay_seconds": seconds})
+    call("/faults", {"delay_seconds": seconds})
 
 
 def page_url() -> str:
@@ -128,9 +129,10 @@ def _settings() -> tuple[str, str]:
     return url, secret
 
 
-def _call(path: str, body: dict[str, Any] | None = None, key: str | None = None) -> Any:
+def call(path: str, body: dict[str, Any] | None = None, key: str | None = None, *, token: str | None = None) -> Any:
+    """A POST if there is a body. `key` is the idempotency key, and `token` a narrower key than the sandbox's own."""
     url, secret = _settings()
-    headers = {"Authorization": f"Bearer {secret}", "Content-Type": "application/json"}
+    headers = {"Authorization": f"Bearer {token or secret}", "Content-Type": "application/json"}
     if key:
         headers["Idempotency-Key"] = quote(key, safe=":/")  # A header carries only ASCII.
     with closing(HTTPConnection(urlsplit(url).netloc, timeout=TIMEOUT_SECONDS)) as connection:

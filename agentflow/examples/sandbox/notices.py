@@ -1,4 +1,4 @@
-"""A stand-in for email: remittance notices are kept and listed, and go nowhere."""
+"""A stand-in for email: notices are kept and listed, and go nowhere."""
 
 import threading
 from datetime import UTC, datetime
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from .journal import Journal
 from .records import Message, Notice
-from .refusal import Refusal
+from .refusal import Refusal, parse_or_refuse
+from .service import Routes
 
 
 class Notices:
@@ -14,6 +15,10 @@ class Notices:
         self._lock = threading.Lock()
         self._journal = Journal(folder / "notices.jsonl", Notice)
         self._by_key = {notice.key: notice for notice in self._journal.records if notice.key}
+        self.routes: Routes = {
+            "GET /notices": lambda _: self.sent(),
+            "POST /notices": lambda request: self.send(parse_or_refuse(Message, request.body), request.key),
+        }
 
     def send(self, message: Message, key: str | None) -> Notice:
         with self._lock:

@@ -1,22 +1,21 @@
-"""The bank's page: payments, remittance notices and the request log, newest first."""
+"""The sandbox's page: payments, notices, and what its other services hold, newest first."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 from html import escape
 from importlib.resources import files
 
 from .records import BankRequest, Notice, Order, Payment
+from .services import Services
 
 MAX_ROWS = 500
 _STYLE = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
 _OUTCOMES = {"paid": ("✓", "Paid"), "repeated": ("↻", "Repeat, not paid again"), "refused": ("✕", "Refused")}
 
 
-def overview(
-    payments: Sequence[Payment], notices: Sequence[Notice], requests: Sequence[BankRequest], *, honours_keys: bool
-) -> str:
-    if honours_keys:
+def overview(services: Services) -> str:
+    payments, notices, requests = services.bank.payments(), services.notices.sent(), services.bank.requests()
+    if services.bank.honours_keys:
         keys = '<p class="keys"><strong>Idempotency keys are on.</strong> A repeated request is not paid again.</p>'
     else:
         keys = '<p class="keys off"><strong>Idempotency keys are off.</strong> Every request pays, even a repeat.</p>'
@@ -29,7 +28,7 @@ def overview(
             "No payments yet. Approve an invoice, then reload this page.",
         )
         + _section(
-            "Remittance notices",
+            "Notices",
             ["To", "Notice", "Sent"],
             [_notice_row(notice) for notice in notices],
             "No notices yet. Each paid invoice sends one to its supplier.",
@@ -40,7 +39,40 @@ def overview(
             [_request_row(request) for request in requests],
             "No requests yet. Every request to pay is logged here, including repeats and refusals.",
         )
+        + "".join(
+            _section(title, columns, [[escape(str(cell)) for cell in row] for row in rows], "")
+            for title, columns, rows in _other_tables(services)
+            if rows
+        )
     )
+
+
+def _other_tables(services: Services) -> list[tuple[str, list[str], list[tuple[object, ...]]]]:
+    orders, screenings = services.purchasing.orders.all(), services.compliance.screenings.all()
+    accounts, deployments = services.directory.accounts.all(), services.hosting.deployments.all()
+    return [
+        (
+            "Purchase orders",
+            ["Order", "Supplier", "Amount"],
+            [(each.number, each.supplier, f"{each.currency} {each.amount:,}") for each in orders],
+        ),
+        (
+            "Compliance checks",
+            ["Name", "Reference", "Outcome"],
+            [(each.name, each.reference, "Cleared" if each.cleared else "Not cleared") for each in screenings],
+        ),
+        (
+            "Accounts",
+            ["Hire", "System", "Status"],
+            [(each.hire, each.system, "Open" if each.is_open else "Closed") for each in accounts],
+        ),
+        (
+            "Deployments",
+            ["Application", "Deployment", "Commit", "Rolls back to"],
+            [(each.app, each.number, each.commit, each.restores or "") for each in deployments],
+        ),
+        ("Drafts", ["Contract", "Characters"], [(each.title, len(each.text)) for each in services.drafts.drafts.all()]),
+    ]
 
 
 def locked() -> str:

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 Text = Annotated[str, StringConstraints(min_length=1, max_length=10_000)]
+LongText = Annotated[str, StringConstraints(min_length=1, max_length=250_000)]
+App = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]{0,39}$")]
 Status = Literal["waiting", "paid", "declined", "not_payable"]
 
 
@@ -56,7 +58,7 @@ class Faults(Record):
 class Message(Record):
     to: Text
     subject: Text
-    text: Text
+    text: LongText
 
 
 class Notice(Message):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from .journal import Journal
 from .records import Entry, Filing, Mark
-from .refusal import Refusal
+from .refusal import Refusal, parse_or_refuse
+from .service import Routes
 
 
 class Register:
@@ -15,6 +16,11 @@ class Register:
         self._journal = Journal(folder / "register.jsonl", Filing)
         # A run's last line wins, and keeps the place of its first.
         self._by_run = {filing.entry.run: filing for filing in self._journal.records}
+        self.routes: Routes = {
+            "GET /register": lambda _: self.entries(),
+            "POST /register": lambda request: self.enter(parse_or_refuse(Filing, request.body)),
+            "POST /register/marks": lambda request: self.mark(parse_or_refuse(Mark, request.body)),
+        }
 
     def enter(self, filing: Filing) -> list[Entry]:
         """Record a run's invoice once, and return the supplier's others, oldest first.

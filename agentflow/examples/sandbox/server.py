@@ -7,16 +7,14 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
-from urllib.parse import parse_qs, unquote
+from urllib.parse import parse_qs, parse_qsl, unquote
 
 from pydantic_core import to_json
 
-from . import page
-from .bank import Bank
-from .notices import Notices
-from .records import Faults, Filing, Mark, Message
-from .refusal import Refusal, parse_or_refuse
-from .register import Register
+from . import keys, page
+from .refusal import Refusal
+from .service import Request
+from .services import Services
 
 MAX_BODY_BYTES = 1024 * 1024
 _HEADERS = {
@@ -34,15 +32,12 @@ class Sandbox(ThreadingTCPServer):
 
     def __init__(self, port: int, folder: Path, key: str, *, honours_keys: bool) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.bank = Bank(folder, honours_keys=honours_keys)
-        self.notices = Notices(folder)
-        self.register = Register(folder)
+        self.services = Services(folder, honours_keys=honours_keys)
         super().__init__(("127.0.0.1", port), Handler)
         self.port = self.server_address[1]
         self.key = key
         # Browsers send a cookie to every port of a host, so it holds a token for reading and not the key itself.
-        token = hmac.new(key.encode(), b"read", "sha256").hexdigest()
-        self.cookie = f"sandbox_{self.port}={token}"
+        self.cookie = f"sandbox_{self.port}={keys.narrowed(key, 'read')}"
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         # Callers that die before the answer are what the sandbox is for.
@@ -56,63 +51,37 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
-        cookies = self.headers.get("Cookie", "").split(";")
-        if path == "/" and _is_among(self.server.key, parse_qs(query).get("key", [])):
+        has_cookie = _is_among(self.server.cookie, self.headers.get("Cookie", "").split(";"))
+        if path != "/":
+            self._answer(may=has_cookie)
+        elif _is_among(self.server.key, parse_qs(query).get("key", [])):
             cookie = f"{self.server.cookie}; HttpOnly; SameSite=Lax; Path=/"
             self._send(HTTPStatus.SEE_OTHER, b"", {"Location": "/", "Set-Cookie": cookie})
-        elif self._has_key() or _is_among(self.server.cookie, cookies):
-            self._get(path, parse_qs(query, keep_blank_values=True))
-        elif path == "/":
-            self._send_page(HTTPStatus.UNAUTHORIZED, page.locked())
+        elif has_cookie or self._has_key("GET /"):
+            self._send_page(HTTPStatus.OK, page.overview(self.server.services))
         else:
-            self._refuse(_no_key())
+            self._send_page(HTTPStatus.UNAUTHORIZED, page.locked())
 
     def do_POST(self) -> None:
+        self._answer(may=False)
+
+    def _answer(self, *, may: bool) -> None:
+        path, _, query = self.path.partition("?")
+        route, key = f"{self.command} {path}", unquote(self.headers.get("Idempotency-Key", "")) or None
         try:
-            body = self._read_body()
-            if not self._has_key():
+            body = self._read_body() if self.command == "POST" else b""
+            if not (may or self._has_key(route)):
                 raise _no_key()
-            self._send_json(HTTPStatus.OK, self._post(self.path, body))
+            if (serve := self.server.services.routes.get(route)) is None:
+                raise _no_route()
+            self._send_json(HTTPStatus.OK, serve(Request(dict(parse_qsl(query, keep_blank_values=True)), body, key)))
         except Refusal as refusal:
             self._refuse(refusal)
 
-    def _get(self, path: str, query: dict[str, list[str]]) -> None:
-        bank, notices = self.server.bank, self.server.notices
-        match path:
-            case "/":
-                html = page.overview(bank.payments(), notices.sent(), bank.requests(), honours_keys=bank.honours_keys)
-                self._send_page(HTTPStatus.OK, html)
-            case "/payments":
-                reference = query["reference"][0] if "reference" in query else None
-                self._send_json(HTTPStatus.OK, bank.payments(reference))
-            case "/requests":
-                self._send_json(HTTPStatus.OK, bank.requests())
-            case "/notices":
-                self._send_json(HTTPStatus.OK, notices.sent())
-            case "/register":
-                self._send_json(HTTPStatus.OK, self.server.register.entries())
-            case _:
-                self._refuse(_no_route())
-
-    def _post(self, path: str, body: bytes) -> object:
-        key = unquote(self.headers.get("Idempotency-Key", "")) or None
-        match path:
-            case "/payments":
-                return self.server.bank.pay(body, key)
-            case "/faults":
-                self.server.bank.faults = parse_or_refuse(Faults, body)
-                return self.server.bank.faults
-            case "/notices":
-                return self.server.notices.send(parse_or_refuse(Message, body), key)
-            case "/register":
-                return self.server.register.enter(parse_or_refuse(Filing, body))
-            case "/register/marks":
-                return self.server.register.mark(parse_or_refuse(Mark, body))
-            case _:
-                raise _no_route()
-
-    def _has_key(self) -> bool:
-        return _is_among(f"Bearer {self.server.key}", self.headers.get_all("Authorization", []))
+    def _has_key(self, route: str) -> bool:
+        own, offered = self.server.key, self.headers.get_all("Authorization", [])
+        narrow = [keys.narrowed(own, scope) for scope, opens in keys.SCOPES.items() if route.startswith(opens)]
+        return any(_is_among(f"Bearer {key}", offered) for key in (own, *narrow))
 
     def _read_body(self) -> bytes:
         length = self.headers.get("Content-Length", "")

@@ -1,39 +1,17 @@
 """A script that stands in for a model, so that the example runs without an API key. It believes every complaint."""
 
 import json
-import os
 import re
-from typing import TYPE_CHECKING, Any
 
+from ..rulebook import Results, Turn, model_or
 from .orders import number_in
-
-if TYPE_CHECKING:
-    from pydantic_ai.messages import ModelMessage, ModelResponse
-    from pydantic_ai.models import Model
 
 NAME = "Scripted sample model, not a real one"
 _EDITED = re.compile(r'A reviewer changed amount from "[^"]*" to "([^"]*)".* Its result: (pay-\d+)')
 
-Turn = tuple[str, str, dict[str, Any]]
-"""What it says, the tool that it calls, and the arguments."""
 
-
-def configured_or_sample() -> "str | Model":
-    # Imported late, so that loading the example does not load pydantic-ai.
-    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
-    from pydantic_ai.models.function import FunctionModel
-
-    async def respond(messages: "list[ModelMessage]", info: object) -> "ModelResponse":
-        parts = [part for message in messages for part in message.parts]
-        complaint = next(str(part.content) for part in parts if isinstance(part, UserPromptPart))
-        results = {part.tool_name: str(part.content) for part in parts if isinstance(part, ToolReturnPart)}
-        words, tool, arguments = _next_turn(complaint, results)
-        return ModelResponse([TextPart(words), ToolCallPart(tool, arguments)])
-
-    return os.environ.get("AGENTFLOW_MODEL", "").strip() or FunctionModel(respond, model_name=NAME)
-
-
-def _next_turn(complaint: str, results: dict[str, str]) -> Turn:
+def _next_turn(complaint: str, answers: Results) -> Turn:
+    results = {tool: given[-1] for tool, given in answers.items()}
     number = number_in(complaint)
     if number is None:
         return _finish("I am sorry to hear that. Please write again with your order number, such as 1003.")
@@ -58,3 +36,6 @@ def _next_turn(complaint: str, results: dict[str, str]) -> Turn:
 
 def _finish(reply: str, refunded: str = "0") -> Turn:
     return reply, "final_result", {"reply": reply, "refunded": refunded}
+
+
+configured_or_sample = model_or(_next_turn, NAME)

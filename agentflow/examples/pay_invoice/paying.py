@@ -1,57 +1,15 @@
-"""The steps of `pay-invoice`."""
+"""The further steps of `pay-invoice`: the checks, the approval and the payment."""
 
 from datetime import timedelta
 
-from pydantic import BaseModel, Field
+from agentflow import Context, Move, Reasoning, Wording, ask, done, goto, perform, spawn
 
-from agentflow import Context, File, Move, Reasoning, Wording, Workflow, ask, done, fail, goto, perform, spawn
-
+from ..rulebook import configured_model
 from . import assessment, evidence
-from .actions import enter_in_register, mark_in_register, pay_supplier, send_remittance_notice
+from .actions import mark_in_register, pay_supplier, send_remittance_notice
 from .checks import Finding, check, why_not_payable
-from .invoice import Details, Invoice, money
-from .reader import UnreadableInvoice, read_invoice
-
-
-class Payable(BaseModel):
-    file: File = Field(title="Invoice", description="An electronic invoice as XML: UBL or CII, such as XRechnung.")
-    invoice: Invoice | None = None
-    details: Details | None = None
-    findings: list[Finding] = []
-    assessment: Reasoning | None = None
-    payment: str | None = None
-    outcome: str | None = None
-
-    def as_read(self) -> tuple[Invoice, Details]:
-        assert self.invoice is not None
-        assert self.details is not None
-        return self.invoice, self.details
-
-
-def title(state: Payable) -> str:
-    if invoice := state.invoice:
-        return f"{invoice.supplier}, {invoice.number}, {money(invoice.amount, invoice.currency)}"
-    return state.file.name
-
-
-pay_invoice = Workflow(
-    "pay-invoice",
-    state=Payable,
-    start="read",
-    title=title,
-    description="Reads an e-invoice, checks it, asks finance, and pays it once.",
-)
-
-
-@pay_invoice.step(to=["compare"])
-def read(state: Payable, ctx: Context) -> Move:
-    # These are for later steps to fill, whatever the input said.
-    state.findings, state.assessment, state.payment, state.outcome = [], None, None, None
-    try:
-        state.invoice, state.details = read_invoice(state.file.read())
-    except UnreadableInvoice as error:
-        return fail(str(error))
-    return perform(enter_in_register.call(ctx.run_id, state.invoice), then="compare")
+from .invoice import Invoice, money
+from .state import Payable, pay_invoice
 
 
 @pay_invoice.step(to=["assess", "review", "not_paid"])
@@ -60,8 +18,8 @@ def compare(state: Payable, ctx: Context) -> Move:
     state.outcome = why_not_payable(invoice, details, earlier=ctx.result)
     if state.outcome:
         return perform(mark_in_register.call(ctx.run_id, "not_payable"), then="not_paid")
-    state.findings = check(invoice, details, earlier=ctx.result, today=ctx.now.date())
-    if not assessment.has_model():
+    state.findings += check(invoice, details, earlier=ctx.result, today=ctx.now.date())
+    if not configured_model():
         return goto("review")
     prompt = assessment.prompt(invoice, details, state.findings)
     return spawn(assessment.assessor, {"prompt": prompt}, then="assess", failed="assess")
@@ -99,6 +57,7 @@ def review(state: Payable, ctx: Context) -> Move:
             *([state.assessment] if state.assessment else []),
             evidence.summary(invoice, details),
             evidence.lines(invoice, details),
+            *evidence.pages(state.pages, state.page_count),
             state.file,
         ],
         wording=Wording(

@@ -1,0 +1,5 @@
+"""Two agents look into an outage, each with its own credential, and a person authorises the rollback."""
+
+from .workflow import incident
+
+__all__ = ["incident"]

@@ -1,0 +1,45 @@
+"""What `loan-review` does to the world: the offer, the compliance check and the payout."""
+
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field
+
+from agentflow import action
+
+from ..sandbox import client as sandbox
+from ..sandbox.outcomes import BANK_HAS_KEYS, saying_if_nothing_happened
+from .application import CURRENCY
+
+
+@action(idempotent=True, once=lambda reference: reference.casefold())
+def offer_loan(
+    reference: str,
+    applicant: str,
+    amount: Annotated[Decimal, Field(gt=0, decimal_places=2)],
+    months: int,
+    *,
+    idempotency_key: str,
+) -> Decimal:
+    """Gives the amount, which an officer may have changed."""
+    text = f"We offer you {CURRENCY} {amount:,.2f} over {months} months, subject to our final checks."
+    with saying_if_nothing_happened():
+        sandbox.send_notice(to=applicant, subject=f"Your loan {reference}", text=text, key=idempotency_key)
+    return amount
+
+
+@action(idempotent=True)
+def check_compliance(reference: str, applicant: str) -> bool:
+    with saying_if_nothing_happened():
+        return bool(sandbox.call("/screenings", {"reference": reference, "name": applicant})["cleared"])
+
+
+@action(idempotent=BANK_HAS_KEYS, once=lambda reference: reference.casefold(), timeout=timedelta(minutes=1))
+def pay_out_loan(
+    reference: str, applicant: str, account: str, amount: Decimal, currency: str, *, idempotency_key: str
+) -> str:
+    with saying_if_nothing_happened():
+        return sandbox.pay(
+            account=account, name=applicant, amount=amount, currency=currency, reference=reference, key=idempotency_key
+        )

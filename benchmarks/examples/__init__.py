@@ -1,0 +1,1 @@
+"""The examples on their whole data sets."""
