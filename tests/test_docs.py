@@ -2,17 +2,20 @@ import re
 import sys
 from pathlib import Path
 
+import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 from pydantic import create_model
 
 from agentflow import Workflow, wait_for
 from agentflow.accounts import people
 from agentflow.attention.line import Kind
-from agentflow.engine import signals
+from agentflow.engine import signals, starting
 from agentflow.workflow import loading
 from agentflow.workflow.definition import workflows
 from tests.agents.scripted import PROMPT, Script, calls, output
 from tests.agents.test_handoffs import plan
+from tests.support.receiver import Receiver
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.md")])
@@ -142,3 +145,18 @@ def test_each_link_leads_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_manual_reaches_a_database_and_a_service_and_a_repeat_adds_nothing(engine, load, variables, monkeypatch):
+    load(*python_in(ROOT / "docs/connecting.md"))
+    address = make_conninfo(variables["DATABASE_URL"], dbname="postgres")
+    with psycopg.connect(address, autocommit=True) as shop, Receiver() as texting:
+        shop.execute("CREATE TABLE points (key text PRIMARY KEY, customer text, points int)")
+        monkeypatch.setenv("AGENTFLOW_CREDENTIAL_SHOP_DATABASE", address)
+        monkeypatch.setenv("AGENTFLOW_CREDENTIAL_TEXTING_URL", texting.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        texting.script = [(500, {})]
+        run = starting.start(workflows.get("reward", 1), {"customer": "sample", "points": 5}, started_by="owner")[0]
+        shop.execute("INSERT INTO points VALUES (%s, 'sample', 5)", [f"{run.id}-1"])
+        assert engine.work(run).stand == "doubt"
+        assert [b"You have 5 points." in each.body for each in texting.requests] == [True]

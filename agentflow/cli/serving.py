@@ -10,7 +10,9 @@ import threading
 from argparse import Namespace
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 
+from agentflow.cli import reloading
 from agentflow.site import bootstrap, environment, same_witness, variables
 from agentflow.site.errors import SetupError
 from agentflow.site.home import Home
@@ -27,7 +29,12 @@ _SHORTEST_PATIENCE = timedelta(seconds=5)
 
 def check_workflows(options: Namespace) -> None:
     environment.refuse_problems(in_depth=True)
-    bootstrap.load_workflows()
+    known = set(sys.modules)
+    try:
+        bootstrap.load_workflows()
+    finally:
+        if options.list_folders:
+            reloading.note_folders(known, Path(options.list_folders))
 
 
 def migrate(options: Namespace) -> None:

@@ -199,6 +199,15 @@ class Supervisor:
         self.wait_until(lambda: job.status is not None)
         return job.popen.returncode
 
+    def replace(self, services: Sequence[Child]) -> None:
+        """Stop these as at the end, and start them again at once."""
+        processes.end([each.process for each in services if each.status is None], self._drain_seconds)
+        for each in services:
+            each.popen.wait()
+            each.collect()
+            each.backoff = 0
+            self._restart(each)
+
     def begin_restarting(self) -> None:
         self._restarting = True
 

@@ -1,5 +1,6 @@
 """`agentflow up`: everything that one machine needs, started in order and kept running."""
 
+import base64
 import http.client
 import os
 import sys
@@ -11,8 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentflow.cli import ports
+from agentflow.cli.reloading import Watch
 from agentflow.cli.servers import start_servers
 from agentflow.cli.supervisor import Child, Program, Supervisor, Tier, describe_exit, python_module
+from agentflow.examples.sandbox import keys as sandbox_keys
 from agentflow.site.environment import refuse_problems
 from agentflow.site.errors import SetupError
 from agentflow.site.home import Home
@@ -26,7 +29,7 @@ _FEW_ARENAS = {"MALLOC_ARENA_MAX": "1"}
 
 
 def up(options: Namespace) -> None:
-    run(Home.default(), host=options.host, port=options.port, workflows=options.workflows)
+    run(Home.default(), host=options.host, port=options.port, workflows=options.workflows, reload=options.reload)
 
 
 def run(
@@ -37,6 +40,7 @@ def run(
     workflows: Sequence[str],
     environment: Mapping[str, str] = {},
     on_ready: Callable[[Mapping[str, str]], None] | None = None,
+    reload: bool = False,
 ) -> None:
     """Serve until a signal says to stop. Call it from the main thread.
 
@@ -63,9 +67,27 @@ def run(
         inherited = {**_FEW_ARENAS, **os.environ, **variables, SUPERVISED: "1"}
         return Program(name, python_module(APP_MODULE, name, *arguments), inherited)
 
-    def start_command(name: str) -> Child:
-        return supervisor.start_job(replace(program(name), stderr=supervisor.log(name)))
+    def start_command(name: str, *arguments: str) -> Child:
+        return supervisor.start_job(replace(program(name, *arguments), stderr=supervisor.log(name)))
 
+    def check_workflows() -> Child:
+        return start_command("check-workflows", *(["--list-folders", str(folders)] if reload else []))
+
+    def is_ready() -> bool:
+        return (not sandbox_port or ports.is_listening(sandbox_port)) and _answers_ready(reachable_host, port)
+
+    def load_again(watch: Watch, running_code: list[Child]) -> None:
+        try:
+            _finish_command(supervisor, check_workflows())
+        except SetupError as error:
+            print(f"{error}\nThe code from before this edit goes on running.", file=sys.stderr, flush=True)
+        else:
+            supervisor.replace(running_code)
+            if supervisor.wait_until(is_ready, timeout=READY_SECONDS, every=0.1):
+                print("Loaded the edited code.", flush=True)
+        watch.widen()
+
+    folders = home.path / "code-folders"
     supervisor = Supervisor(home, address=address)
     with supervisor.stopping_on_signals(), supervisor:
         ports.claim_port(home, "web", host, port)
@@ -73,24 +95,26 @@ def run(
         if any(spec.startswith("agentflow.examples") for spec in specs) and not settings.get("AGENTFLOW_SANDBOX_URL"):
             sandbox_port = ports.choose_port(home, "sandbox")
             variables["AGENTFLOW_SANDBOX_URL"] = _url(ports.LOOPBACK, sandbox_port)
-            variables["AGENTFLOW_SANDBOX_KEY"] = home.secret("sandbox.key")
+            variables["AGENTFLOW_SANDBOX_KEY"] = key = home.secret("sandbox.key")
+            secret = base64.b64encode(bytes.fromhex(sandbox_keys.narrowed(key, "onboarding"))).decode()
+            variables["ONBOARDING_SECRET"] = settings.get("ONBOARDING_SECRET") or f"whsec_{secret}"
+        if key := variables.get("AGENTFLOW_SANDBOX_KEY") or settings.get("AGENTFLOW_SANDBOX_KEY", "").strip():
+            variables |= sandbox_keys.as_credentials(key)
 
-        check = start_command("check-workflows")
+        check = check_workflows()
         servers = start_servers(supervisor, settings)
         variables |= {"DATABASE_URL": servers.database_url, "REDIS_URL": servers.redis_url}
         _finish_command(supervisor, check)
+        watch = Watch(folders) if reload else None
         _finish_command(supervisor, start_command("prepare"))
 
         with home.publish(variables):
-            supervisor.start_service(program("web", "--host", host, "--port", str(port)))
-            supervisor.start_service(replace(program("worker"), detaches_children=True, is_outlived=True))
+            web = supervisor.start_service(program("web", "--host", host, "--port", str(port)))
+            worker = supervisor.start_service(replace(program("worker"), detaches_children=True, is_outlived=True))
             supervisor.start_service(program("scheduler"))
             if sandbox_port:
                 command = python_module(SANDBOX_MODULE, "--port", str(sandbox_port), "--data", f"{home.path}/sandbox")
                 supervisor.start_service(Program("sandbox", command, {**os.environ, **variables}, Tier.SANDBOX))
-
-            def is_ready() -> bool:
-                return (not sandbox_port or ports.is_listening(sandbox_port)) and _answers_ready(reachable_host, port)
 
             if not supervisor.wait_until(is_ready, timeout=READY_SECONDS, every=0.1):
                 raise SetupError(
@@ -99,6 +123,8 @@ def run(
                 )
             supervisor.begin_restarting()
             _call_while_supervising(supervisor, on_ready or _print_address, variables)
+            while watch and supervisor.wait_until(watch.has_changed, every=0.2):
+                load_again(watch, [web, worker])
             supervisor.wait_until(lambda: False, every=0.1)
 
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from agentflow.cli import ports
 from agentflow.cli.processes import Process, read_processes
 from agentflow.cli.supervisor import Supervisor
+from agentflow.examples.sandbox import keys as sandbox_keys
 from agentflow.site.home import Home
 from tests.support.waiting import until
 
@@ -83,6 +85,8 @@ def test_children_and_other_commands_get_the_same_variables(start_up, home, port
         "AGENTFLOW_WORKFLOWS_DIR": str(tmp_path),
         "AGENTFLOW_SANDBOX_URL": f"http://127.0.0.1:{sandbox_port}",
         "AGENTFLOW_SANDBOX_KEY": home.secret("sandbox.key"),
+        **sandbox_keys.as_credentials(home.secret("sandbox.key")),
+        "ONBOARDING_SECRET": mock.ANY,
         "DATABASE_URL": "dbname=none",
         "REDIS_URL": "redis://none",
         "EXTRA": "given",

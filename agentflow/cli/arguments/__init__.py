@@ -6,6 +6,7 @@ from agentflow.cli.arguments import access, authoring, obligations, processes, r
 
 _AS_LISTED = (
     processes.add_together,
+    authoring.add_beginnings,
     runs.add_start,
     runs.add_runs,
     obligations.add_obligations,

@@ -6,6 +6,17 @@ from agentflow.cli.arguments import values
 from agentflow.cli.arguments.declaring import Commands, add
 
 
+def add_beginnings(commands: Commands) -> None:
+    init = add(commands, "init", "starter.init", "write a small project, with a workflow and its tests")
+    init.add_argument("folder", metavar="DIR")
+    graph = add(commands, "graph", "graph.graph", "print a workflow's steps as Mermaid, or as SVG")
+    graph.add_argument("workflow", metavar="WORKFLOW")
+    graph.add_argument("--svg", action="store_true", help="as SVG")
+    graph.add_argument(
+        "--workflows", action="extend", nargs="+", default=[], metavar="FILE_OR_MODULE", help="the code that defines it"
+    )
+
+
 def add_preflight(commands: Commands) -> None:
     preflight = add(commands, "preflight", "preflight.preflight", "tell which live runs new code could not carry on")
     preflight.add_argument(

@@ -15,6 +15,7 @@ def add_together(commands: Commands) -> None:
             "--workflows", action="extend", nargs="+", default=[], metavar="FILE_OR_MODULE", help="workflows to load"
         )
         _add_address(command)
+    up.add_argument("--reload", action="store_true", help="load the workflows again when their code is edited")
 
 
 def add_upkeep(commands: Commands) -> None:
@@ -33,7 +34,10 @@ def add_apart(commands: Commands) -> None:
     add(commands, "worker", "serving.worker", "run only a worker")
     add(commands, "scheduler", "serving.scheduler", "run only a scheduler")
     add(commands, "migrate", "serving.migrate", "bring the database up to date")
-    add(commands, "check-workflows", "serving.check_workflows", "load AGENTFLOW_WORKFLOWS and report any mistake")
+    check = add(
+        commands, "check-workflows", "serving.check_workflows", "load AGENTFLOW_WORKFLOWS and report any mistake"
+    )
+    check.add_argument("--list-folders", help=argparse.SUPPRESS)
 
     # Steps of `up`, `demo` and `worker`. Without a help text, they are not listed.
     commands.add_parser("prepare").set_defaults(handler="serving.prepare")
