@@ -114,7 +114,7 @@ def _print(path: str | None, line: dict[str, Any], *, as_json: bool) -> None:
     if as_json:
         print(json.dumps({**line, "file": path} if path else line), flush=True)
     elif line["id"]:
-        why = line["error"]["message"] if line["error"] else line["note"]
+        why = line["error"]["message"] if line["error"] else line["note"] or f"“{line['title']}”"
         words = [f"{source}{line['status']} at {line['step']}.", why, line["url"]]
         print(revealed(" ".join(filter(None, words))), flush=True)
         return

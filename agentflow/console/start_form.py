@@ -16,7 +16,7 @@ from pydantic.fields import FieldInfo
 
 from agentflow.engine.starting import MAX_NAME, read_labels
 from agentflow.workflow.errors import InvalidInput
-from agentflow.workflow.files import MAX_BYTES, File, file_fields
+from agentflow.workflow.files import MAX_BYTES, File, field_for_a_file, file_fields
 from approvals.filling import amounts
 from approvals.filling.uploads import LOST, Ticket, Uploads
 from audit import codec
@@ -78,7 +78,10 @@ class StartForm(forms.Form):
     other = _Json(required=False, label="Other fields of the state", help_text="As a JSON object.")
 
     def __init__(self, model: type[BaseModel], typed: QueryDict | None, uploads: Uploads) -> None:
-        self._files, self._uploads = file_fields(model), uploads
+        # Beside a required file, an optional one with no description is for what the run makes.
+        fields, main = model.model_fields, field_for_a_file(model)
+        self._files = [name for name in file_fields(model) if main in (None, name) or fields[name].description]
+        self._uploads = uploads
         for name in self._files:
             uploads.gather(_PREFIX + name, is_many=len(self._files) == 1)
         chosen = MultiValueDict({name: files for name, files in uploads.files.lists() if files})

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from agentflow.examples.incident import actions, agents, incident, samples
+from agentflow.examples.incident import actions, agents, incident, newer_deploy, samples
 from agentflow.examples.rulebook import RULES
 from agentflow.examples.sandbox import client, keys
 from tests.agents.provider import chat
@@ -59,8 +59,8 @@ def test_a_migration_among_what_is_taken_back_is_an_alert(report):
     assert "Deployment 4 migrated data" in report().requests[0].evidence[0]["text"]
 
 
-def test_an_application_that_does_not_exist_ends_with_nothing_proposed(agentflow, outside):
-    assert agentflow.start(incident, {"app": "nothing"}).note.startswith("No rollback is proposed.")
+def test_an_application_that_does_not_exist_is_named(agentflow, outside):
+    assert agentflow.start(incident, {"app": "nothing"}).error == "The platform knows no application nothing."
 
 
 ROUTES = {
@@ -109,3 +109,10 @@ def test_a_crash_at_any_boundary_rolls_back_once(agentflow, report, outside):
         return commits(outside)
 
     agentflow.crash_everywhere(scenario)
+
+
+def test_the_sample_of_a_newer_deploy_makes_the_approval_stale(agentflow, report):
+    run = report()
+    agentflow.start(newer_deploy, {})
+    run.approve()
+    assert "The approval was stale" in run.note

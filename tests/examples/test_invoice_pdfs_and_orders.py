@@ -118,6 +118,27 @@ def test_a_corrected_invoice_is_matched_afresh_and_paid(submit, outside):
     dispute_and_correct(submit, outside)
 
 
+def test_a_correction_hides_neither_the_dispute_nor_its_order_nor_a_new_account(submit):
+    place_order(amount="100")
+    run = submit(as_ubl(ORDERED, TODAY))
+
+    def correct(content):
+        run.answer({"message": "Corrected.", "corrected_invoice": File.from_bytes("again.xml", content)})
+
+    correct(b"Not an invoice")
+    assert (run.step, "could not be read" in shown(run)) == ("await_supplier", True)
+    correct(as_ubl(replace(ORDERED, order=None), TODAY))
+    assert run.step == "await_supplier"
+    moved = replace(ORDERED.supplier, account="DE02120300000000202051")
+    correct(as_ubl(replace(ORDERED, supplier=moved, items=[Item("Office chair", 1, "50.00")]), TODAY))
+    [alert] = [each for each in run.requests[0].evidence if each["block"] == "alert"]
+    assert (alert["block"], alert["now"], "replaces a disputed" in shown(run)) == (
+        "alert",
+        "DE02120300000000202051",
+        True,
+    )
+
+
 def test_both_syntaxes_name_the_order():
     assert [read_invoice(write(ORDERED, TODAY))[1].order for write in (as_ubl, as_cii)] == ["po-7", "po-7"]
 

@@ -107,3 +107,7 @@ def test_a_crash_at_any_boundary_gives_the_same_report(agentflow):
         return report_of(run)
 
     agentflow.crash_everywhere(scenario)
+
+
+def test_a_tag_that_is_repeated_loses_nothing():
+    assert papers_in(b"TY  - JOUR\nTI  - A\nAB  - One.\nAB  - Two.\nER  - ").values[1].abstract == "One. Two."

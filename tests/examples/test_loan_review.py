@@ -7,6 +7,7 @@ import pytest
 from agentflow import File, read_rows
 from agentflow.examples.loan_review import loan_review, samples, scorecard
 from agentflow.examples.loan_review.application import Application
+from agentflow.examples.loan_review.batch import title
 from agentflow.examples.rulebook import RULES
 from agentflow.examples.sandbox.compliance import SANCTIONED
 from benchmarks.examples import data, fitting
@@ -59,7 +60,9 @@ def test_conditions_come_before_the_offer_the_check_and_the_payout(submit, outsi
     loan.send_back("That is no bank statement.")
     assert "Close the overdraft" in str(loan.requests[0].evidence)
     loan.answer(PAYSLIP)
-    assert (outside.letters(), outside.compliance.screenings.all()) == ([], [])
+    asked_for = [text.splitlines()[-1] for *_, text in outside.letters()]
+    assert asked_for == ["A payslip, please.", "Close the overdraft", "That is no bank statement."]
+    assert outside.compliance.screenings.all() == []
     loan.approve()
     loan.approve()
     assert (loan.step, outside.paid()) == ("paid_out", [("L-102", "3400")])
@@ -78,8 +81,42 @@ def test_a_name_that_compliance_does_not_clear_is_never_put_up_for_payout(submit
 def test_a_file_that_is_saved_otherwise_and_sent_again_pays_nobody_twice(submit, outside):
     header, row = HEADER.partition(",")[2], SOUND.partition(",")[2]
     submit(row, header=header).approve()
-    again = submit(row.replace(",", ";").replace("2000", "2.000,00"), header=header.replace(",", ";").upper())
+    again = submit(
+        row.replace(",", ";").replace("2000", "2.000,00").replace("Sample A", "SAMPLE  a"),
+        header=header.replace(",", ";").upper(),
+    )
     assert (again.note, len(outside.paid())) == ("Duplicate: 1.", 1)
+
+
+def test_of_two_spellings_of_one_application_that_wait_at_once_one_is_offered(submit):
+    header, row = HEADER.partition(",")[2] + ",account", SOUND.partition(",")[2]
+    batch = submit(f"{row},DE89 3704 0044", f"{row},de8937040044", header=header)
+    assert sorted(each.step for each in batch.children) == ["closed", "request_payout"]
+
+
+def test_a_loan_that_is_paid_out_reaches_no_officer_again(submit, outside):
+    [loan] = submit(LARGE).children
+    loan.approve()
+    loan.approve()
+    letters = outside.letters()
+    assert (submit(LARGE).note, outside.letters()) == ("Duplicate: 1.", letters)
+
+
+def test_one_reference_for_two_applications_stops_both_and_the_title_says_which(submit):
+    batch = submit(LARGE, DOUBTFUL, SOUND)
+    assert (len(batch.children), title(batch.state)) == (1, "Applications in a.csv. Bad rows: 2, 4")
+    assert "No row can be used. Row 2: amount" in submit(BAD).error
+
+
+def test_a_changed_amount_is_bounded_and_shown_to_all_who_decide_later(submit):
+    [loan] = submit(LARGE).children
+    with pytest.raises(Exception, match="less than or equal to 1000000"):
+        loan.approve(edit={"amount": 5_000_000})
+    loan.approve(edit={"amount": 20_000}, conditions=["A guarantor"])
+    loan.answer(PAYSLIP)
+    for _ in ("the conditions", "the payout"):
+        assert [each["now"] for each in loan.requests[0].evidence if each["block"] == "alert"] == ["20,000.00"]
+        loan.approve()
 
 
 def test_a_file_of_something_else_says_what_it_lacks(submit):

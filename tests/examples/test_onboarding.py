@@ -82,3 +82,8 @@ def test_a_crash_at_any_boundary_leaves_no_account_open(agentflow, person, hire,
         return outside.letters()
 
     agentflow.crash_everywhere(scenario)
+
+
+def test_a_hire_who_is_started_twice_is_onboarded_once(agentflow, hire, person, outside):
+    first, second = hire(), agentflow.start(onboarding, {"hire": "H-1", "person": person})
+    assert (first.step, second.step, outside.subjects()) == ("await_documents", "not_welcomed", ["Welcome"])

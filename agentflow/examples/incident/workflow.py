@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from pydantic import BaseModel, Field
 
-from agentflow import Alert, Check, Context, Move, Reasoning, Table, Wording, Workflow, ask, done, perform, spawn
+from agentflow import Alert, Check, Context, Move, Reasoning, Table, Wording, Workflow, ask, done, fail, perform, spawn
 
 from ..sandbox.records import App
 from .actions import DEPLOYMENTS, ROLLBACK, list_deployments, roll_back_deployment
@@ -54,6 +54,8 @@ def verify(state: Incident, ctx: Context) -> Move:
 def authorise(state: Incident, ctx: Context) -> Move:
     assert state.assessment is not None and state.finding is not None
     live, target, deployments = state.assessment.live, state.assessment.target, ctx.result
+    if not deployments:
+        return fail(f"The platform knows no application {state.app}.")
     if target is None:
         return done(f"No rollback is proposed. {state.assessment.explanation}")
     if not 1 <= target < live == len(deployments):

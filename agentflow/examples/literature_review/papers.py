@@ -34,11 +34,16 @@ def _from_ris(text: str) -> Rows[Paper]:
         if len(re.findall(r"^ER  - ", record, re.MULTILINE)) != 1:
             rows.problems[number] = "The record must begin with one line TY, and end with one line ER"
             continue
-        [entry] = rispy.loads(record, skip_unknown_tags=True)
+        [entry] = rispy.loads(record, skip_unknown_tags=True, enforce_list_tags=False)
         title = entry.get("title") or entry.get("primary_title")
         abstract = entry.get("abstract") or entry.get("notes_abstract") or ""
         try:
-            rows.values[number] = Paper(title=(title or "").strip(), abstract=abstract.strip())
+            rows.values[number] = Paper(title=_whole(title or ""), abstract=_whole(abstract))
         except ValidationError as error:
             rows.problems[number] = str(InvalidInput.from_pydantic(error))
     return rows
+
+
+def _whole(lines: str | list[str]) -> str:
+    """Some exports repeat a tag for each paragraph."""
+    return (lines if isinstance(lines, str) else " ".join(lines)).strip()

@@ -2,22 +2,26 @@
 
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated
-
-from pydantic import Field
 
 from agentflow import action
 
 from ..sandbox import client as sandbox
 from ..sandbox.outcomes import BANK_HAS_KEYS, saying_if_nothing_happened
-from .application import CURRENCY
+from .application import CURRENCY, Amount
+
+
+@action(read_only=True)
+def is_loan_paid_out(reference: str) -> bool:
+    """This spares an officer the duplicate. What stops a second payout is `once`."""
+    with saying_if_nothing_happened():
+        return any(each.currency == CURRENCY for each in sandbox.payments(reference))
 
 
 @action(idempotent=True, once=lambda reference: reference.casefold())
 def offer_loan(
     reference: str,
     applicant: str,
-    amount: Annotated[Decimal, Field(gt=0, decimal_places=2)],
+    amount: Amount,
     months: int,
     *,
     idempotency_key: str,

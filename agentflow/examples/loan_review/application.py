@@ -6,15 +6,17 @@ residents from others.
 
 import hashlib
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
+from unicodedata import normalize
 
 from pydantic import BaseModel, Field
 
 CURRENCY = "DEM"
+Amount = Annotated[Decimal, Field(gt=0, le=1_000_000, decimal_places=2)]
 
 
 class Application(BaseModel):
-    amount: Decimal = Field(gt=0, le=1_000_000, decimal_places=2)
+    amount: Amount
     duration_months: int = Field(ge=1, le=120)
     checking_status: Literal["A11", "A12", "A13", "A14"]
     credit_history: Literal["A30", "A31", "A32", "A33", "A34"]
@@ -38,8 +40,13 @@ class Application(BaseModel):
 
     def identity(self) -> str:
         """The same however the file was saved, so that sending it in again pays nobody twice."""
-        said = repr((self.facts(), self.name, self.account))
-        return self.reference or f"L-{hashlib.sha256(said.encode()).hexdigest()[:10]}"
+        return self.reference or f"L-{self.digest()[:10]}"
+
+    def digest(self) -> str:
+        who = (
+            "".join(filter(str.isalnum, normalize("NFKC", each or "").casefold())) for each in (self.name, self.account)
+        )
+        return hashlib.sha256(repr((self.facts(), *who)).encode()).hexdigest()
 
     def applicant(self) -> str:
         return self.name or f"Applicant {self.identity()}"

@@ -1,13 +1,15 @@
 """`loan-review`: a file of applications, and a child run for each."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from pydantic import BaseModel, Field
 
-from agentflow import Context, Failure, File, InvalidInput, Move, Workflow, done, fail, goto, read_rows, spawn
+from agentflow import Context, Failure, File, InvalidInput, Move, Workflow, done, fail, read_rows, spawn
 
 from .application import Application
 from .workflow import loan
+
+NAMED = 20
 
 
 class Batch(BaseModel):
@@ -16,8 +18,9 @@ class Batch(BaseModel):
 
 
 def title(state: Batch) -> str:
-    bad = f", bad rows: {len(state.bad_rows):,}" if state.bad_rows else ""
-    return f"Applications in {state.file.name}{bad}"
+    numbers = ", ".join(map(str, list(state.bad_rows)[:NAMED]))
+    more = f" and {len(state.bad_rows) - NAMED:,} more" if len(state.bad_rows) > NAMED else ""
+    return f"Applications in {state.file.name}" + (f". Bad rows: {numbers}{more}" if numbers else "")
 
 
 loan_review = Workflow(
@@ -29,21 +32,37 @@ loan_review = Workflow(
 )
 
 
+def conflicts(applications: dict[int, Application]) -> dict[int, str]:
+    """Rows that give one reference to different applications. Nothing says which is meant, so neither goes on."""
+    said = defaultdict(set)
+    for each in applications.values():
+        said[each.identity().casefold()].add(each.digest())
+    clashing = (number for number, each in applications.items() if len(said[each.identity().casefold()]) > 1)
+    return dict.fromkeys(clashing, "reference: Another row has it too, and says something else")
+
+
+def problems(state: Batch) -> list[str]:
+    return [f"Row {number}: {why}." for number, why in list(state.bad_rows.items())[:NAMED]]
+
+
 @loan_review.step(to=["sum_up"])
 def read(state: Batch, ctx: Context) -> Move:
     try:
         rows = read_rows(state.file, Application)
     except InvalidInput as error:
         return fail(str(error))
-    state.bad_rows = rows.problems
-    if not (inputs := [{"row": number, "application": each} for number, each in rows.values.items()]):
-        return goto("sum_up")
+    state.bad_rows = dict(sorted((rows.problems | conflicts(rows.values)).items()))
+    inputs = [
+        {"row": number, "application": each} for number, each in rows.values.items() if number not in state.bad_rows
+    ]
+    if not inputs:
+        return fail(" ".join(["No row can be used.", *problems(state)]))
     # One that waits for a person counts towards `at_once`, and none should wait for another's officer.
     return spawn(loan, inputs, at_once=len(inputs), on_failure="collect", then="sum_up")
 
 
 @loan_review.step()
 def sum_up(state: Batch, ctx: Context) -> Move:
-    outcomes = Counter("failed" if isinstance(each, Failure) else each.outcome for each in ctx.result or [])
+    outcomes = Counter("failed" if isinstance(each, Failure) else each.outcome for each in ctx.result)
     counts = [f"{outcome.capitalize()}: {count:,}." for outcome, count in sorted(outcomes.items())]
-    return done(" ".join([*counts, *(f"Row {number}: {why}." for number, why in state.bad_rows.items())]))
+    return done(" ".join([*counts, *problems(state)]))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from agentflow import Check, Evidence, Facts, File, Reasoning, Table
+from agentflow import Alert, Check, Evidence, Facts, File, Reasoning, Table
 
 from ..rulebook import RULES
 from . import scorecard
@@ -30,6 +30,8 @@ class Loan(BaseModel):
     """Why an officer must decide."""
     documents: list[Documents] = []
     conditions: list[str] = []
+    wanted: str = ""
+    """What the applicant has been asked for."""
     offered: Decimal | None = None
     outcome: Literal["open", "paid out", "denied", "duplicate"] = "open"
     why: str = ""
@@ -47,7 +49,13 @@ def evidence(state: Loan) -> list[Evidence]:
     facts, points = state.application.facts(), scorecard.points(state.application)
     advice = f"{'Lend' if state.score.lend else 'Deny'}, {state.score.confidence:.0%} sure"
     rows = [[label, facts[label], points[label]] for label in sorted(points, key=points.__getitem__, reverse=True)]
+    asked, offered = state.application.amount, state.offered or state.application.amount
     return [
+        *(
+            [Alert("An officer has changed the amount.", f"{asked:,.2f}", f"{offered:,.2f}")]
+            if offered != asked
+            else []
+        ),
         *(Check(doubt, passed=False) for doubt in state.doubts),
         Facts("The score", {"Advice": advice, "Reasons": " ".join(state.score.reasons), "Scored by": RULES}),
         *([state.opinion] if state.opinion else []),

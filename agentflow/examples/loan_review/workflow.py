@@ -26,7 +26,7 @@ from agentflow import (
 from ..mail import send_letter
 from ..rulebook import configured_model
 from . import scorecard
-from .actions import check_compliance, offer_loan, pay_out_loan
+from .actions import check_compliance, is_loan_paid_out, offer_loan, pay_out_loan
 from .application import CURRENCY
 from .state import SURE_TO_LEND, Documents, Loan, doubts_of, evidence
 
@@ -45,7 +45,7 @@ scorer = Agent(
 loan = Workflow(
     "loan-review.application",
     state=Loan,
-    start="score",
+    start="look_up",
     signals={"documents": Documents},
     title=lambda state: f"Application {state.application.identity()}, row {state.row}",
     description="One application of loan-review.",
@@ -57,8 +57,17 @@ def offer(state: Loan) -> Call:
     return offer_loan.call(asked.identity(), asked.applicant(), asked.amount, asked.duration_months)
 
 
-@loan.step(to=["compare", "route"])
+@loan.step(to=["score"])
+def look_up(state: Loan, ctx: Context) -> Move:
+    return perform(is_loan_paid_out.call(state.application.identity()), then="score")
+
+
+@loan.step(to=["compare", "route", "closed"])
 def score(state: Loan, ctx: Context) -> Move:
+    if ctx.result:
+        state.outcome, state.why = "duplicate", "This loan has been paid out already."
+        return goto("closed")
+    state.offered = None
     state.score, state.opinion, state.conditions = scorecard.score(state.application), None, []
     state.doubts = doubts_of(state.application, state.score)
     if not configured_model():
@@ -92,7 +101,7 @@ def route(state: Loan, ctx: Context) -> Move:
     return goto("deny")
 
 
-@loan.step(to=["screen", "await_conditions", "await_documents", "deny"])
+@loan.step(to=["screen", "request_documents", "deny"])
 def review(state: Loan, ctx: Context) -> Move:
     state.documents += [ctx.result] if ctx.result else []
     asked = state.application
@@ -113,43 +122,44 @@ def review(state: Loan, ctx: Context) -> Move:
             timed_out="the applicant is told that it has lapsed.",
         ),
         approved="screen",
-        conditional="await_conditions",
-        returned="await_documents",
+        conditional="request_documents",
+        returned="request_documents",
         rejected="deny",
         timed_out="deny",
         failed="deny",
     )
 
 
-def ask_for_documents(state: Loan, wanted: str, then: str) -> Move:
+@loan.step(to=["await_documents"])
+def request_documents(state: Loan, ctx: Context) -> Move:
+    """After a request that was sent back, or an approval with conditions."""
+    assert ctx.decision is not None
+    if ctx.decision.conditions and ctx.decision.arguments:
+        state.conditions, state.offered = ctx.decision.conditions, ctx.decision.arguments["amount"]
+    state.wanted, asked = "\n".join([*state.conditions, ctx.decision.comment]).strip(), state.application
+    text = f"To go on, we need this from you within two weeks:\n{state.wanted}"
+    return perform(send_letter.call(asked.applicant(), f"Your loan {asked.identity()}", text), then="await_documents")
+
+
+@loan.step(to=["review", "check_conditions", "deny"])
+def await_documents(state: Loan, ctx: Context) -> Move:
     """They come by the form, by a link that an officer sends the applicant, or as the signal `documents`."""
+    then = "check_conditions" if state.conditions else "review"
     return question(
         Documents,
         title=f"Documents for application {state.application.identity()}",
         reviewers="lending",
         outsiders=True,
-        evidence=[Facts("What we need", {"From you": wanted})],
+        evidence=[Facts("What we need", {"From you": state.wanted})],
         timeout=2 * WEEK,
+        wording=Wording(approved="an officer looks at them.", timed_out="the application lapses."),
         then=then,
         withdrawn_by={"documents": then},
         timed_out="deny",
     )
 
 
-@loan.step(to=["review", "deny"])
-def await_documents(state: Loan, ctx: Context) -> Move:
-    assert ctx.decision is not None
-    return ask_for_documents(state, ctx.decision.comment, then="review")
-
-
-@loan.step(to=["check_conditions", "deny"])
-def await_conditions(state: Loan, ctx: Context) -> Move:
-    assert ctx.decision is not None
-    state.conditions = ctx.decision.conditions or state.conditions
-    return ask_for_documents(state, "\n".join([*state.conditions, ctx.decision.comment]).strip(), "check_conditions")
-
-
-@loan.step(to=["make_offer", "await_conditions", "deny"])
+@loan.step(to=["make_offer", "request_documents", "deny"])
 def check_conditions(state: Loan, ctx: Context) -> Move:
     state.documents.append(ctx.result)
     return ask(
@@ -160,7 +170,7 @@ def check_conditions(state: Loan, ctx: Context) -> Move:
         evidence=[Facts("Conditions", {str(n): each for n, each in enumerate(state.conditions, 1)}), *evidence(state)],
         wording=Wording(button="They are met", approved="the offer is made.", returned="the applicant is asked again."),
         approved="make_offer",
-        returned="await_conditions",
+        returned="request_documents",
         rejected="deny",
         timed_out="deny",
     )
@@ -218,8 +228,10 @@ def deny(state: Loan, ctx: Context) -> Move:
     state.outcome = "denied"
     if ctx.error:
         state.why = "We could not carry it out. Please apply again."
+    elif ctx.decision and ctx.decision.status == "rejected":
+        state.why = ctx.decision.comment or "An officer has decided against it. Ask us for the reasons."
     elif ctx.decision:
-        state.why = ctx.decision.comment if ctx.decision.status == "rejected" else "It was not completed in time."
+        state.why = "It was not completed in time."
     asked = state.application
     letter = send_letter.call(asked.applicant(), f"Your loan {asked.identity()}", f"We cannot lend. {state.why}")
     return perform(letter, then="closed")

@@ -1,4 +1,4 @@
-"""What `onboarding` does to the world. Each comes with its undo."""
+"""What `onboarding` does to the world. What can be undone comes with its undo."""
 
 from typing import Literal
 
@@ -9,6 +9,13 @@ from ..sandbox.outcomes import saying_if_nothing_happened
 
 System = Literal["mail", "chat", "code", "crm"]
 SUPPLIER = "hardware@example.com"
+
+
+@action(idempotent=True, once=lambda hire: hire)
+def welcome_hire(hire: str, to: str, text: str, *, idempotency_key: str) -> str:
+    """Once for each hire, or two runs would share their accounts, and one could close the other's."""
+    with saying_if_nothing_happened():
+        return sandbox.send_notice(to=to, subject="Welcome", text=text, key=idempotency_key)
 
 
 @action(idempotent=True)

@@ -24,7 +24,7 @@ from agentflow import (
 )
 
 from ..mail import send_letter
-from .actions import SUPPLIER, order_hardware
+from .actions import SUPPLIER, order_hardware, welcome_hire
 from .provisioning import provisioner
 
 PATIENCE, REMINDERS = timedelta(days=3), 3
@@ -39,7 +39,9 @@ class Person(BaseModel):
 
 
 class Hire(BaseModel):
-    hire: str = Field(min_length=1, max_length=100, description="The id by which events name them: the run's key too.")
+    hire: str = Field(
+        min_length=1, max_length=100, description="Their id. For events to find this run, give it as the key too."
+    )
     person: Person | None = Field(None, description="Leave it out to wait for the event offer.accepted.")
     reminders: int = 0
 
@@ -69,11 +71,16 @@ def await_offer(state: Hire, ctx: Context) -> Move:
     return wait_for({**WITHDRAWN, "offer.accepted": "welcome"}, timeout=timedelta(days=90), timed_out="undo")
 
 
-@onboarding.step(to=["await_documents"])
+@onboarding.step(to=["await_documents", "not_welcomed"])
 def welcome(state: Hire, ctx: Context) -> Move:
     state.person = person = ctx.result or state.who()
     text = f"Welcome, {person.name}. Please sign your documents before {person.first_day}."
-    return perform(send_letter.call(person.email, "Welcome", text), then="await_documents")
+    return perform(welcome_hire.call(state.hire, person.email, text), then="await_documents", failed="not_welcomed")
+
+
+@onboarding.step()
+def not_welcomed(state: Hire, ctx: Context) -> Move:
+    return done(f"Nothing was done for {state.hire}. {ctx.error}")
 
 
 @onboarding.step(to=["provision", "chase_documents", "undo"])

@@ -2,7 +2,8 @@
 
 from ..sandbox.purchasing import PurchaseOrder
 from .checks import Finding
-from .invoice import Details, Invoice, money, supplier_key
+from .invoice import Details, Invoice, compact_account, money, supplier_key
+from .state import Dispute
 
 
 def match(invoice: Invoice, details: Details, order: PurchaseOrder | None) -> Finding:
@@ -20,3 +21,18 @@ def match(invoice: Invoice, details: Details, order: PurchaseOrder | None) -> Fi
     if billed < order.amount:
         return Finding(text=f"{name} is for {ordered}, of which this is {asked}.", level="warning")
     return Finding(text=f"{name} matches, in supplier and amount.", level="passed")
+
+
+def since_the_dispute(dispute: Dispute, invoice: Invoice, details: Details) -> list[Finding]:
+    """A "correction" is a well-known way to have an invoice paid to another account."""
+    said = " ".join(f"“{each}”" for each in dispute.replies)
+    found = [
+        Finding(text=f"This replaces a disputed invoice. {dispute.why} The supplier said: {said}", level="warning")
+    ]
+    if compact_account(invoice.account or "") != compact_account(dispute.account or ""):
+        text = "The account is not that of the invoice which this one corrects."
+        found.append(Finding(text=text, level="alert", was=dispute.account, now=invoice.account))
+    if (details.order or dispute.order).casefold() != dispute.order.casefold():
+        text = "The purchase order is not that of the invoice which this one corrects."
+        found.append(Finding(text=text, level="alert", was=dispute.order, now=details.order))
+    return found

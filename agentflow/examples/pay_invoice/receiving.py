@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from pydantic import BaseModel, Field
 
-from agentflow import Context, Facts, File, Move, Wording, fail, goto, perform, question
+from agentflow import Check, Context, Facts, File, Move, Wording, fail, goto, perform, question
 
 from ..mail import send_letter
 from . import evidence, orders
@@ -14,7 +14,7 @@ from .checks import Finding
 from .invoice import Details, Invoice, Totals
 from .pdf import is_pdf, open_pdf
 from .reader import UnreadableInvoice, read_invoice
-from .state import Payable, pay_invoice
+from .state import Dispute, Payable, pay_invoice
 
 
 class Typed(BaseModel):
@@ -90,6 +90,9 @@ def register(state: Payable, ctx: Context) -> Move:
 @pay_invoice.step(to=["match", "compare"])
 def look_up(state: Payable, ctx: Context) -> Move:
     invoice, details = state.as_read()
+    if state.dispute:
+        state.findings += orders.since_the_dispute(state.dispute, invoice, details)
+        details.order = details.order or state.dispute.order
     if details.order and invoice.kind == "invoice":
         return perform(find_purchase_order.call(details.order), then="match")
     return register(state, ctx)
@@ -101,6 +104,8 @@ def match(state: Payable, ctx: Context) -> Move:
     state.findings.append(found := orders.match(invoice, details, ctx.result))
     if found.level != "alert":
         return register(state, ctx)
+    assert details.order is not None
+    state.dispute = state.dispute or Dispute(why=found.text, order=details.order, account=invoice.account)
     text = f"{found.text} Please correct the invoice, or explain it."
     letter = send_letter.call(details.seller_email or invoice.supplier, f"We dispute invoice {invoice.number}", text)
     return perform(letter, then="await_supplier")
@@ -109,26 +114,41 @@ def match(state: Payable, ctx: Context) -> Move:
 @pay_invoice.step(to=["hear_supplier", "give_up"])
 def await_supplier(state: Payable, ctx: Context) -> Move:
     """Finance sends the supplier a link to this form, or fills it in from their answer."""
-    invoice, _ = state.as_read()
+    (invoice, _), dispute = state.as_read(), state.dispute
+    assert dispute is not None
+    trouble = [Check(dispute.trouble, passed=False)] if dispute.trouble else []
     return question(
         Reply,
         title=f"{invoice.supplier}'s reply to the dispute of {invoice.number}",
         reviewers="finance",
         outsiders=True,
         timeout=timedelta(days=30),
-        evidence=[Facts("The dispute", {"Why": state.findings[-1].text})],
+        evidence=[*trouble, Facts("The dispute", {"Why": state.findings[-1].text})],
         then="hear_supplier",
         timed_out="give_up",
     )
 
 
-@pay_invoice.step(to=["read", "compare"])
+@pay_invoice.step(to=["await_supplier", "read", "compare"])
 def hear_supplier(state: Payable, ctx: Context) -> Move:
-    if ctx.result.corrected_invoice:
-        state.file = ctx.result.corrected_invoice
+    assert state.dispute is not None
+    state.dispute.replies.append(ctx.result.message)
+    if corrected := ctx.result.corrected_invoice:
+        state.dispute.trouble = why_unreadable(corrected)
+        if state.dispute.trouble:
+            return goto("await_supplier")
+        state.file = corrected
         return goto("read")
     state.findings.append(Finding(text=f"The supplier's reply to the dispute: “{ctx.result.message}”", level="warning"))
     return register(state, ctx)
+
+
+def why_unreadable(file: File) -> str:
+    try:
+        open_pdf(file.read()) if is_pdf(file.read()) else read_invoice(file.read())
+    except UnreadableInvoice as error:
+        return f"{file.name} could not be read, so send it again. {error}"
+    return ""
 
 
 @pay_invoice.step(to=["not_paid"])

@@ -8,6 +8,16 @@ from .checks import Finding
 from .invoice import Details, Invoice, money
 
 
+class Dispute(BaseModel):
+    """What the first invoice said. It outlasts any correction, which may come from anyone who has the link."""
+
+    why: str
+    order: str
+    account: str | None
+    replies: list[str] = []
+    trouble: str = ""
+
+
 class Payable(BaseModel):
     file: File = Field(title="Invoice", description="XML in UBL or CII, such as XRechnung; or a PDF, such as Factur-X.")
     pages: list[File] = []
@@ -15,6 +25,7 @@ class Payable(BaseModel):
     invoice: Invoice | None = None
     details: Details | None = None
     findings: list[Finding] = []
+    dispute: Dispute | None = None
     assessment: Reasoning | None = None
     payment: str | None = None
     outcome: str | None = None

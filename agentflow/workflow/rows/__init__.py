@@ -67,10 +67,10 @@ def write_rows(name: str, model: type[M], rows: Iterable[M]) -> File:
 
 def _as_cell(value: Any) -> Any:
     """A number that a spreadsheet would round stays text."""
-    if isinstance(value, Decimal | float) and (number := Decimal(str(value))).is_finite():
-        if len(number.as_tuple().digits) <= _EXACT_DIGITS and abs(number.adjusted()) < _EXACT_DIGITS:
-            return tables.Number(f"{number:f}")
-    return value
+    if not isinstance(value, Decimal | float) or not (number := Decimal(str(value))).is_finite():
+        return value
+    is_exact = len(number.as_tuple().digits) <= _EXACT_DIGITS and abs(number.adjusted()) < _EXACT_DIGITS
+    return tables.Number(f"{number:f}") if is_exact else value
 
 
 def _validate(model: type[M], columns: dict[str, Column], row: dict[str, Any], conventions: set[str]) -> M:
