@@ -9,11 +9,13 @@ STAMP := .venv/.installed
 .NOTPARALLEL:
 
 # The stamp goes by content, because a checkout or a copy changes the times of files.
+# uv is several times faster, but does not read pip's settings, so it is used only if it was put into .venv.
 install: venv
 	@wanted=$$(pwd -P; cat requirements.txt pyproject.toml | cksum); \
 	[ "$$wanted" = "$$(cat $(STAMP) 2>/dev/null)" ] || { \
 		echo "Installing agentflow and its dependencies into .venv" && \
-		.venv/bin/python -m pip install --disable-pip-version-check -r requirements.txt -e . && \
+		{ [ -x .venv/bin/uv ] && .venv/bin/uv pip install --quiet --python .venv --compile-bytecode -r requirements.txt -e . \
+			|| .venv/bin/python -m pip install --disable-pip-version-check -r requirements.txt -e .; } && \
 		printf '%s\n' "$$wanted" > $(STAMP); \
 	}
 
