@@ -24,6 +24,7 @@ __all__ = [
     "Limit",
     "Link",
     "Markdown",
+    "McpServer",
     "Memory",
     "Move",
     "Namespace",
@@ -67,6 +68,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from agentflow.agents.agent import Agent
+    from agentflow.agents.mcp_servers import McpServer
     from agentflow.agents.memory import Memory
     from agentflow.agents.namespaces import Namespace
     from agentflow.agents.people import People
@@ -123,6 +125,7 @@ else:
         ".agents.memory",
         ".agents.agent",
         ".agents.tools",
+        ".agents.mcp_servers",
     ]
 
     def __getattr__(name):

@@ -74,6 +74,8 @@ class Request:
     """Whether messages may show the call."""
     follows_a_no: bool = False
     """Whether a call like it may have been refused before, so that no rule should approve it."""
+    is_from_outside: bool = False
+    """Its reviewers are an outside agent's choice, which must not get it round a limit."""
     previous: Obligation | None = None
     """The request that this one follows, having been sent back or turned down."""
     evidence: Sequence[Mapping[str, Any]] = ()

@@ -74,12 +74,13 @@ def register(kind: str, owner: Owner) -> None:
 
 
 def owner_of(obligation: Obligation) -> Owner | None:
-    return _owners[obligation.owner_kind] if obligation.owner_kind else None
+    """For a free-standing obligation, whoever has registered under the empty kind."""
+    return _owners[obligation.owner_kind] if obligation.owner_kind else _owners.get("")
 
 
 def note_mishaps(listed: Iterable[Obligation]) -> None:
     """So that no list says "approved" alone of a call that then failed."""
-    approved = [each for each in listed if each.status == Status.APPROVED and each.owner_kind]
+    approved = [each for each in listed if each.status == Status.APPROVED and each.owner_kind in _owners]
     for kind in {each.owner_kind for each in approved}:
         its_own = [each for each in approved if each.owner_kind == kind]
         found = _owners[kind].mishaps(its_own)
@@ -91,7 +92,7 @@ def note_mishaps(listed: Iterable[Obligation]) -> None:
 def locked(seen: Obligation) -> Iterator[tuple[Trail[Any], Obligation]]:
     """One transaction on an obligation as it is now. The owner is locked first, as everywhere."""
     with transaction.atomic():
-        owner = owner_of(seen)
+        owner = owner_of(seen) if seen.owner_id else None
         trail = owner.lock(seen.trail_id) if owner else None
         obligation = rows.by_id(Obligation, seen.id, lock=True)
         if trail is None:

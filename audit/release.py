@@ -8,12 +8,12 @@ from django.conf import settings
 
 def running() -> dict[str, str]:
     """The version of `agentflow`, and the `release` of the whole deployment if it has been given a name."""
-    named = {"agentflow": _version(), "release": settings.AUDIT_RELEASE}
+    named = {"agentflow": version(), "release": settings.AUDIT_RELEASE}
     return {name: text for name, text in named.items() if text}
 
 
 @functools.cache
-def _version() -> str:
+def version() -> str:
     try:
         return metadata.version("agentflow")
     except metadata.PackageNotFoundError:

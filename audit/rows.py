@@ -45,6 +45,11 @@ def with_keyring(model: type[S], row_id: object, *, lock: bool = False) -> S:
     raise _missing(model, row_id)
 
 
+def wait_for_twins(fingerprint: bytes | memoryview) -> None:
+    """Until the caller's transaction ends, nobody else gets past this with the same fingerprint."""
+    _fetch("SELECT pg_advisory_xact_lock(%s::bigint)", [int.from_bytes(fingerprint[:8], signed=True)])
+
+
 def any_of(querysets: Iterable[QuerySet[Any]]) -> Callable[[], bool]:
     """Compile once the question whether any of these has a row. They must take the time from `Now()`."""
     # Not EXISTS, which drops the order, and with it the planner's reason to use an index.

@@ -3,6 +3,7 @@
 import http.client
 import json
 import socket
+import ssl
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -55,15 +56,21 @@ def encode(document: Mapping[str, Any]) -> bytes:
     return json.dumps(document, separators=(",", ":")).encode()
 
 
-def post(url: str, body: bytes, headers: Mapping[str, str]) -> bytes:
-    """The body of a 2xx answer. `http.client` follows no redirect, and uses no proxy."""
+def post(url: str, body: bytes, headers: Mapping[str, str], *, may_reach: Callable[[str], bool] | None = None) -> bytes:
+    """The body of a 2xx answer. `http.client` follows no redirect, and uses no proxy.
+
+    `may_reach` judges the very IP address that is connected to, so a name cannot change in between.
+    """
     parts = urlsplit(url)
     kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
     target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
     sent = {"Content-Type": "application/json; charset=utf-8", "User-Agent": "agentflow", **headers}
     try:
         with closing(kind(parts.netloc, timeout=TIMEOUT_SECONDS)) as connection:
-            connection.connect()
+            if may_reach:
+                connection.sock = _connect(connection.host, connection.port, parts.scheme == "https", may_reach)
+            else:
+                connection.connect()
             line = connection.sock
             with cut_off(lambda: line):
                 connection.request("POST", target, body, sent)
@@ -77,6 +84,19 @@ def post(url: str, body: bytes, headers: Mapping[str, str]) -> bytes:
         f"The server answered {answer.status}{', and redirects are not followed' if answer.status // 100 == 3 else ''}."
     )
     raise Undelivered(why, is_final=answer.status == 410, pause=_pause(answer.getheader("Retry-After", "")))
+
+
+def _connect(host: str, port: int, is_secure: bool, may_reach: Callable[[str], bool]) -> socket.socket:
+    found = [str(each[4][0]) for each in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
+    failure: Exception = Undelivered("Its name leads to a private or reserved address, which is not allowed.")
+    for address in filter(may_reach, found):
+        try:
+            line = socket.create_connection((address, port), TIMEOUT_SECONDS)
+        except OSError as error:
+            failure = error
+        else:
+            return ssl.create_default_context().wrap_socket(line, server_hostname=host) if is_secure else line
+    raise failure
 
 
 def _pause(retry_after: str) -> timedelta | None:

@@ -17,7 +17,7 @@ pytest.register_assert_rewrite("tests.support")
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 hypothesis_settings.load_profile("seeded")
 
-_LONGEST = ["browser", "chaos", "system", "testing"]
+_LONGEST = ["browser", "chaos", "system", "outside", "testing"]
 _VARIABLES = pytest.StashKey[dict]()
 
 

@@ -10,6 +10,7 @@ ROLES = {
     "admin": {
         *_AUDIT,
         "accounts.manage_accounts",
+        "callbacks.allow_addresses",
         "engine.correct_runs",
         "engine.manage_credentials",
         "engine.settle_restores",

@@ -9,6 +9,7 @@ class Scope(models.TextChoices):
     SIGNAL_RUNS = "runs:signal", "Send signals to runs"
     OPERATE_RUNS = "runs:operate", "Pause, resume, cancel, retry, fork, roll back and correct runs, and stop calls"
     READ_OBLIGATIONS = "obligations:read", "Read requests and their decisions"
+    ASK = "obligations:ask", "Ask for approval of an agent's own calls, redeem it, and report"
     DECIDE = "obligations:decide", "Approve, reject and answer"
     REVEAL = "sensitive:reveal", "Read a run or a request with its sensitive values unmasked"
     READ_HISTORY = "history:read", "Read the whole history, as a SIEM does"

@@ -27,6 +27,7 @@ _USEFUL_WITH = {
     Scope.SIGNAL_RUNS: ("engine.start_runs",),
     Scope.OPERATE_RUNS: ("engine.start_runs", "engine.correct_runs"),
     Scope.READ_OBLIGATIONS: ("approvals.review", "approvals.read_obligations", "engine.start_runs"),
+    Scope.ASK: ("approvals.act_as_agent",),
     Scope.DECIDE: ("approvals.review", "approvals.settle_doubts", "rules.change_rules"),
     Scope.REVEAL: ("approvals.review", "approvals.read_obligations", "engine.start_runs"),
     Scope.READ_HISTORY: ("audit.read_history",),

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import random
 import socket
 
@@ -66,3 +67,14 @@ def _remembered(home: Home) -> dict[str, int]:
         return dict(json.loads((home.path / _REMEMBERED).read_text()))
     except (FileNotFoundError, ValueError):
         return {}
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise SetupError(f"Cannot listen on {host}:{port} ({cause}): choose another with --host or --port.") from None
+    # Inherited by each connection. Without it, a body waits 40 ms for the acknowledgement of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
 
-from agentflow.cli import reloading
+from agentflow.cli import ports, reloading
 from agentflow.site import bootstrap, environment, same_witness, variables
 from agentflow.site.errors import SetupError
 from agentflow.site.home import Home
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 _EXIT_SECONDS = 2
 _NOTED_SECONDS = 1
-_WITH_UPKEEP = ("privacy", "figures", "schedules", "attention")
+_WITH_UPKEEP = ("privacy", "figures", "schedules", "attention", "outside", "interfaces.callbacks")
 _SHORTEST_PATIENCE = timedelta(seconds=5)
 
 
@@ -70,19 +70,8 @@ def web(options: Namespace) -> int:
 
     # The first message of a process is slow, and must not be a reviewer's.
     doorbell.ping()
-    Server().run([_listen(options.host, options.port)])
+    Server().run([ports.listen(options.host, options.port)])
     return _exit_soon(0)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
-        raise SetupError(f"Cannot listen on {host}:{port} ({cause}): choose another with --host or --port.") from None
-    # Inherited by each connection. Without it, a body waits 40 ms for the acknowledgement of its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def worker(options: Namespace) -> int:

@@ -56,6 +56,8 @@ def offer(obligation: Obligation) -> Offer:
         return Offer()
     if obligation.kind == Kind.UNDO_FAILED:
         return _for_failed_undo()
+    if obligation.owner_kind != Run.subject_kind:
+        return _for_outside_call()
     if referring.is_landing(obligation):
         return Offer(_choices(Kind.IN_DOUBT, happened="The history notes that you have seen this. Nothing is called."))
     if (effect := answers.effect_of(obligation)) is None:
@@ -87,6 +89,15 @@ def _for_doubt(effect: Effect) -> Offer:
         did_not_happen=f"The call is recorded as failed. {_failure_path(run)}",
     )
     return Offer(choices, True, may_arrive_until=until)
+
+
+def _for_outside_call() -> Offer:
+    choices = _choices(
+        Kind.IN_DOUBT,
+        happened="The call is recorded as done. If its agent asks, it is told so.",
+        did_not_happen="The call is recorded as failed. Its agent needs a new approval to make it.",
+    )
+    return Offer(choices, takes_result=True)
 
 
 def _for_repeat(effect: Effect) -> Offer:

@@ -15,7 +15,7 @@ from approvals.rules import rulings
 from audit.models import SYSTEM, Event
 
 _IN_THE_WAY = (Stand.ONCE, Stand.BUDGET, Stand.STOPPED, Stand.LIMIT)
-_MISHAPS = {
+MISHAPS = {
     EffectStatus.FAILED.value: "call failed",
     EffectStatus.DROPPED.value: "never ran",
     EffectStatus.IN_DOUBT.value: "call in doubt",
@@ -35,7 +35,7 @@ def milestones(obligation: Obligation) -> list[Milestone]:
     if obligation.is_for_operators:
         return _late_words(effect) + ([] if obligation.is_pending else [_now(effect)])
     if obligation.is_pending:
-        return _since_it_was_asked(effect) + _of_newer_rules(obligation)
+        return _since_it_was_asked(effect) + newer_rules(obligation)
     if obligation.status != ObligationStatus.APPROVED:
         return []
     return ([Milestone(f"Started {effect.action}", "good", effect.started_at)] if effect.attempts else []) + [
@@ -46,8 +46,8 @@ def milestones(obligation: Obligation) -> list[Milestone]:
 def mishaps(approved: Sequence[Obligation]) -> dict[UUID, str]:
     its_calls = Effect.objects.filter(run_id__in=[each.trail_id for each in approved], approval__in=approved)
     return {
-        asked: _MISHAPS[status]
-        for asked, status in its_calls.filter(status__in=_MISHAPS).values_list("approval", "status")
+        asked: MISHAPS[status]
+        for asked, status in its_calls.filter(status__in=MISHAPS).values_list("approval", "status")
     }
 
 
@@ -108,7 +108,7 @@ def _of_the_forgotten(call: ForgottenCall, effect: Effect) -> str:
     )
 
 
-def _of_newer_rules(obligation: Obligation) -> list[Milestone]:
+def newer_rules(obligation: Obligation) -> list[Milestone]:
     verdict = rulings.since_it_was_asked(obligation.request)
     if verdict.rule:
         text = f"The rule “{verdict.rule.name}” now rejects this call, so approving it runs nothing."

@@ -1,6 +1,7 @@
 """Turning an `ask` or a `question` into all that its page will show."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -12,6 +13,7 @@ from agentflow.engine.transition import Transition
 from agentflow.workflow import limits, requests, schemas
 from agentflow.workflow.actions import Call, call_with
 from agentflow.workflow.errors import DefinitionError
+from agentflow.workflow.evidence import Evidence
 from agentflow.workflow.files import File
 from agentflow.workflow.requests import Ask, Question, Span, WorkingDays
 from approvals import obligations, stages, working_days
@@ -32,11 +34,15 @@ class Frozen:
     """Of a `perform` that has become a request."""
 
 
-def freeze(asked: requests.Request) -> Frozen:
-    blocks = [
+def as_blocks(evidence: Sequence[Evidence]) -> list[codec.Tree]:
+    return [
         {"block": "file" if isinstance(b, File) else type(b).__name__.lower(), **codec.pack(b, limits.WRAPPING)}
-        for b in asked.evidence
+        for b in evidence
     ]
+
+
+def freeze(asked: requests.Request) -> Frozen:
+    blocks = as_blocks(asked.evidence)
     limits.require_size(codec.dump([blocks, asked.title, dataclasses.asdict(asked.wording)]), "The request")
     schema = None
     if isinstance(asked, Question):

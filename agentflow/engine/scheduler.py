@@ -94,31 +94,31 @@ def do_what_is_due(now: datetime, *, reaping: bool) -> None:
     """Mostly nothing is, and seeing that takes one statement."""
     if not _look()():
         return
-    _each(_obligations(_Due.to_expire), obligations.expire)
-    _each(_ids(_Due.to_wake), signals.wake)
-    _each(_ids(_Due.to_unblock), _unblock)
-    _each(_ids(_Due.to_fund), budgets.wake)
-    _each(_ids(_Due.to_release), stops.release)
-    _each(turns.due(), turns.call)
-    _each(_ids(_Due.to_cancel_below), controls.cancel_children_of)
+    for_each(_obligations(_Due.to_expire), obligations.expire)
+    for_each(_ids(_Due.to_wake), signals.wake)
+    for_each(_ids(_Due.to_unblock), _unblock)
+    for_each(_ids(_Due.to_fund), budgets.wake)
+    for_each(_ids(_Due.to_release), stops.release)
+    for_each(turns.due(), turns.call)
+    for_each(_ids(_Due.to_cancel_below), controls.cancel_children_of)
     if reaping:
         # As of `now`: a lease may have run out since only because the database was frozen.
-        _each(_ids(_Due.to_reap.filter(lease_until__lte=now)), recovery.reap)
+        for_each(_ids(_Due.to_reap.filter(lease_until__lte=now)), recovery.reap)
     _ring_again(now)
-    _each(_obligations(_Due.to_escalate), reminders.escalate)
-    _each(_obligations(_Due.to_remind), reminders.remind)
-    _each(writing.batches(_Due.to_purge), writing.purge)
+    for_each(_obligations(_Due.to_escalate), reminders.escalate)
+    for_each(_obligations(_Due.to_remind), reminders.remind)
+    for_each(writing.batches(_Due.to_purge), writing.purge)
 
 
 def _watch_staff(now: datetime) -> bool:
     """Whether it found work, so that there may be more."""
     misjudged = _watch.misjudged(now, _BATCH)
-    _each(misjudged, staffing.judge_again)
+    for_each(misjudged, staffing.judge_again)
     return bool(misjudged)
 
 
 def _tell_of_the_forgotten() -> None:
-    _each(list(recalling.written_off()[:_BATCH]), late_words.keep_forgotten)
+    for_each(list(recalling.written_off()[:_BATCH]), late_words.keep_forgotten)
 
 
 def _watch_for_restores() -> None:
@@ -143,7 +143,7 @@ def _ids(runs: QuerySet[Run]) -> list[UUID]:
     return list(runs.values_list("id", flat=True)[:_BATCH])
 
 
-def _each(candidates: Iterable[T], duty: Callable[[T], object]) -> None:
+def for_each(candidates: Iterable[T], duty: Callable[[T], object]) -> None:
     for candidate in candidates:
         try:
             with _unless_locked():

@@ -82,7 +82,8 @@ def deliver(run_id: UUID, signal: Prepared, actor: str) -> None:
 
 def wait_for(t: Transition, move: WaitFor) -> None:
     t.need_lock()
-    t.append("run.listening", about=" or ".join(move.signals), data={"timeout": move.timeout})
+    data = {"timeout": move.timeout, **({"asking": move.asking} if move.asking else {})}
+    t.append("run.listening", about=" or ".join(move.signals), data=data)
     if not take_early(t, move.signals):
         _sleep(t, Stand.SIGNAL, move.timeout, {"ways": dict(move.ways), "signals": dict(move.signals)})
 

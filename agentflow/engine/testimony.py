@@ -31,7 +31,15 @@ class Start:
 
 
 def call_of(effect: Effect) -> str:
-    return _fingerprint(b"call", effect.action.encode(), effect.encoded_arguments)
+    return fingerprint_of_call(effect.action, effect.encoded_arguments)
+
+
+def fingerprint_of_call(action: str, arguments: bytes) -> str:
+    return _fingerprint(b"call", action.encode(), arguments)
+
+
+def fingerprint_of_place(action: str, stands_for: str) -> str:
+    return _fingerprint(b"place", action.encode(), stands_for.encode())
 
 
 def place_of(run: Run, action: str) -> str:
@@ -40,16 +48,12 @@ def place_of(run: Run, action: str) -> str:
         stands_for = f"key {run.workflow} {run.key}"
     else:
         stands_for = f"child {run.parent_id} {run.ordinal}" if run.parent_id else f"run {run.id}"
-    return _fingerprint(b"place", action.encode(), stands_for.encode())
+    return fingerprint_of_place(action, stands_for)
 
 
 def note_start(run: Run, effect: Effect, now: datetime) -> str:
     """After the attempt's commit, and before the call. Gives its mark. Raises `OSError` unless it is on the disk."""
-    mark = bytes(run.head)[:MARK_BYTES].hex()
     line = {
-        "started": mark,
-        "of": installation(),
-        "at": now.isoformat(),
         "run": str(run.id),
         "seq": run.seq,
         "effect": str(effect.id),
@@ -61,7 +65,12 @@ def note_start(run: Run, effect: Effect, now: datetime) -> str:
         "place": place_of(run, effect.action),
         "once": effect.once and bytes(effect.once).hex(),
     }
-    lines.append(_file(now), line)
+    return note(bytes(run.head), now, line)
+
+
+def note(event_hash: bytes, now: datetime, facts: dict[str, Any]) -> str:
+    mark = event_hash[:MARK_BYTES].hex()
+    lines.append(_file(now), {"started": mark, "of": installation(), "at": now.isoformat(), **facts})
     return mark
 
 

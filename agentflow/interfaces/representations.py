@@ -4,7 +4,7 @@ import copy
 from collections import defaultdict
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.conf import settings
@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from agentflow.engine import choices, receipts, spending
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
-from approvals import freshness, votes
+from agentflow.outside.models import OutsideCall, call_of
+from approvals import freshness, owners, votes
 from approvals import models as approvals
 from audit import codec
 from audit.masks import Mask
@@ -106,8 +107,43 @@ class ChoiceOut(BaseModel):
     answer: dict[str, bool] = Field(description="What to send as the decision's `answer`.")
 
 
+class CallOut(BaseModel):
+    status: Literal["intended", "started", "done", "failed", "in_doubt", "dropped"] = Field(
+        description="`started` once it is redeemed. `dropped` if its approval can no longer be."
+    )
+    effect_key: str
+    valid_until: datetime | None = Field(description="Until when its approval can be redeemed.")
+    redeemed_at: datetime | None
+    report_by: datetime | None
+    result: Any
+    message: str | None
+
+
+class AskedOfOut(BaseModel):
+    reviewers: list[str]
+    quorum: int
+    by_rule: bool
+    labels: dict[str, str]
+
+
+class RedemptionOut(BaseModel):
+    id: UUID
+    action: str
+    arguments: dict[str, Any] = Field(description="As approved, with any edit. Make the call with exactly these.")
+    effect_key: str = Field(description="For the other system's idempotency key.")
+    digest: str
+    report_by: datetime
+
+
+def _by_its_alias(described: dict[str, Any]) -> None:
+    """ninja describes an answer by its fields' names, and pydantic keeps the name `schema` for itself."""
+    names = {"json_schema": "schema"}
+    described["properties"] = {names.get(name, name): item for name, item in described["properties"].items()}
+    described["required"] = [names.get(name, name) for name in described["required"]]
+
+
 class ObligationOut(BaseModel):
-    model_config = ConfigDict(serialize_by_alias=True)
+    model_config = ConfigDict(serialize_by_alias=True, json_schema_extra=_by_its_alias)
 
     id: UUID
     kind: approvals.Kind
@@ -117,6 +153,8 @@ class ObligationOut(BaseModel):
     action: str | None = Field(description="Null for a plain sign-off.")
     action_version: int | None
     arguments: dict[str, Any] | None = Field(description="Exactly what will run, but that sensitive values are masked.")
+    call: CallOut | None = Field(description="Of a free-standing obligation: what has become of its call.")
+    asked_of: AskedOfOut | None = Field(description="Of a free-standing obligation: its agent's terms, before rules.")
     reversible: bool | None = Field(
         description="Whether the call can be undone. Null if not known, or beside the point."
     )
@@ -202,7 +240,8 @@ def describe_obligation(
     for each in decisions if is_erased else ():
         each.words = {"comment": "", "answer": None}
     # These take several queries, so a list goes without.
-    noted = receipts.milestones(obligation) if alone and obligation.is_pending else []
+    owner = owners.owner_of(obligation) if alone and obligation.is_pending else None
+    noted = owner.progress(obligation) if owner else []
     described = {
         **{name: getattr(obligation, name) for name in ("id", "kind", "status")},
         "run": obligation.owner_id if obligation.owner_kind == Run.subject_kind else None,
@@ -211,6 +250,8 @@ def describe_obligation(
         "arguments": request["arguments"] and mask.hide_fields(request["arguments"]),
         "evidence": [mask.hide_fields(block, but=("block", "passed")) for block in request["evidence"]],
         "wording": mask.hide_fields(request["wording"]),
+        "call": (call := call_of(obligation)) and _describe_call(call),
+        "asked_of": _asked_of(request) if call and not is_erased else None,
         "reversible": request.get("reversible"),
         "choices": [{name: getattr(each, name) for name in ChoiceOut.model_fields} for each in offer.choices],
         "may_arrive_until": offer.may_arrive_until,
@@ -250,6 +291,25 @@ def describe_obligation(
     }
     plain: dict[str, Any] = codec.plain(described)
     return plain
+
+
+def describe_redemption(call: OutsideCall) -> dict[str, Any]:
+    approval = call.obligation
+    return {
+        **{name: getattr(approval, name) for name in ("id", "action", "digest")},
+        "arguments": approval.request["arguments"],
+        "effect_key": call.effect_key,
+        "report_by": call.report_by,
+    }
+
+
+def _asked_of(request: dict[str, Any]) -> dict[str, Any]:
+    return {**request["asked_stages"][0], "by_rule": request["by_rule"], "labels": request["labels"]}
+
+
+def _describe_call(call: OutsideCall) -> dict[str, Any]:
+    row = {name: getattr(call, name) for name in ("status", "effect_key", "valid_until", "redeemed_at", "report_by")}
+    return {**row, "result": call.outcome.get("result"), "message": call.outcome.get("message")}
 
 
 def _hollow(erased: approvals.Obligation) -> approvals.Obligation:

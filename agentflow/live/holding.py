@@ -7,7 +7,9 @@ Django, then does the waiting: it asks the view again after each hint, or turns 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import nullcontext
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from django.http import HttpResponse
 
@@ -19,6 +21,7 @@ Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 MAX_HOLD_SECONDS = 300
+_READ_AT_ONCE = 4
 _HOLD, _STREAM = "x-agentflow-hold", "x-agentflow-stream"
 _STREAM_PAUSE_SECONDS = 0.3
 _STREAM_LIFETIME_SECONDS = 300
@@ -39,6 +42,7 @@ class Holding:
     def __init__(self, application: Application) -> None:
         self._application = application
         self.listener = Listener()
+        self._turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope.get("method") != "GET":
@@ -55,11 +59,12 @@ class Holding:
             leaving.cancel()
 
     async def _answer(self, scope: Message, send: Send) -> None:
-        arrived = time.monotonic()
+        arrived, may_be_held = time.monotonic(), b"wait=" in scope.get("query_string", b"")
         while True:
             read_at = time.monotonic()
             # Shielded: a view that was cut off half-way would never hand its database connection back.
-            marks, kept = await asyncio.shield(self._ask(scope, send))
+            async with self._turn() if may_be_held else nullcontext():
+                marks, kept = await asyncio.shield(self._ask(scope, send))
             if _STREAM in marks:
                 await self._stream(marks[_STREAM], read_at, scope, send)
             if _HOLD not in marks:
@@ -71,6 +76,10 @@ class Holding:
                     await send(message)
                 return
             await self.listener.wait(topic, read_at, left)
+
+    def _turn(self) -> asyncio.Semaphore:
+        """One hint can wake them all, and each reading takes a thread and a connection."""
+        return self._turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_READ_AT_ONCE))
 
     async def _ask(self, scope: Message, send: Send) -> tuple[dict[str, str], list[Message]]:
         """Run the view once. A marked response is kept back, and any other is sent as it comes."""

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 _REMEMBERED_TOPICS = 10_000
 _RECONNECT_SECONDS = 0.5
 _PING_SECONDS = 10
+_CROWD = 100
 _REREAD_SECONDS, _DEAF_REREAD_SECONDS = 10, 2
 
 
@@ -44,13 +45,16 @@ class Listener:
         self._waiting[topic].add(hinted)
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(
-                    hinted.wait(), min(seconds, _REREAD_SECONDS if self._hears else _DEAF_REREAD_SECONDS)
-                )
+                await asyncio.wait_for(hinted.wait(), min(seconds, self._between_readings()))
         finally:
             self._waiting[topic].discard(hinted)
             if not self._waiting[topic]:
                 del self._waiting[topic]
+
+    def _between_readings(self) -> float:
+        """Longer in a crowd, or reading again would be all that the process does."""
+        usual = _REREAD_SECONDS if self._hears else _DEAF_REREAD_SECONDS
+        return usual * max(1, len(self._waiting) / _CROWD)
 
     def close(self) -> None:
         """The process is stopping, so everything that waits should answer now."""

@@ -19,6 +19,7 @@ _WIPE: dict[str, Callable[[Erasure, list[UUID]], list[UUID]]] = {
     Part.OBLIGATION: wiping.obligations,
     Part.MEMORIES: wiping.memories,
     Part.HOLD: wiping.holds,
+    Part.LOG: wiping.logs,
 }
 
 

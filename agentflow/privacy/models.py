@@ -76,9 +76,16 @@ class Part(models.TextChoices):
     OBLIGATION = "obligation"
     MEMORIES = "memories"
     HOLD = "hold"
+    LOG = "log"
 
 
-_COUNTED_AS = {Part.RUN: "runs", Part.TRANSCRIPT: "transcripts", Part.OBLIGATION: "requests", Part.HOLD: "lifted holds"}
+_COUNTED_AS = {
+    Part.RUN: "runs",
+    Part.TRANSCRIPT: "transcripts",
+    Part.OBLIGATION: "requests",
+    Part.HOLD: "lifted holds",
+    Part.LOG: "call logs",
+}
 
 
 class Progress(models.TextChoices):

@@ -8,7 +8,8 @@ from uuid import UUID
 from django.db.models import Q
 
 from agentflow.engine.models import Effect, Run, Stand
-from agentflow.engine.statuses import EffectStatus, Status
+from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
+from agentflow.outside.models import call_of
 from agentflow.privacy import scopes
 from agentflow.privacy.families import Family, among, workflow_of
 from agentflow.privacy.models import Hold, Periods, Tag
@@ -44,9 +45,12 @@ class Obstacles:
         hold = self.hold({obligation.id}, scopes.fingerprints(obligation.labels))
         if obligation.settled_at is None:
             return _said("It is still pending.", hold)
+        if (call := call_of(obligation)) and call.status in (EffectStatus.STARTED, EffectStatus.IN_DOUBT):
+            return _said("Its agent has taken the approval, and the outcome of the call is not known yet.", hold)
         valid_for = obligation.request["valid_for"] if obligation.status == approvals.Status.APPROVED else None
         lapses = obligation.settled_at + (valid_for or timedelta())
         in_use = f"Its approval can be used until {_minute(lapses)}." if valid_for and lapses > self.now else None
+        in_use = None if call and call.status in CONCLUDED else in_use
         return _said(in_use, hold, self._minimum([(obligation.asked_by, obligation.settled_at)]))
 
     def live_work(self, family: Family, doomed: Sequence[Run]) -> str | None:

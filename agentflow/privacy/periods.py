@@ -6,6 +6,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from agentflow.engine.models import Message, Run
 from agentflow.engine.statuses import FINISHED
+from agentflow.outside.models import CallLog
 from agentflow.privacy import locks, planning
 from agentflow.privacy.errors import Refused
 from agentflow.privacy.models import Periods
@@ -56,6 +57,7 @@ def newly_due(wanted: Periods) -> dict[str, int]:
     counts: dict[str, int] = {}
     if (days := wanted.keep_days) and days < (before.keep_days or MOST_DAYS + 1):
         counts |= {"runs": old_runs(name, days, now).count(), "requests": old_obligations(name, days, now).count()}
+        counts["call logs"] = old_logs(name, days, now).count()
     if (days := wanted.transcript_days) and days < (before.transcript_days or MOST_DAYS + 1):
         counts["transcripts"] = old_transcripts(name, days, now).count()
     return {noun: count for noun, count in counts.items() if count}
@@ -76,6 +78,11 @@ def old_obligations(asked_by: str, days: int, now: datetime) -> QuerySet[Obligat
     return planning.unerased_obligations().filter(asked_by=asked_by, settled_at__lte=now - timedelta(days=days))
 
 
+def old_logs(asked_by: str, days: int, now: datetime) -> QuerySet[CallLog]:
+    """A log takes calls for up to a day after it began."""
+    return planning.unerased_logs().filter(asked_by=asked_by, created_at__lte=now - timedelta(days=days + 1))
+
+
 def in_days(count: int) -> str:
     return f"{count:,} day{'s' * (count != 1)}"
 
@@ -86,4 +93,5 @@ def _is_known(name: str) -> bool:
         or Periods.objects.filter(workflow=name).exists()
         or Run.objects.filter(workflow=name).exists()
         or Obligation.objects.filter(owner_id=None, asked_by=name).exists()
+        or CallLog.objects.filter(asked_by=name).exists()
     )

@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from agentflow.engine.models import Message, Run
 from agentflow.engine.statuses import Status
 from agentflow.memory.models import Entry
+from agentflow.outside.models import CallLog
 from agentflow.privacy import families, scopes
 from agentflow.privacy.families import Family, among
 from agentflow.privacy.models import Hold, Part, Tag, Target
@@ -36,6 +37,8 @@ class Plan:
     entries: list[UUID] = field(default_factory=list)
     holds: list[UUID] = field(default_factory=list)
     """Lifted ones, whose wording may name the data subject."""
+    logs: list[UUID] = field(default_factory=list)
+    """Of outside agents' calls. Only a retention period takes them."""
     schedules: list[UUID] = field(default_factory=list)
     """Those with the label. They go in the commit that orders the erasure."""
     kept: list[Kept] = field(default_factory=list)
@@ -50,6 +53,7 @@ class Plan:
             *((Part.OBLIGATION, each.id) for each in self.obligations),
             *((Part.MEMORIES, each) for each in self.memories),
             *((Part.HOLD, each) for each in self.holds),
+            *((Part.LOG, each) for each in self.logs),
         ]
 
     @property
@@ -93,6 +97,7 @@ class Plan:
             "messages": Message.objects.filter(run_id__in=among([*runs, *(t.id for t in self.transcripts)])).count(),
             "memories": len(self.entries),
             "lifted holds": len(self.holds),
+            "call logs": len(self.logs),
             "schedules": len(self.schedules),
         }
         return {name: count for name, count in counts.items() if count}
@@ -148,6 +153,10 @@ def add_lifted_holds(plan: Plan, label: Label | None = None) -> None:
 def unerased_obligations() -> QuerySet[Obligation]:
     alone = Obligation.objects.filter(~_is_taken(Part.OBLIGATION, "id"), owner_id=None)
     return alone.select_related("keyring").order_by("created_at", "id")
+
+
+def unerased_logs() -> QuerySet[CallLog]:
+    return CallLog.objects.filter(~_is_taken(Part.LOG, "id"))
 
 
 def other_spellings(label: Label) -> list[str]:

@@ -10,6 +10,7 @@ from agentflow.engine.models import Run
 from agentflow.engine.statuses import FINISHED
 from agentflow.engine.transition import IllegalTransition
 from agentflow.memory.models import Entry
+from agentflow.outside.models import CallLog
 from agentflow.privacy import families, holds, locks, notes, ordering, planning
 from agentflow.privacy.families import Family, among
 from agentflow.privacy.models import REAPPLIED, Erasure, Hold, Part, Progress, Target
@@ -98,6 +99,7 @@ def _present(part: Part, ids: list[UUID]) -> Iterable[UUID]:
         Part.TRANSCRIPT: Run.objects.filter(status__in=FINISHED),
         Part.OBLIGATION: Obligation.objects.all(),
         Part.HOLD: Hold.objects.all(),
+        Part.LOG: CallLog.objects.all(),
     }
     return rows[part].filter(id__in=among(ids)).values_list("id", flat=True)
 

@@ -30,6 +30,7 @@ def sweep() -> Iterator[Erasure | None]:
             reason = f"Runs of {name} are kept for {periods.in_days(days)}."
             yield from _in_batches(periods.old_runs(name, days, now), _plan_runs, name, reason)
             yield from _in_batches(periods.old_obligations(name, days, now), _plan_obligations, name, reason)
+            yield from _in_batches(periods.old_logs(name, days, now), _plan_logs, name, reason)
         if days := each.transcript_days:
             reason = f"Transcripts of {name} are kept for {periods.in_days(days)}."
             yield from _in_batches(periods.old_transcripts(name, days, now), _plan_transcripts, name, reason)
@@ -90,6 +91,14 @@ def _plan_obligations(ids: list[UUID]) -> Plan:
             plan.obligations.append(each)
     planning.add_lifted_holds(plan)
     return plan
+
+
+def _plan_logs(ids: list[UUID]) -> Plan:
+    obstacles, logs = Obstacles([]), planning.unerased_logs().filter(id__in=ids).order_by("id")
+    ends = ((each, each.created_at + timedelta(days=1)) for each in logs)
+    return Plan(
+        logs=[each.id for each, end in ends if _is_past(end, _of(obstacles, each.asked_by).keep_days, obstacles)]
+    )
 
 
 def _due(family: Family, obstacles: Obstacles) -> list[Run]:

@@ -67,6 +67,8 @@ def read(typed: str) -> Scope:
     [subject] = found
     if isinstance(subject, Run) or not subject.owner_kind:
         return subject
+    if subject.owner_kind == Obligation.subject_kind:
+        return Obligation.objects.get(id=subject.trail_id)
     if subject.owner_kind != Run.subject_kind:
         raise Refused("This request is a change to the installation, which is not erased.", "what")
     return Run.objects.get(id=subject.trail_id)

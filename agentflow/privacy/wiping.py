@@ -11,6 +11,7 @@ from agentflow.engine.models import Effect, Message, PlannedChild, Run, Signal
 from agentflow.engine.transition import Aside
 from agentflow.memory import writing
 from agentflow.memory.models import Entry
+from agentflow.outside.models import CallLog
 from agentflow.privacy import families, scopes
 from agentflow.privacy.models import APPLIED, TRANSCRIPT_ERASED, Erasure, Hold, Part, Tag, Target
 from approvals.models import KeptUpload, Obligation, Snooze
@@ -82,6 +83,12 @@ def memories(erasure: Erasure, run_ids: list[UUID]) -> list[UUID]:
 def holds(erasure: Erasure, ids: list[UUID]) -> list[UUID]:
     found = Hold.objects.filter(id__in=ids).order_by("id").select_for_update(no_key=True)
     _close(erasure, [each for each in found if not each.keyring.is_erased], "legal hold")
+    return ids
+
+
+def logs(erasure: Erasure, ids: list[UUID]) -> list[UUID]:
+    found = CallLog.objects.filter(id__in=ids).order_by("id").select_for_update(no_key=True)
+    _close(erasure, [each for each in found if not each.keyring.is_erased], "call log")
     return ids
 
 

@@ -12,6 +12,7 @@ from agentflow.interfaces.webhooks import verifying
 from agentflow.live.holding import Application, Holding
 from agentflow.site import bootstrap
 from agentflow.site.gate import Gate
+from agentflow.site.protocols import Protocols
 from agentflow.telemetry.requests import Observed
 
 
@@ -36,4 +37,4 @@ bootstrap.connect()
 bootstrap.load_workflows()
 verifying.report_unusable_secrets()
 holding = Holding(cast(Application, Handler()))
-application = Observed(Gate(holding))
+application = Observed(Gate(Protocols(holding)))

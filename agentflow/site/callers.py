@@ -13,11 +13,13 @@ from agentflow.signin import sessions
 from agentflow.site.rates import Verdict
 from approvals import links
 
+_BY_TOKEN = ("api", "mcp", "a2a", ".well-known")
+
 
 class Caller:
     def __init__(self, headers: Mapping[bytes, bytes], part: str) -> None:
         """`part` is the first of the path, which says what counts there."""
-        self.authorization = headers.get(b"authorization", b"").decode("latin-1") if part == "api" else ""
+        self.authorization = headers.get(b"authorization", b"").decode("latin-1") if part in _BY_TOKEN else ""
         cookies = {} if self.authorization else parse_cookie(headers.get(b"cookie", b"").decode("latin-1"))
         self._link = cookies.get(links.COOKIE, "") if part == "answer" else ""
         self._session_key = "" if part in ("webhooks", "answer") else cookies.get(settings.SESSION_COOKIE_NAME, "")

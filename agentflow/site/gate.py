@@ -15,7 +15,7 @@ from agentflow.accounts.addresses import network_of
 from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.rest.problems import unauthenticated
 from agentflow.live.holding import Application, Message, Receive, Send
-from agentflow.site import middleware, prefix
+from agentflow.site import middleware, prefix, protocols
 from agentflow.site.callers import Caller
 from agentflow.site.rates import VERDICT, Rates, Verdict
 from audit.outages import DATABASE_LOST
@@ -26,9 +26,12 @@ _MB = 1024 * 1024
 _LIMIT = 200 * _MB, "A file can have 20 MB, and a request 200 MB."
 _OPEN_LIMIT = _MB, "A request to this address can have 1 MB."
 _FORM_LIMIT = 51 * _MB, "A file can have 20 MB, and the files of one answer 50 MB."
+_PROGRAMS_LIMIT = 30 * _MB, "A body can have 30 MB, and a file in it 20 MB."
 _LIMITS = {
     "webhooks": (_MB, "A webhook's body can have 1 MB."),
-    "api": (30 * _MB, "A body can have 30 MB, and a file in it 20 MB."),
+    "api": _PROGRAMS_LIMIT,
+    "mcp": _PROGRAMS_LIMIT,
+    "a2a": _PROGRAMS_LIMIT,
     "answer": _FORM_LIMIT,
     "inbox": _FORM_LIMIT,
 }
@@ -120,7 +123,10 @@ def _page(status: int, detail: str) -> str:
 
 
 async def _refuse(scope: Message, send: Send, problem: Problem) -> None:
-    if prefix.is_for_programs(scope["path"]):
+    if protocols.is_one(scope["path"]):
+        body = protocols.as_json_rpc(problem)
+        response = HttpResponse(body, content_type="application/json", headers=problem.headers)
+    elif prefix.is_for_programs(scope["path"]):
         response = problem.response()
     else:
         response = HttpResponse(_page(problem.status, problem.detail), headers=problem.headers)

@@ -36,6 +36,7 @@ ADMIN = [
     Tab("Groups", "groups", "accounts.manage_accounts"),
     Tab("Tokens", "all-tokens", "accounts.manage_accounts"),
     Tab("Credentials", "credentials", "engine.manage_credentials"),
+    Tab("Callbacks", "callbacks", "callbacks.allow_addresses"),
     Tab("Memory", "memory", "memory.manage_memory"),
     Tab("Privacy", "privacy", "privacy.erase"),
     Tab("Restores", "restored", "engine.settle_restores"),

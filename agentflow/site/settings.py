@@ -72,6 +72,7 @@ INSTALLED_APPS = [
     "agentflow.signin",
     "agentflow.memory",
     "agentflow.engine",
+    "agentflow.outside",
     "agentflow.live",
     "agentflow.telemetry",
     "agentflow.privacy",
@@ -81,6 +82,8 @@ INSTALLED_APPS = [
     "agentflow.evidence",
     "agentflow.interfaces.rest",
     "agentflow.interfaces.webhooks",
+    "agentflow.interfaces.callbacks",
+    "agentflow.interfaces.a2a",
     "approvals.notifications",
 ]
 MIDDLEWARE = [

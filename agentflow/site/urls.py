@@ -3,6 +3,7 @@
 from django.conf import settings
 from django.urls import URLPattern, URLResolver, include, path
 
+from agentflow.interfaces.callbacks import views as callbacks
 from agentflow.interfaces.webhooks import views as webhooks
 from agentflow.live import views as live
 from agentflow.site import views
@@ -14,6 +15,7 @@ _routes: list[URLPattern | URLResolver] = [
     path("live/<str:signed_topic>", live.events, name="live"),
     path("api/v1/", include("agentflow.interfaces.rest.urls")),
     path("webhooks/<str:name>", webhooks.receive, name="webhook"),
+    path("callbacks/", callbacks.page, name="callbacks"),
     path("demo/", include("agentflow.site.demo")),
     path("", include("agentflow.signin.urls")),
     path("", include("agentflow.accounts.pages.urls")),

@@ -75,6 +75,11 @@ class NameRoute:
                 names[name] = str(UUID(str(value)))
 
 
+def name_route(scope: Message, route: str) -> None:
+    """For a route that is not Django's."""
+    scope.get(_NAMES, {})["route"] = route
+
+
 def _report(span: tracing.Span, names: Mapping[str, str], method: str, status: int | None, seconds: float) -> None:
     """`status` is None if the caller left before an answer."""
     route = names.get("route")

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Input = BaseModel | Mapping[str, Any]
 OnFailure = Literal["finish", "stop", "collect"]
+_LONGEST_QUESTION = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,7 @@ class Sleep(Move):
 class WaitFor(Move):
     signals: Mapping[str, str]
     timeout: timedelta | None
+    asking: str = ""
 
     def signal_ways(self) -> Mapping[str, str]:
         return self.signals
@@ -125,8 +127,12 @@ def wait_for(
     then: str | None = None,
     timeout: timedelta | None = None,
     timed_out: str | None = None,
+    asking: str = "",
 ) -> Move:
-    """Wait for a signal, or for whichever of `{signal: step}` comes first. One that came early counts."""
+    """Wait for a signal, or for whichever of `{signal: step}` comes first. One that came early counts.
+
+    `asking` is a question for the agent that started the run, which the signal answers.
+    """
     if isinstance(signal, str) == (then is None):
         raise DefinitionError('wait_for takes a signal and then=, or {"signal": "step", …} alone.')
     if (timeout is None) != (timed_out is None):
@@ -137,6 +143,7 @@ def wait_for(
     return WaitFor(
         steps,
         None if timeout is None else require_duration(timeout, "timeout="),
+        str(asking)[:_LONGEST_QUESTION],
         ways=ways_of({}, timed_out=timed_out),
     )
 

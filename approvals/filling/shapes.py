@@ -48,6 +48,8 @@ def of(given: Any, stored: Any, definitions: Schema, within: tuple[str, ...] = (
     ways = schema.pop("anyOf", None) or schema.pop("oneOf", None) or []
     if isinstance(schema.get("type"), list):
         ways = [{"type": each} for each in schema.pop("type")]
+    # A schema from outside may have `true` or `false` in the place of any other.
+    ways = [way if isinstance(way, Mapping) else {} for way in ways]
     others = [way for way in ways if way.get("type") != "null"]
     nullable = len(others) < len(ways) or stored is None
     if len(others) == 1:
@@ -57,11 +59,12 @@ def of(given: Any, stored: Any, definitions: Schema, within: tuple[str, ...] = (
         if name in within and (stored is ABSENT or stored is None):
             return Shape("json", schema, nullable, within)
         # A definition's title and description are its class's, which were not written for this field.
-        defined = {key: item for key, item in definitions.get(name, {}).items() if key not in ("title", "description")}
+        whole = found if isinstance(found := definitions.get(name), Mapping) else {}
+        defined = {key: item for key, item in whole.items() if key not in ("title", "description")}
         schema, within = {**defined, **schema}, (*within, name)
     # This is how pydantic describes a Decimal.
     is_decimal = [way.get("type") for way in others] == ["number", "string"] and not isinstance(stored, str)
-    kind = "decimal" if is_decimal else _declared(schema, stored)
+    kind = "decimal" if is_decimal or schema.get("format") == "decimal" else _declared(schema, stored)
     if kind is None:
         schema, kind = {key: item for key, item in schema.items() if key != "properties"}, _inferred(stored)
     return Shape(kind, schema, nullable, within)
@@ -77,7 +80,7 @@ def _declared(schema: Schema, stored: Any) -> str | None:
         return "group" if not isinstance(stored, Mapping) or stored.keys() <= properties.keys() else None
     if schema.get("type") == "string":
         return _BY_FORMAT.get(schema.get("format", ""), "text")
-    return _BY_TYPE.get(schema.get("type", ""))
+    return _BY_TYPE.get(str(schema.get("type")))
 
 
 def _inferred(stored: Any) -> str:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from typing import Any
+from uuid import UUID
 
 from approvals.models import Obligation
 from approvals.notifications import wording
@@ -19,14 +20,18 @@ def describe(obligation: Obligation) -> dict[str, Any]:
 
 
 def send(delivery: Delivery, data: dict[str, Any]) -> None:
-    from standardwebhooks import Webhook
-
     kind = f"obligation.{delivery.what}" if delivery.obligation_id else delivery.what
     body = wire.encode(codec.plain({"type": kind, "timestamp": delivery.created_at, "data": data}))
-    options, message_id, now = delivery.channel.options, f"msg_{delivery.id.hex}", datetime.now(UTC)
-    headers = {
+    options = delivery.channel.options
+    wire.post(options["url"], body, signature(options["secret"], delivery.id, body))
+
+
+def signature(secret: str, message: UUID, body: bytes) -> dict[str, str]:
+    from standardwebhooks import Webhook
+
+    message_id, now = f"msg_{message.hex}", datetime.now(UTC)
+    return {
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(options["secret"]).sign(message_id, now, body),
+        "webhook-signature": Webhook(secret).sign(message_id, now, body.decode()),
     }
-    wire.post(options["url"], body, headers)

@@ -25,6 +25,7 @@ class Case:
     groups: Sequence[str] = ()
     """Those that would decide it without the policy."""
     may_approve: bool = False
+    is_from_outside: bool = False
 
     @classmethod
     def of(cls, terms: Mapping[str, Any]) -> "Case":
@@ -47,6 +48,7 @@ class Case:
             requested_by=terms["requested_by"],
             groups=[*(group for stage in stages for group in stage["reviewers"]), *terms.get("escalate_to", ())],
             may_approve=bool(terms.get("by_rule")) and not (required or is_flagged or needs_a_person),
+            is_from_outside=terms.get("is_from_outside", False),
         )
 
     def names(self) -> dict[str, Any]:
@@ -125,6 +127,9 @@ def _stage(rule: Rule, why: str) -> Stage:
 def _apply_limits(limits: list[Limit], case: Case, names: Mapping[str, Any], verdict: Verdict) -> None:
     """The group above may have a limit of its own."""
     groups = {*case.groups, *(group for stage in verdict.stages for group in stage["reviewers"])}
+    # Naming a group of which the limits say nothing must not be a way round them.
+    if case.is_from_outside and set(case.groups) - {name for each in limits for name in (each.group, each.above)}:
+        groups |= {each.group for each in limits}
     while limit := next((each for each in limits if each.group in groups), None):
         limits.remove(limit)
         why = f"{limit.group} may approve up to {limit.up_to:,f}."

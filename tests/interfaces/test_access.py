@@ -2,6 +2,7 @@ import pytest
 
 from agentflow.accounts import tokens
 from agentflow.interfaces.rest.api import api as described
+from tests.outside.desk import ASKED
 
 CALLERS = (None, "reviewer", "outsider", "operator", "auditor", "admin", "agent", "second_agent")
 # The run is the first agent's, and waits for finance. A 409 has passed the check of access.
@@ -25,6 +26,12 @@ TABLE = {
     "POST /runs/{run}/reveal": (401, 404, 404, 403, 200, 200, 200, 404),
     "POST /obligations/{id}/reveal": (401, 200, 404, 404, 200, 200, 200, 404),
     "POST /retries": (401, 403, 403, 200, 403, 403, 403, 403),
+    "POST /obligations": (401, 403, 403, 403, 403, 403, 201, 201),
+    "POST /calls": (401, 403, 403, 403, 403, 403, 200, 200),
+    **{
+        f"POST /obligations/{{id}}/{verb}": (401, 403, 404, 404, 403, 403, 409, 404)
+        for verb in ("redeem", "outcome", "withdraw", "close")
+    },
     "GET /obligations": (401, 200, 200, 200, 200, 200, 200, 200),
     "GET /obligations/{id}": (401, 200, 404, 404, 200, 200, 200, 404),
     "POST /obligations/{id}/decisions": (401, 200, 404, 404, 403, 403, 403, 404),
@@ -43,6 +50,7 @@ def test_each_role_gets_what_it_may(api, engine, run, route):
     path = template.format(run=run.id, id=obligation.id, name="go")
     bodies = {"runs": {"workflow": "refund"}, "decisions": {"decision": "approve", "digest": obligation.digest}}
     bodies |= {"fork": {"at": 1}, "corrections": {"seq": 1, "changes": {}, "reason": "?"}, "retries": {"matching": {}}}
+    bodies |= {"obligations": ASKED, "calls": {"action": "read"}, "outcome": {"outcome": "done"}}
     body, query = bodies.get(path.rpartition("/")[2], b""), {"from": 1} if path.endswith("/compare") else {}
     answers = [api(name).post(path, body) if method == "POST" else api(name).get(path, **query) for name in CALLERS]
     assert tuple(each.status_code for each in answers) == TABLE[route]

@@ -2,7 +2,7 @@
 
 import argparse
 
-from agentflow.cli.arguments import access, authoring, obligations, processes, records, runs, schedules, switch
+from agentflow.cli.arguments import access, authoring, obligations, outside, processes, records, runs, schedules, switch
 
 _AS_LISTED = (
     processes.add_together,
@@ -10,6 +10,7 @@ _AS_LISTED = (
     runs.add_start,
     runs.add_runs,
     obligations.add_obligations,
+    outside.add_outside,
     schedules.add_schedules,
     switch.add_switch,
     access.add_user,

@@ -16,6 +16,7 @@ from agentflow.interfaces.rest import (
     feed,
     mending,
     obligations,
+    outside,
     problems,
     replaying,
     revealing,
@@ -103,7 +104,7 @@ api = Api(
     docs_decorator=_for_accounts,
 )
 # The others come before `runs`, the last route of which takes any path for a key.
-for routes in (steering, mending, revealing, runs, obligations, workflows, feed):
+for routes in (steering, mending, revealing, runs, obligations, outside, workflows, feed):
     api.add_router("", routes.router)
 for kind in (Exception, HttpError, ValidationError):
     api.add_exception_handler(kind, problems.handle)

@@ -60,7 +60,7 @@ def list_obligations(request: Call, query: Query[ObligationFilters]) -> HttpResp
         obligations = obligations.filter(status=query.status)
     if query.kind is not None:
         obligations = obligations.filter(kind=query.kind)
-    obligations = obligations.select_related("keyring").prefetch_related("decisions")
+    obligations = obligations.select_related("keyring", "call").prefetch_related("decisions")
     return paging.of_rows(obligations, ["created_at", "id"], query, describe_obligation, first=Obligation.load_masks)
 
 

@@ -38,26 +38,30 @@ def of_rows(
     first: Callable[[list[M]], object] | None = None,
 ) -> HttpResponse:
     """`order` is as for `order_by`, and must end in a unique column. `first` sees all rows before `describe`."""
+    shown, cursor = some_rows(rows, order, paging)
+    if first:
+        first(shown)
+    return answer({"items": [describe(each) for each in shown], "next": cursor})
+
+
+def some_rows(rows: QuerySet[M], order: Sequence[str], paging: Paging) -> tuple[list[M], str | None]:
+    """With the cursor of the following page."""
     name = rows.model._meta.label
     if paging.cursor:
         rows = rows.filter(_after(order, _read(paging.cursor, name)))
     found = list(rows.order_by(*order)[: paging.size + 1])
-    if first:
-        first(found)
-    return _page(found, name, paging, lambda row: [str(getattr(row, by.lstrip("-"))) for by in order], describe)
+    return _cut(found, name, paging, lambda row: [str(getattr(row, by.lstrip("-"))) for by in order])
 
 
 def of_names(names: Sequence[str], paging: Paging, describe: Callable[[str], object]) -> HttpResponse:
     last = _read(paging.cursor, "names") if paging.cursor else ""
-    return _page([name for name in sorted(names) if name > last], "names", paging, lambda name: name, describe)
-
-
-def _page(
-    found: list[T], name: str, paging: Paging, key: Callable[[T], object], describe: Callable[[T], object]
-) -> HttpResponse:
-    shown = found[: paging.size]
-    cursor = _signer(name).sign_object(key(shown[-1])) if len(found) > len(shown) else None
+    shown, cursor = _cut([name for name in sorted(names) if name > last], "names", paging, lambda name: name)
     return answer({"items": [describe(each) for each in shown], "next": cursor})
+
+
+def _cut(found: list[T], name: str, paging: Paging, key: Callable[[T], object]) -> tuple[list[T], str | None]:
+    shown = found[: paging.size]
+    return shown, _signer(name).sign_object(key(shown[-1])) if len(found) > len(shown) else None
 
 
 def _after(order: Sequence[str], key: Sequence[str]) -> Q:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from agentflow.engine.transition import IllegalTransition
 from agentflow.interfaces.problems import Problem, invalid
+from agentflow.outside.redeeming import Held, Unwitnessed
 from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
 from audit import screens
@@ -50,7 +51,7 @@ def documented(*statuses: int) -> dict[int, type[ProblemOut]]:
 
 
 def handle(request: HttpRequest, error: Any) -> HttpResponse:
-    problem = _problem_of(error)
+    problem = problem_of(error)
     if problem.status == 422:
         # An author's validator may quote a value that the caller did not send.
         masked = screens.current().text
@@ -59,7 +60,8 @@ def handle(request: HttpRequest, error: Any) -> HttpResponse:
     return problem.response()
 
 
-def _problem_of(error: Exception) -> Problem:
+def problem_of(error: Exception) -> Problem:
+    """Raises the error again if it is not one that a caller may hear of."""
     match error:
         case Problem():
             return error
@@ -67,7 +69,7 @@ def _problem_of(error: Exception) -> Problem:
             return unauthenticated()
         case HttpError(__cause__=Exception() as cause):
             # ninja wraps whatever the body's parser raises.
-            return _problem_of(cause)
+            return problem_of(cause)
         case ValidationError():
             return invalid({_field_of(each["loc"]): _message_of(each) for each in error.errors})
         case InvalidInput() | Malformed():
@@ -80,6 +82,10 @@ def _problem_of(error: Exception) -> Problem:
             return Problem(403, str(error))
         case Outdated() | IllegalTransition():
             return Problem(409, str(error))
+        case Held():
+            return Problem(423, str(error), headers={"Retry-After": "5"})
+        case Unwitnessed():
+            return Problem(503, str(error))
         case TooManyFieldsSent():
             return Problem(400, "The address has too many parameters.")
         case RequestDataTooBig():

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.http import HttpResponse
 
 from agentflow.interfaces.problems import invalid
 from agentflow.interfaces.rest.authentication import Call
 from agentflow.interfaces.rest.models import Reply
 from approvals.errors import Outdated
-from audit import clock, codec, keys
+from audit import clock, codec, keys, rows
 from audit.models import Subject
 
 HEADER = "Idempotency-Key"
@@ -28,7 +28,7 @@ def once(request: Call, work: Work) -> HttpResponse:
     if (reply := _blank_reply(request)) is None:
         return work()[1]
     with transaction.atomic():
-        _wait_for_twins(reply.fingerprint)
+        rows.wait_for_twins(reply.fingerprint)
         if earlier := _replay(reply):
             return earlier
         try:
@@ -50,7 +50,7 @@ def once_unlocked(request: Call, work: Callable[[], tuple[Subject | None, HttpRe
         return earlier
     subject, response = work()
     with transaction.atomic():
-        _wait_for_twins(reply.fingerprint)
+        rows.wait_for_twins(reply.fingerprint)
         return _replay(reply) or (_keep(reply, subject, response) if subject else response)
 
 
@@ -69,11 +69,6 @@ def _blank_reply(request: Call) -> Reply | None:
     reply = Reply(fingerprint=fingerprint, body_fingerprint=body_fingerprint, created_at=clock.now())
     _forget_older_than(reply.created_at - KEPT_FOR, fingerprint)
     return reply
-
-
-def _wait_for_twins(fingerprint: bytes | memoryview) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s::bigint)", [int.from_bytes(fingerprint[:8], signed=True)])
 
 
 def _keep(reply: Reply, subject: Subject, response: HttpResponse) -> HttpResponse:

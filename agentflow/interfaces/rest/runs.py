@@ -1,7 +1,8 @@
 """The routes that start and read runs."""
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.http import HttpResponse
@@ -10,6 +11,7 @@ from ninja import Query, Router
 from ninja.params.functions import Path
 from pydantic import BaseModel, Field
 
+from agentflow.accounts.models import Account
 from agentflow.accounts.scopes import Scope
 from agentflow.engine import access, spending, starting
 from agentflow.engine.models import Run
@@ -28,6 +30,7 @@ from audit.models import Event
 
 router = Router(tags=["Runs"])
 
+KEY_IS_TAKEN = "This key is taken in this workflow. Choose another."
 RunName = Annotated[str, Path(description="The run's id, or its key.")]
 
 
@@ -56,7 +59,7 @@ class Which(BaseModel):
 
 
 class RunQuery(Waiting, Which):
-    pass
+    until: Literal["rest", "end"] = Field("rest", description="With `end`, also held while it waits or is paused.")
 
 
 class EventsQuery(paging.Paging, Which):
@@ -117,24 +120,10 @@ class ComparisonOut(BaseModel):
 )
 def start_run(request: Call, body: StartIn) -> HttpResponse:
     """201 with a new run, or 200 with the run that already has this `key`."""
-    account = request.auth
-    if not access.may_start(account):
-        raise Problem(403, "Starting a run takes the operator or the agent role.")
-    workflow = starting.find_workflow(body.workflow)
-    beginning = _prepare(workflow, body.input)
+    begin = prepare_start(request.auth, body)
 
     def start() -> tuple[Run, HttpResponse]:
-        run, is_new = starting.start(
-            workflow,
-            beginning,
-            started_by=account.username,
-            behind=account.behind,
-            key=body.key,
-            requested_by=body.requested_by,
-            labels=body.labels,
-        )
-        if not is_new and access.find(account, run.id) is None:
-            raise Problem(409, "This key is taken in this workflow. Choose another.")
+        run, is_new = begin()
         response = answer(describe(request, run), 201 if is_new else 200)
         response["Location"] = reverse("api:get_run", args=[run.id])
         return run, response
@@ -196,9 +185,30 @@ def get_run(request: Call, run: RunName, query: Query[RunQuery]) -> HttpResponse
     """With `wait`, the request is held while the run is `ready` or `running`, and answers 200 either way."""
     found = load(request, run, query)
     response = answer(describe(request, found))
-    if query.wait and found.status in (Status.READY, Status.RUNNING):
+    goes_on = query.until == "end" and found.status in (Status.WAITING, Status.PAUSED)
+    if query.wait and (goes_on or found.status in (Status.READY, Status.RUNNING)):
         hold(response, found.id, query.wait)
     return response
+
+
+def require_starter(account: Account) -> None:
+    if not access.may_start(account):
+        raise Problem(403, "Starting a run takes the operator or the agent role.")
+
+
+def prepare_start(account: Account, body: StartIn) -> Callable[[], tuple[Run, bool]]:
+    """Runs the author's validators, and gives what starts the run, which may be called inside a transaction."""
+    require_starter(account)
+    workflow = starting.find_workflow(body.workflow)
+    beginning, names = _prepare(workflow, body.input), body.model_dump(include={"key", "requested_by", "labels"})
+
+    def begin() -> tuple[Run, bool]:
+        run, is_new = starting.start(workflow, beginning, started_by=account.username, behind=account.behind, **names)
+        if not is_new and access.find(account, run.id) is None:
+            raise Problem(409, KEY_IS_TAKEN)
+        return run, is_new
+
+    return begin
 
 
 def load(request: Call, name: str, which: Which, to: str | None = None) -> Run:

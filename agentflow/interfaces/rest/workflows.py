@@ -42,6 +42,12 @@ def list_workflows(request: Call, query: Query[paging.Paging]) -> HttpResponse:
     return paging.of_names(list(loaded), query, lambda name: _describe(loaded[name]))
 
 
+def summaries() -> list[dict[str, Any]]:
+    """For another agent, which has no use for the steps."""
+    described = (_describe(workflow) for _, workflow in sorted(workflows.newest().items()))
+    return [{part: each[part] for part in ("name", "description", "input_schema")} for each in described]
+
+
 def _describe(workflow: Workflow[Any]) -> dict[str, Any]:
     schema = workflow.state.model_json_schema(schema_generator=_InputSchema)
     if "extra" not in workflow.state.model_config and "properties" in schema:

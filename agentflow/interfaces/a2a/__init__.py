@@ -1,0 +1,1 @@
+"""agentflow as an A2A agent, whose tasks are runs. Only `serving` needs the SDK."""

@@ -1,0 +1,1 @@
+"""agentflow as an MCP server."""

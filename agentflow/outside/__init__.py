@@ -1,0 +1,1 @@
+"""Calls that outside agents make themselves: asked about, redeemed once, and reported on."""
