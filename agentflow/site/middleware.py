@@ -5,6 +5,7 @@ from contextlib import suppress
 from urllib.parse import unquote
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
@@ -30,12 +31,24 @@ def guard_pages(view: View) -> View:
         response = view(request)
         for name, value in HEADERS.items():
             response.setdefault(name, value)
+        if request.method == "GET":
+            _leave_newer_cookies(request, response)
         # Whatever else the host serves beside the prefix is sent none of them.
         for cookie in response.cookies.values():
             cookie["path"] = prefix.added(cookie["path"])
         return response
 
     return guarded
+
+
+def _leave_newer_cookies(request: HttpRequest, response: HttpResponse) -> None:
+    """A live update that was sent before a sign-in can be answered after it, and must not undo it."""
+    for name, stale in (
+        (settings.SESSION_COOKIE_NAME, ""),
+        (settings.CSRF_COOKIE_NAME, request.COOKIES.get(settings.CSRF_COOKIE_NAME)),
+    ):
+        if name in response.cookies and response.cookies[name].value == stale:
+            del response.cookies[name]
 
 
 def name_the_caller(view: View) -> View:

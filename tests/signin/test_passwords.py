@@ -155,3 +155,8 @@ def test_expired_sessions_do_not_pile_up(cast, visitor):
     Session.objects.filter(pk=old.session.session_key).update(expire_date=timezone.now())
     sign_in(visitor(), cast.reviewer)
     assert Session.objects.count() == 2 and is_in(live)
+
+
+def test_a_page_that_was_asked_for_before_a_sign_in_does_not_undo_it(client, cast, settings):
+    client.cookies.load({settings.SESSION_COOKIE_NAME: "a" * 32, settings.CSRF_COOKIE_NAME: "b" * 32})
+    assert not client.get("/inbox/").cookies and not client.get("/sign-in/").cookies
