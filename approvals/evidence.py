@@ -27,9 +27,11 @@ def for_page(obligation: Obligation) -> dict[str, Any]:
         elif kind == "image":
             block = {**block, "is_raster": raster(obligation, block["file"]) is not None}
         blocks[kind if kind in _APART else "claims" if block.get("by") else "data"].append(block)
+    checks = sorted(blocks["check"], key=lambda check: check["passed"])
     return {
         "alerts": blocks["alert"],
-        "checks": sorted(blocks["check"], key=lambda check: check["passed"]),
+        "checks": [each for each in checks if not each.get("by")],
+        "claimed_checks": [each for each in checks if each.get("by")],
         "claims": blocks["reasoning"] + blocks["claims"],
         "data": blocks["data"],
         "has_image": any(block["block"] == "image" for block in blocks["data"]),

@@ -68,7 +68,7 @@ def prepare(account: Account, terms: Terms) -> Prepared:
         by_rule=terms.by_rule,
         is_from_outside=True,
         previous=_previous(account, terms),
-        evidence=[*_warnings(terms.action, encoded), *codec.unpack(evidence)],
+        evidence=[*_warnings(terms.action, encoded), *(_as_said_by(name, each) for each in codec.unpack(evidence))],
         wording=_wording(name, terms),
     )
     asked = keys.fingerprint(codec.encode(["outside call", account.pk, terms.action, _in_order(arguments)]))
@@ -142,6 +142,11 @@ def _warnings(action: str, arguments: bytes) -> list[dict[str, Any]]:
         return []
     when = f"{forgotten.started_at:%Y-%m-%d %H:%M} UTC"
     return [obligations.alert(f"The same call was made at {when}, before the database was restored.")]
+
+
+def _as_said_by(agent: str, block: dict[str, Any]) -> dict[str, Any]:
+    """An agent's check must not pass for one of the system's."""
+    return {**block, "by": agent} if block["block"] == "check" else block
 
 
 def _wording(agent: str, terms: Terms) -> dict[str, str]:

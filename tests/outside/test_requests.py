@@ -377,6 +377,7 @@ def test_evidence_of_every_kind_is_shown_as_text(agent, cast):
     asked = ask(agent, evidence=blocks).body
     shown = page(cast.reviewer, f"/inbox/{asked['id']}/")
     assert hostile not in shown and all(each in shown for each in ("I think so", "notes.txt", "<img"))
+    assert "Stock" in shown.partition("The agent says that it checked")[2] and "Checked by the system" not in shown
 
 
 def test_a_request_that_was_sent_back_comes_again_with_what_changed(agent, desk, cast):
