@@ -56,9 +56,8 @@ async def hold(site, token):
     threads, connections, callers = (max(column) for column in zip(*samples, strict=True))
     print(f"With none held: {idle[0]} threads, {idle[1]} database connections")
     print(f"While {HELD:,} arrive at once, at most: {arriving[0]} threads, {arriving[1]} connections")
-    print(
-        f"With {callers:,} held for {HELD_SECONDS} s, at most: {threads} threads, {connections} connections, {web.cpu_percent():.0f}% of a core"
-    )
+    cost_held = f"{threads} threads, {connections} connections, {web.cpu_percent():.0f}% of a core"
+    print(f"With {callers:,} held for {HELD_SECONDS} s, at most: {cost_held}")
 
     began = time.monotonic()
     approve(reviewer, asked[-1].model_dump()).raise_for_status()
@@ -83,9 +82,8 @@ async def pass_calls(site, token):
                     assert (await client.call_tool("read")).content[0].text == "unset"
                     times[name] += [(time.perf_counter() - began) * 1000] * (number >= 0)
     for name, taken in times.items():
-        print(
-            f"A call, {name}: {statistics.median(taken):.1f} ms at the median, {statistics.quantiles(taken, n=20)[-1]:.1f} at p95"
-        )
+        p95 = statistics.quantiles(taken, n=20)[-1]
+        print(f"A call, {name}: {statistics.median(taken):.1f} ms at the median, {p95:.1f} at p95")
     added = statistics.median(times["gateway"]) - statistics.median(times["direct"])
     print(f"The gateway adds {added:.1f} ms, with the call's commit to the history")
     return added < MOST_ADDED_MS

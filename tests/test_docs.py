@@ -36,7 +36,19 @@ def load(tmp_path, monkeypatch):
     return load_code
 
 
-@pytest.mark.parametrize("code", [pytest.param(code, id=page.name) for page in PAGES for code in python_in(page)])
+# `tests/outside/test_manual.py` runs these.
+OF_OUTSIDE_AGENTS = ("integrating.md", "mcp.md")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param(code, id=page.name)
+        for page in PAGES
+        if page.name not in OF_OUTSIDE_AGENTS
+        for code in python_in(page)
+    ],
+)
 def test_each_python_block_is_a_workflow_file(load, code):
     known = set(workflows.entries)
     load(code)

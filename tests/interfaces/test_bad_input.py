@@ -136,7 +136,7 @@ def test_no_charset_is_a_server_error(web, api):
 
 def test_an_unknown_route_or_method_is_a_problem_too(api, asked):
     for caller in (api(None), api("operator")):
-        for path in ("/", "/run", "/workflows/", "/runs/ticket-1/stop", f"/obligations/{asked.id}/redeem"):
+        for path in ("/", "/run", "/workflows/", "/runs/ticket-1/stop", f"/obligations/{asked.id}/approve"):
             assert caller.post(path).status_code == 404
         refused = caller.send("DELETE", "/runs")
         assert (refused.status_code, set(refused["Allow"].split(", "))) == (405, {"GET", "POST"})

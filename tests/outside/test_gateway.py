@@ -151,6 +151,7 @@ def test_each_tool_passes_waits_or_is_refused_and_every_call_is_in_the_history(s
     )
 
 
+@pytest.mark.thorough
 def test_a_server_that_dies_or_hangs_in_a_call_leaves_a_doubt_and_one_that_died_before_does_not(site, desk, calls):
     with calling(sample(calls, "--call-timeout", "3s")) as call:
         for text in ("die", "hang"):

@@ -187,6 +187,7 @@ def test_a_step_and_an_action_that_take_ten_times_the_lease_start_once(site, lon
     assert len(site.marks("long-step", "step")) == len(site.marks("long-call", "call")) == 1
 
 
+@pytest.mark.thorough
 def test_a_timer_longer_than_the_visibility_timeout_fires_once_and_a_locked_run_delays_no_other(site, variables):
     hours = {"locked": 2, "two-hours": 2.5}
     locked, free = (site.reaches(site.start(name, sleep_hours=each), "waiting") for name, each in hours.items())

@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parents[2]
 def run_pytest(folder, code, *options, **variables):
     (folder / "test_authors.py").write_text(code)
     command = [sys.executable, "-m", "pytest", "-p", "agentflow.testing.plugin", "-q", "-W", "error", *options]
+    # These came with our own tools, and an author would not have them.
+    command += ["-p", "no:schemathesis", "-p", "no:langsmith_plugin"]
     environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300).stdout
 
