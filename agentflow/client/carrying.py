@@ -34,6 +34,7 @@ class Made(Generic[T]):
 class MadeEarlier:
     result: Any
     """As it was reported."""
+    arguments: dict[str, Any]
 
 
 async def carry_out(
@@ -73,7 +74,7 @@ async def _as_it_ended(line: Line, obligation: Obligation) -> MadeEarlier:
     with suppress(Refused):
         await api.close(line, obligation)
     if obligation.status == "approved" and obligation.call and obligation.call.status == "done":
-        return MadeEarlier(obligation.call.result)
+        return MadeEarlier(obligation.call.result, obligation.arguments or {})
     raise errors.of(obligation)
 
 

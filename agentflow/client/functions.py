@@ -7,7 +7,7 @@ import itertools
 import threading
 import typing
 import uuid
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
@@ -39,8 +39,11 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
 
 def wrap(function: F, terms: Mapping[str, Any], lines: tuple[Line, Line], run: Run) -> F:
     """`lines` are the blocking one and the other. The function's own kind says which is used."""
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+    innermost = inspect.unwrap(function)
+    if any(inspect.isgeneratorfunction(each) or inspect.isasyncgenfunction(each) for each in (function, innermost)):
         raise TypeError("A generator does its work after it has returned, so it cannot be gated.")
+    if _is_async(innermost) and not _is_async(function):
+        raise TypeError("A decorator hides that this is an async def. Put the gate directly on the function.")
     gate = Gate(getattr(function, "__name__", type(function).__name__), terms)
     signature = inspect.signature(function)
     for option in ("editable", "hidden"):
@@ -100,12 +103,13 @@ class Invocation:
         ending = await self.gate.carry_out(line, obligation, self.make)
         if isinstance(ending, Made):
             return ending.value
+        self.edits = self.proposal.edits_in(ending.arguments)
         with suppress(ValidationError, PydanticUserError):
             return TypeAdapter(self._hints.get("return", Any)).validate_python(ending.result)
         return ending.result
 
     async def make(self, approval: Approval | None) -> Any:
-        self.edits = self.proposal.edits_in(approval) if approval else {}
+        self.edits = self.proposal.edits_in(approval.arguments) if approval else {}
         try:
             edited = {name: self._type_of(name).validate_python(item) for name, item in self.edits.items()}
         except ValidationError as error:
@@ -116,7 +120,13 @@ class Invocation:
         key = {_KEY: approval.effect_key if approval else uuid.uuid4().hex}
         takes_key = inspect.signature(self._function) != self._bound.signature
         value = self._function(*self._bound.args, **self._bound.kwargs, **(key if takes_key else {}))
-        return await cast(Awaitable[Any], value) if _is_async(self._function) else value
+        while _is_async(self._function) and inspect.isawaitable(value):
+            value = await value
+        if inspect.isawaitable(value) or inspect.isgenerator(value) or inspect.isasyncgen(value):
+            # Its work would be done outside the gate, after the call had been reported as done.
+            getattr(value, "close", lambda: None)()
+            raise TypeError(f"{self.gate.name} returned work that is still to be done. Gate what does that work.")
+        return value
 
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:

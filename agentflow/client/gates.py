@@ -39,8 +39,8 @@ class Proposal:
                 ) from None
         return cls(dict(arguments), shown, schema)
 
-    def edits_in(self, approval: Approval) -> dict[str, Any]:
-        return {name: item for name, item in approval.arguments.items() if digest(item) != digest(self.shown[name])}
+    def edits_in(self, approved: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: item for name, item in approved.items() if digest(item) != digest(self.shown.get(name))}
 
 
 class Gate:

@@ -77,7 +77,7 @@ class _Gated(WrapperToolset[Any]):
         proposal, edits = Proposal.of(tool_args, tool.tool_def.parameters_json_schema), dict[str, Any]()
 
         async def make(approval: Approval) -> Any:
-            edits.update(proposal.edits_in(approval))
+            edits.update(proposal.edits_in(approval.arguments))
             arguments = _validated(tool, approval.arguments) if edits else tool_args
             return await self.wrapped.call_tool(name, arguments, ctx, tool)
 
@@ -96,7 +96,9 @@ class _Gated(WrapperToolset[Any]):
             ending = await gate.carry_out(self.line, asked, make)
         except Ending as ending_otherwise:
             return str(ending_otherwise)
-        return gates.told_of(edits, ending.value) if isinstance(ending, Made) else ending.result
+        if isinstance(ending, Made):
+            return gates.told_of(edits, ending.value)
+        return gates.told_of(proposal.edits_in(ending.arguments) if editable else {}, ending.result)
 
 
 def _place(ctx: RunContext[Any]) -> list[Any]:

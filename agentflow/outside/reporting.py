@@ -101,6 +101,7 @@ def _doubt(trail: Trail[Obligation], call: OutsideCall, message: str, actor: str
     call.keep({"message": message})
     trail.append("call.in_doubt", actor=actor, about=approval.action, ref=approval.id, data={"message": message})
     facts = {"Key": call.effect_key, "Redeemed": call.redeemed_at.replace(microsecond=0), "Last word": message}
+    facts["Approved by"] = ", ".join(each.actor for each in approval.current_decisions)
     request = obligations.Request(
         kind=Kind.IN_DOUBT,
         title=f"Did {approval.action} happen in “{approval.title}”?",

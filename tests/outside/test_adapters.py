@@ -56,6 +56,7 @@ def test_an_edit_is_what_runs_and_the_model_hears_of_it(work, desk, tmp_path):
         desk.decide(arguments={"amount": "lots"})
     desk.decide(arguments={"amount": "80.10"})
     assert 'A reviewer changed {"amount": "80.10"}' in working.result(60)
+    assert work("A", editable=["amount"]).result(60) == working.result()
     assert ledger(tmp_path) == ["A Decimal('80.10')"]
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import subprocess
 import sys
 import threading
@@ -253,3 +254,15 @@ def test_mistakes_are_named_before_anyone_is_asked(site, agentflow, refund, monk
     with pytest.raises(ClientError, match="Set AGENTFLOW_URL"):
         Client().run("a")
     assert (refund.calls, Obligation.objects.count()) == ([], 0)
+
+
+def test_work_that_would_be_done_after_the_gate_is_never_reported_as_done(site, desk):
+    async def pay(amount):
+        raise AssertionError("It ran outside the gate.")
+
+    gate = Client().gate(reviewers="finance", name="pay")
+    with pytest.raises(TypeError, match="hides that this is an async def"):
+        gate(functools.wraps(pay)(lambda amount: pay(amount)))
+    made = in_background(lambda: gate(lambda amount: pay(amount))(5))
+    desk.decide()
+    assert ("still to be done" in str(made.exception(30)), desk.calls()) == (True, ["in_doubt"])

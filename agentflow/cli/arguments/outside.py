@@ -18,7 +18,7 @@ def add_outside(commands: Commands) -> None:
     )
     _add_terms(ask)
     ask.add_argument("--title", type=values.text, help="it is not encrypted; default: the program and the host")
-    ask.add_argument("--action", default="shell", metavar="NAME", help="by which rules know it; default: %(default)s")
+    ask.add_argument("--action", default="command", metavar="NAME", help="by which rules know it; default: %(default)s")
     ask.add_argument("--key", type=values.text, help="such as a release: no command with this key ever runs again")
     ask.add_argument(
         "--report-within", type=_span, default="1h", metavar="TIME", help="if it runs longer, operators are told"

@@ -89,7 +89,7 @@ def _starting(account: Account, message: Message, wishes: Mapping[str, Any]) -> 
         given[place] = files[0]
     try:
         start = runs.StartIn(
-            workflow=skill, input=given, requested_by=wishes.get("requestedBy"), labels=wishes.get("labels")
+            workflow=skill, input=given, key=None, requested_by=wishes.get("requestedBy"), labels=wishes.get("labels")
         )
     except ValidationError as error:
         raise InvalidInput.from_pydantic(error) from None
