@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
@@ -16,7 +17,7 @@ from agentflow.engine.claiming import Offer
 from agentflow.engine.isolation import SUSPECT_AFTER, Isolation
 from agentflow.engine.leases import Leases
 from agentflow.engine.models import Run
-from agentflow.engine.statuses import Status
+from audit import rows
 from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,10 @@ _OVERLOOKED_AFTER = timedelta(seconds=1)
 _LOOK_SECONDS = 1.0
 _DRAIN_LOOK_SECONDS = 0.02
 _THREADS_TO_A_SPARE = 8
+# Threads that compute only take the GIL from one another. So few runs begin at once, and more as those prove to wait.
+_FEW = 6
+_WAITS_AFTER_SECONDS = 0.1
+_SUSPECT = "id = %s AND status = 'ready' AND lost_workers >= %s"
 
 
 class Crew:
@@ -40,6 +45,8 @@ class Crew:
         self._mutex = threading.Lock()
         self._found: set[UUID] = set()
         self._look_at = 0.0
+        self._began: deque[float] = deque()
+        """When each of the runs under way began that is too young to count as waiting."""
 
     def offer(self, offer: Offer) -> None:
         """Have a thread look at the run, when its turn comes."""
@@ -49,11 +56,13 @@ class Crew:
 
     def look_for_work(self) -> None:
         """Give idle threads the runs whose message was lost, or went to a worker that is busy or cannot run them."""
+        with self._mutex:
+            self._hand_out()
         idle = self._most - self.busy
         if idle <= 0 or time.monotonic() < self._look_at or self._leases.draining.is_set():
             return
         waiting = deploys.claimable()
-        if self.busy >= self.threads:
+        if self.busy >= self.threads or len(self._backlog) >= self.threads:
             waiting = waiting.filter(is_urgent=True)
         else:
             idle = self.threads - self.busy
@@ -76,21 +85,25 @@ class Crew:
             time.sleep(_DRAIN_LOOK_SECONDS)
 
     def _hand_out(self) -> None:
+        now, young = time.monotonic(), self._began
+        while young and young[0] < now - _WAITS_AFTER_SECONDS:
+            young.popleft()
         while self.busy < self._most and not self._leases.draining.is_set():
-            if (offer := self._backlog.take(only_urgent=self.busy >= self.threads)) is None:
+            is_full = self.busy >= self.threads or len(young) >= _FEW + self.busy - len(young)
+            if (offer := self._backlog.take(only_urgent=is_full)) is None:
                 return
-            self._pool.submit(self._advance, offer)
+            self._pool.submit(self._advance, offer, now)
             self.busy += 1
+            young.append(now)
 
-    def _advance(self, offer: Offer) -> None:
+    def _advance(self, offer: Offer, began: float) -> None:
         run_id = offer.run_id
         try:
             # A run that is left ready will be found again.
             with suppress(*DATABASE_LOST):
                 if not runner.advance(run_id, self._leases, unless_lost=SUSPECT_AFTER):
-                    suspect = Run.objects.filter(id=run_id, status=Status.READY, lost_workers__gte=SUSPECT_AFTER)
-                    for epoch in suspect.values_list("epoch", flat=True):
-                        self._isolation.advance(run_id, epoch)
+                    for suspect in rows.where(Run, _SUSPECT, run_id, SUSPECT_AFTER):
+                        self._isolation.advance(run_id, suspect.epoch)
                 elif offer.workflow in claiming.met:
                     for following in claiming.next_of(offer.workflow, deploys.claimable()):
                         self.offer(following)
@@ -100,4 +113,6 @@ class Crew:
             connection.close()
             with self._mutex:
                 self.busy -= 1
+                with suppress(ValueError):
+                    self._began.remove(began)
                 self._hand_out()

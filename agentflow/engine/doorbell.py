@@ -4,7 +4,7 @@ import functools
 import logging
 from datetime import timedelta
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from celery import Celery
 from django.conf import settings
@@ -34,6 +34,8 @@ app.conf.update(
         # Without these, a silent Redis blocks the consumer for good, even in hanging up.
         "socket_connect_timeout": _SILENT_SECONDS,
         "socket_timeout": _SILENT_SECONDS,
+        # No message has a priority, and each step is one more list to ask for in every queue.
+        "priority_steps": [0],
     },
     # A message only puts its run in the worker's own line, from which an idle worker can still take it.
     worker_prefetch_multiplier=0,
@@ -49,8 +51,6 @@ app.conf.update(
 _publisher = Celery("agentflow-publisher", broker=settings.REDIS_URL, fixups=[], set_as_current=False)
 _publisher.conf.update(
     task_default_queue="agentflow",
-    task_ignore_result=True,
-    task_publish_retry=False,
     broker_connection_timeout=_GIVE_UP_SECONDS,
     broker_pool_limit=128,
     broker_transport_options={
@@ -63,8 +63,8 @@ _publisher.conf.update(
 
 def ring(run_id: UUID, workflow: str = "", is_urgent: bool = False) -> bool:
     # In headers, which a worker of an earlier release passes over.
-    headers = {"workflow": workflow, "is_urgent": is_urgent}
-    return _publish(ADVANCE, str(run_id), queue=queue_of(workflow) if workflow else None, headers=headers)
+    queue = queue_of(workflow) if workflow else None
+    return _publish(ADVANCE, str(run_id), queue=queue, workflow=workflow, is_urgent=is_urgent)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -84,9 +84,13 @@ def ping(queue: Queue | None = None) -> bool:
     return _publish(PING, queue=queue)
 
 
-def _publish(task: str, *args: str, **route: Any) -> bool:
+def _publish(task: str, *args: str, queue: Queue | None, **headers: Any) -> bool:
+    """A task message of Celery's protocol 2. `send_task` takes twice as long to add what we never read."""
+    headers |= {"lang": "py", "task": task, "id": str(uuid4())}
+    name = queue.name if queue else _publisher.conf.task_default_queue
     try:
-        _publisher.send_task(task, args, ignore_result=True, **route)
+        with _publisher.producer_pool.acquire(block=True) as producer:
+            producer.publish((args, {}, {}), exchange="", routing_key=name, headers=headers, serializer="json")
     except (KombuError, RedisError, OSError) as error:
         logger.debug("Redis took no message (%s); the scheduler will ring again.", type(error).__name__)
         return False

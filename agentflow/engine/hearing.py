@@ -5,7 +5,7 @@ import math
 import time
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from uuid import UUID
 
@@ -54,15 +54,14 @@ class Ear:
                 ear._connected_at = time.monotonic()
                 return conn
 
-        @doorbell.app.task(name=doorbell.ADVANCE, bind=True)
-        def advance(task: Any, run_id: str) -> None:
-            on_ring(Offer(UUID(run_id), str(task.request.get("workflow", "")), bool(task.request.get("is_urgent"))))
+        @doorbell.app.task(name=doorbell.ADVANCE, Strategy=staticmethod(self._at_once))
+        def advance(headers: Mapping[str, Any], run_id: str) -> None:
+            on_ring(Offer(UUID(run_id), str(headers.get("workflow", "")), bool(headers.get("is_urgent"))))
 
-        @doorbell.app.task(name=doorbell.PING)
-        def ping() -> None:
+        @doorbell.app.task(name=doorbell.PING, Strategy=staticmethod(self._at_once))
+        def ping(headers: Mapping[str, Any]) -> None:
             """Receiving it is all that matters."""
 
-        signals.task_received.connect(self._note_message)
         signals.worker_shutting_down.connect(lambda **_: on_stop(), weak=False)
         signals.setup_logging.connect(lambda **_: None, weak=False)
         # Celery warns of running as root because of pickled messages, and we accept only JSON.
@@ -82,8 +81,18 @@ class Ear:
             if doorbell.ping(self._queue) and self._is_connected_in_vain():
                 self._consumer.call_soon(self._hang_up)
 
-    def _note_message(self, **_: Any) -> None:
-        self._heard_at = time.monotonic()
+    def _at_once(self, task: Any, *_: Any, **__: Any) -> Callable[..., None]:
+        """How Celery runs a task. Its own way, with results, retries and events, costs as much as a step."""
+
+        def handle(message: Any, *_: Any) -> None:
+            self._heard_at = time.monotonic()
+            message.ack()
+            try:
+                task.run(message.headers, *message.decode()[0])
+            except (AttributeError, LookupError, TypeError, ValueError):
+                logger.warning("A message in the queue is not one of ours, and is ignored.")
+
+        return handle
 
     def _is_connected_in_vain(self) -> bool:
         is_connected = self._consumer is not None and self._consumer.connection is not None

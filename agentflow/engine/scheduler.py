@@ -54,6 +54,8 @@ T = TypeVar("T")
 TICK_SECONDS = 0.25
 LOCK_TIMEOUT = timedelta(seconds=0.25)
 _BATCH = 200
+# Workers find a backlog by themselves, and ringing for all of it would take the time that they need.
+_RINGS = 10
 _WATCH_SECONDS = 1.0
 _LONGEST_BETWEEN_RINGS = timedelta(seconds=30)
 _TIDY_SECONDS = 3600
@@ -175,7 +177,7 @@ def _unblock(run_id: UUID) -> None:
 
 
 def _ring_again(now: datetime) -> None:
-    due = list(_Due.to_ring.values_list("id", "workflow", "is_urgent", "ring_at", "not_before", "updated_at")[:_BATCH])
+    due = list(_Due.to_ring.values_list("id", "workflow", "is_urgent", "ring_at", "not_before", "updated_at")[:_RINGS])
     attended = queues.attended() if due else set()
     for run_id, workflow, is_urgent, ring_at, not_before, updated_at in due:
         # A queue that the other workers do not serve would only grow.

@@ -146,7 +146,7 @@ def requests_per_minute() -> float:
 
 
 def worker_threads() -> int:
-    return max(1, int(positive_number("AGENTFLOW_WORKER_THREADS", 64)))
+    return max(1, int(positive_number("AGENTFLOW_WORKER_THREADS", 256)))
 
 
 def _check_folder(name: str) -> None:
