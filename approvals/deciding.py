@@ -14,7 +14,7 @@ from approvals.links import Link
 from approvals.models import Choice, Decision, Obligation, Status
 from approvals.owners import Reading
 from approvals.votes import Vote
-from audit import attachments, codec, editing
+from audit import attachments, codec, editing, storing
 from audit.access import Account, as_it_is_now, provenance
 from audit.cipher import Unreadable
 from audit.trails import Trail
@@ -143,7 +143,7 @@ def record(
     decision.obligation, decision.at = obligation, trail.now
     decision.revision, decision.digest = obligation.revision, obligation.digest
     decision.words_box = obligation.cipher.write({**words, "intent": intent}, decision.words_place)
-    decision.save()
+    storing.insert([decision])
     earlier.append(decision)
     data = {"digest": obligation.digest, "stage": decision.stage, **noted, **words}
     kind = f"decision.{decision.choice}{'_for' if decision.on_behalf_of else ''}"

@@ -15,7 +15,7 @@ from approvals import happenings, owners, staffing, stages
 from approvals.models import OF_THE_POLICY, Kind, Obligation, Status, in_words
 from approvals.owners import Reading
 from approvals.rules import judging, rulings, totals, versions
-from audit import clock, codec, keys, masks, release
+from audit import clock, codec, keys, masks, release, storing
 from audit.models import SYSTEM
 from audit.text import for_column
 from audit.trails import Trail
@@ -139,7 +139,7 @@ def _open(obligation: Obligation, trail: Trail[Any], request: Request, ruling: r
         terms |= rulings.on_opening(obligation.id, terms, trail.now, ruling)
     shown = _seal(obligation, terms)
     obligation.seats = staffing.open_seats(obligation)
-    obligation.save(force_insert=True)
+    storing.insert([obligation])
     about = obligation.action if obligation.is_for_operators else in_words(obligation.reviewers)
     data = {"digest": obligation.digest, "request": shown, "code": release.running()}
     trail.append(OPENED[request.kind], about=about, ref=obligation.id, data=data)
@@ -244,7 +244,7 @@ def _as_previous(earlier: Obligation) -> dict[str, Any]:
 def settle(trail: Trail[Any], obligation: Obligation, status: Status, actor: str = SYSTEM) -> None:
     """End a locked, pending obligation, and let its owner react in the same commit."""
     obligation.status, obligation.settled_at = status, trail.now
-    obligation.save(update_fields=["status", "settled_at"])
+    storing.update(obligation, "status", "settled_at")
     trail.append(f"obligation.{status}", actor=actor, ref=obligation.id)
     if status != Status.APPROVED and _is_under_rules(obligation):
         totals.give_back(obligation.id)

@@ -2,7 +2,9 @@
 
 from datetime import datetime
 
-from django.db import connection, models
+from django.db import models
+
+from audit import repeating
 
 
 class Now(models.Func):
@@ -11,7 +13,5 @@ class Now(models.Func):
 
 
 def now() -> datetime:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT audit_now()")
-        moment: datetime = cursor.fetchone()[0]
+    moment: datetime = repeating.fetch("SELECT audit_now()")[0][0]
     return moment

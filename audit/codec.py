@@ -60,8 +60,14 @@ def pack(value: object, depth: int = 0) -> Tree:
         raise Unstorable(f"A value is nested more than {MAX_DEPTH} levels deep, or contains itself.")
     depth += 1
     # Nearly all of a state, and the cases below are slow to rule out.
-    if type(value) is dict and all(type(key) is str and not key.startswith("$") for key in value):
-        return {key: pack(item, depth) for key, item in value.items()}
+    if type(value) is dict and all(type(key) is str and key[:1] != "$" for key in value):
+        return {key: item if type(item) is str else pack(item, depth) for key, item in value.items()}
+    if type(value) is list:
+        return [item if type(item) is str else pack(item, depth) for item in value]
+    if type(value) is int and value.bit_length() < _LONGEST_PLAIN_INTEGER:
+        return value
+    if type(value) in (Decimal, datetime, UUID):
+        return _pack_scalar(value)
     match value:
         case Enum():
             return pack(value.value, depth)
@@ -112,14 +118,14 @@ def _pack_scalar(value: object) -> Tree:
 
 def unpack(tree: Tree) -> Any:
     if type(tree) is list:
-        return [unpack(item) for item in tree]
+        return [item if type(item) is str else unpack(item) for item in tree]
     if type(tree) is not dict:
         return tree
     if len(tree) == 1:
         [(key, body)] = tree.items()
         if key.startswith("$"):
             return _READERS[key](body)
-    return {key: unpack(item) for key, item in tree.items()}
+    return {key: item if type(item) is str else unpack(item) for key, item in tree.items()}
 
 
 def _read_datetime(text: str) -> datetime:

@@ -45,6 +45,10 @@ def notice_pooler() -> bool:
     return _is_pooled
 
 
+def is_pooled() -> bool:
+    return _is_pooled
+
+
 def announcement(masters: MasterKeys, name: str = "") -> str:
     holds = "" if _is_pooled else f"[{_holds(masters)}] "
     return f"{_PREFIX} {holds}{name or _own_name()}"[:63]

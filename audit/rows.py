@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from django.core.exceptions import ObjectDoesNotExist
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models import Model, QuerySet
 
 from audit.models import Keyring, Subject
+from audit.repeating import fetch
 
 M = TypeVar("M", bound=Model)
 S = TypeVar("S", bound=Subject)
@@ -19,8 +20,8 @@ S = TypeVar("S", bound=Subject)
 
 def where(model: type[M], condition: str, *values: Any) -> list[M]:
     """Whole rows. `condition` is SQL from the code, and may end in an order or a lock."""
-    found = _fetch(f"SELECT {_columns(model)} FROM {model._meta.db_table} WHERE {condition}", values)
-    return [_restore(model, row) for row in found]
+    found = fetch(f"SELECT {columns(model)} FROM {model._meta.db_table} WHERE {condition}", values)
+    return [restore(model, row) for row in found]
 
 
 def by_id(model: type[M], row_id: object, *, lock: bool = False) -> M:
@@ -33,21 +34,21 @@ def by_id(model: type[M], row_id: object, *, lock: bool = False) -> M:
 def with_keyring(model: type[S], row_id: object, *, lock: bool = False) -> S:
     """Like `by_id`, with the keyring in the same statement. The keyring is never locked."""
     table = model._meta.db_table
-    for *row, record, context in _fetch(
-        f"SELECT {_columns(model)}, keyring.record, keyring.context FROM {table}"
+    for *row, record, context in fetch(
+        f"SELECT {columns(model)}, keyring.record, keyring.context FROM {table}"
         f" JOIN audit_keyring AS keyring ON keyring.id = keyring_id WHERE {table}.id = %s"
         + (f" FOR NO KEY UPDATE OF {table}" if lock else ""),
         [row_id],
     ):
-        subject = _restore(model, row)
-        subject.keyring = _restore(Keyring, [subject.keyring_id, record, context])
+        subject = restore(model, row)
+        subject.keyring = restore(Keyring, [subject.keyring_id, record, context])
         return subject
     raise _missing(model, row_id)
 
 
 def wait_for_twins(fingerprint: bytes | memoryview) -> None:
     """Until the caller's transaction ends, nobody else gets past this with the same fingerprint."""
-    _fetch("SELECT pg_advisory_xact_lock(%s::bigint)", [int.from_bytes(fingerprint[:8], signed=True)])
+    fetch("SELECT pg_advisory_xact_lock(%s::bigint)", [int.from_bytes(fingerprint[:8], signed=True)])
 
 
 def any_of(querysets: Iterable[QuerySet[Any]]) -> Callable[[], bool]:
@@ -56,7 +57,13 @@ def any_of(querysets: Iterable[QuerySet[Any]]) -> Callable[[], bool]:
     parts = [each.values("pk")[:1].query.sql_with_params() for each in querysets]
     sql = "SELECT " + " OR ".join(f"({part}) IS NOT NULL" for part, _ in parts)
     values = [value for _, of_part in parts for value in of_part]
-    return lambda: bool(_fetch(sql, values)[0][0])
+
+    def ask() -> bool:
+        with connection.cursor() as cursor:
+            cursor.execute(sql, values)
+            return bool(cursor.fetchone()[0])
+
+    return ask
 
 
 def _missing(model: Any, row_id: object) -> ObjectDoesNotExist:
@@ -64,22 +71,17 @@ def _missing(model: Any, row_id: object) -> ObjectDoesNotExist:
     return error
 
 
-def _fetch(sql: str, values: Sequence[Any]) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, values)
-        return list(cursor.fetchall())
-
-
-def _restore(model: type[M], row: Sequence[Any]) -> M:
+def restore(model: type[M], row: Sequence[Any]) -> M:
+    """From the values of its `columns`."""
     names, converters = _layout(model)
     values = list(row)
     for index, convert in converters:
         values[index] = convert(values[index], None, connection)
-    return model.from_db(connection.alias, names, values)
+    return model.from_db(DEFAULT_DB_ALIAS, names, values)
 
 
 @functools.cache
-def _columns(model: type[Model]) -> str:
+def columns(model: type[Model]) -> str:
     return ", ".join(f'{model._meta.db_table}."{field.column}"' for field in model._meta.concrete_fields)
 
 

@@ -7,25 +7,26 @@ from django.contrib.auth.backends import ModelBackend
 
 from agentflow.accounts.models import Account, Token
 from agentflow.accounts.roles import ROLES, roles_of
+from audit import repeating, rows
 
 _GROUPS = """
     array(
         SELECT name::text FROM auth_group JOIN accounts_account_groups AS member ON group_id = auth_group.id
-        WHERE member.account_id = account.id ORDER BY name
-    ) AS group_names
+        WHERE member.account_id = accounts_account.id ORDER BY name
+    )
 """
-_BY_ID = f"SELECT account.*, {_GROUPS} FROM accounts_account AS account WHERE is_active AND id = %s"
+_BY_ID = f"SELECT {_GROUPS}, {{}} FROM accounts_account WHERE is_active AND id = %s"
 _BY_TOKEN = f"""
-    SELECT account.*, {_GROUPS}, audit_now() AS found_at, token.id AS token_id, token.scopes AS token_scopes,
-        token.made_by AS token_made_by, token.last_used_at AS token_last_used_at
-    FROM accounts_account AS account JOIN accounts_token AS token ON account_id = account.id
+    SELECT token.id, token.scopes, token.made_by, token.last_used_at, audit_now(), {_GROUPS}, {{}}
+    FROM accounts_account JOIN accounts_token AS token ON account_id = accounts_account.id
     WHERE is_active AND digest = %s AND (expires_at IS NULL OR expires_at > audit_now())
 """
 
 
 class RolesBackend(ModelBackend):
     def get_user(self, user_id: Any) -> Account | None:
-        return next(iter(Account.objects.raw(_BY_ID, [user_id])), None)
+        found = repeating.fetch(_BY_ID.format(rows.columns(Account)), [user_id])
+        return _account(*found[0]) if found else None
 
     def get_all_permissions(self, user_obj: Any, obj: Any = None) -> set[str]:
         roles = roles_of(user_obj) if user_obj.is_active else []
@@ -34,8 +35,13 @@ class RolesBackend(ModelBackend):
 
 def holder_of(token_digest: bytes) -> tuple[Account, Token, datetime] | None:
     """With what a request needs of the token, and the database's time."""
-    row: Any = next(iter(Account.objects.raw(_BY_TOKEN, [token_digest])), None)
-    if row is None:
-        return None
-    token = Token(**{name: getattr(row, f"token_{name}") for name in ("id", "scopes", "made_by", "last_used_at")})
-    return row, token, row.found_at
+    found = repeating.fetch(_BY_TOKEN.format(rows.columns(Account)), [token_digest])
+    for number, scopes, made_by, last_used_at, now, *row in found:
+        return _account(*row), Token(id=number, scopes=scopes, made_by=made_by, last_used_at=last_used_at), now
+    return None
+
+
+def _account(group_names: list[str], *row: Any) -> Account:
+    account = rows.restore(Account, row)
+    vars(account)["group_names"] = group_names
+    return account

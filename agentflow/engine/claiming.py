@@ -32,6 +32,8 @@ def claim(run_id: UUID, unless_lost: int | None) -> tuple[Run, datetime] | None:
     in_code = _declared()
     if claimed := statements.claim(*terms, unless_limited=list(in_code)):
         return claimed
+    if not statements.is_ready(run_id):
+        return None
     if (seen := deploys.claimable().filter(id=run_id).only("workflow", "is_urgent").first()) is None:
         return None
     with transaction.atomic():

@@ -117,7 +117,8 @@ class Runner:
         if reason := progress.why_stop(run, workflow):
             self._fail(*reason)
             return
-        entry, lent = hold.persist(lambda: entries.load(run)), RunScope(hold, self._known, in_step=True)
+        entry = hold.persist(lambda: entries.load(run)) if run.entry_box else {}
+        lent = RunScope(hold, self._known, in_step=True)
         read_state = state.from_tree if self._has_read_state else state.from_older_tree
 
         def work() -> Change:

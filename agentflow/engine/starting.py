@@ -137,19 +137,17 @@ def _store(run: Run, beginning: Beginning, actor: str | None) -> Run:
     run.created_at = run.updated_at = now
     run.ring_at = now + doorbell.PATIENCE if run.status == Status.READY else None
     run.keyring = keys.new_keyring(run.id)
-    run.keyring.save(force_insert=True)
     run.mark(beginning.marked)
     data = {"version": run.version, "key": run.key, "requested_by": run.requested_by or None, "labels": run.labels}
     if beginning.entry:
         run.entry_box = run.cipher.write(beginning.entry, "entry")
         data["entry"] = beginning.entry
-    run.save(force_insert=True)
-    attachments.store(run.keyring, beginning.files)
 
     t = Transition(run, now, is_locked=True)
     t.stage_state(beginning.state)
     t.append("run.started", actor=actor or run.started_by, about=name, ref=run.parent_id, data=data)
     t.save()
+    attachments.store(run.keyring, beginning.files)
     transaction.on_commit(lambda: doorbell.ring(run.id, run.workflow))
     return run
 

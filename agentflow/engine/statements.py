@@ -1,4 +1,4 @@
-"""The engine's only SQL. A claim is one statement, and so is a commit, because the ORM would cost three times more."""
+"""The engine's only SQL. A start, a claim and a commit are one statement each: the ORM costs three times more."""
 
 import functools
 import itertools
@@ -11,7 +11,8 @@ from django.db import connection, models
 
 from agentflow.engine import timings
 from agentflow.engine.models import Effect, Run
-from audit.models import Keyring
+from audit import repeating, rows, storing
+from audit.models import Event, Keyring
 
 Columns = tuple[str, ...]
 Snapshot = dict[str, Any]
@@ -29,23 +30,25 @@ CLAIMABLE = """
     AND (
         workflow || ':' || version = ANY(%s::text[])
         OR version < (%s::jsonb ->> workflow)::int AND NOT EXISTS (
-            SELECT FROM engine_process WHERE seen_at > audit_now() - %s AND workflow || ':' || version = ANY(workflows)
+            SELECT FROM engine_process
+            WHERE seen_at > audit_now() - %s::interval AND workflow || ':' || version = ANY(workflows)
         )
     )
 """
 
 _CLAIM = f"""
-    UPDATE engine_run AS run
+    UPDATE engine_run
     SET status = 'running', epoch = epoch + 1, attempts = attempts + 1,
-        lease_until = audit_now() + %s, not_before = NULL, ring_at = NULL
+        lease_until = audit_now() + %s::interval, not_before = NULL, ring_at = NULL
     FROM audit_keyring AS keyring
-    WHERE run.id = %s AND keyring.id = run.keyring_id AND lost_workers < coalesce(%s, lost_workers + 1) AND {CLAIMABLE}
+    WHERE engine_run.id = %s AND keyring.id = keyring_id AND lost_workers < coalesce(%s::int, lost_workers + 1)
+        AND {CLAIMABLE}
         AND (%s::text[] IS NULL OR workflow <> ALL(%s::text[]) AND NOT EXISTS (
             SELECT FROM engine_storedlimit
             WHERE kind = 'workflow' AND name = workflow AND coalesce(chosen, declared) <> '{{}}'
         ))
-    RETURNING run.*, keyring.record, keyring.context, audit_now() AS now,
-        (SELECT greatest(not_before, updated_at) FROM engine_run WHERE id = run.id) AS due_at
+    RETURNING keyring.record, keyring.context, audit_now(),
+        (SELECT greatest(not_before, updated_at) FROM engine_run AS was WHERE was.id = engine_run.id),
 """
 
 # A locked run is being committed or reaped. Waiting for it could deadlock with a child that locks its parent.
@@ -94,13 +97,26 @@ def claim(
 
     With `unless_limited`, it leaves alone those workflows, and any whose limit is stored.
     """
-    rows: list[Any] = list(Run.objects.raw(_CLAIM, [lease, run_id, unless_lost, *code, unless_limited, unless_limited]))
-    if not rows:
-        return None
-    run = rows[0]
-    run.keyring = Keyring(id=run.keyring_id, record=run.record, context=run.context)
-    timings.note("lag", run, run.step, run.now, (run.now - run.due_at).total_seconds())
-    return run, run.now
+    values = [lease, run_id, unless_lost, *code, unless_limited, unless_limited]
+    for record, context, now, due_at, *row in repeating.fetch(_CLAIM + rows.columns(Run), values):
+        run = rows.restore(Run, row)
+        run.keyring = rows.restore(Keyring, [run.keyring_id, record, context])
+        timings.note("lag", run, run.step, now, (now - due_at).total_seconds())
+        return run, now
+    return None
+
+
+def is_ready(run_id: UUID) -> bool:
+    """A run is often offered twice, and the second time must cost little."""
+    return bool(repeating.fetch("SELECT 1 FROM engine_run WHERE id = %s AND status = 'ready'", [run_id]))
+
+
+def start(run: Run, events: Sequence[Event]) -> None:
+    """Store a new run, with its keys and its first events."""
+    parts = storing.insertion(Keyring, 1), storing.insertion(Run, 1), storing.insertion(Event, len(events))
+    repeating.fetch("WITH keys AS ({}), run AS ({}) {}".format(*parts), storing.all_values([run.keyring, run, *events]))
+    storing.note_stored(run)
+    storing.note_stored(run.keyring)
 
 
 def renew(held: Sequence[tuple[UUID, int]], lease: timedelta) -> None:
@@ -122,7 +138,7 @@ def commit(
     """
     run_columns = _changed(run, before)
     values = [
-        *_values(run, run_columns),
+        *storing.values(run, run_columns),
         run.id,
         before["seq"],
         before["epoch"],
@@ -130,19 +146,17 @@ def commit(
     ]
     inserts = []
     for model, group in itertools.groupby(added, type):
-        rows = list(group)
-        inserts.append((model, len(rows)))
-        values += [value for row in rows for value in _values(row, _fields(model))]
+        alike = list(group)
+        inserts.append((model, len(alike)))
+        values += storing.all_values(alike)
     updates = []
     for effect, was in changed:
         if columns := _changed(effect, was):
             updates.append(columns)
-            values += [*_values(effect, columns), effect.id]
+            values += [*storing.values(effect, columns), effect.id]
     conditions = "".join(f" AND {each.sql}" for each in assumed)
-    with connection.cursor() as cursor:
-        cursor.execute(_commit_sql(run_columns, tuple(inserts), tuple(updates), conditions), values)
-        answer = cursor.fetchone()
-    return answer[0] if answer else None
+    answer = repeating.fetch(_commit_sql(run_columns, tuple(inserts), tuple(updates), conditions), values)
+    return answer[0][0] if answer else None
 
 
 @functools.lru_cache(maxsize=512)
@@ -153,39 +167,14 @@ def _commit_sql(
     conditions: str,
 ) -> str:
     guard = "id = %s AND seq = %s AND epoch = %s" + conditions
-    guarded = f"UPDATE engine_run SET {_assign(run_columns)} WHERE {guard} RETURNING 1"
+    guarded = f"UPDATE engine_run SET {storing.assignment(run_columns)} WHERE {guard} RETURNING 1"
     # Each of these selects from `moved`, and so does nothing when the guard fails.
-    parts = [_insert(model, rows) for model, rows in inserts]
-    parts += [f"UPDATE engine_effect SET {_assign(columns)} FROM moved WHERE id = %s" for columns in updates]
+    parts = [storing.insertion(model, count, joined_to="moved") for model, count in inserts]
+    parts += [f"UPDATE engine_effect SET {storing.assignment(each)} FROM moved WHERE id = %s" for each in updates]
     named = "".join(f", part{index} AS ({part})" for index, part in enumerate(parts))
     return f"WITH moved AS ({guarded}){named} SELECT audit_now() FROM moved"
 
 
-def _assign(columns: Columns) -> str:
-    return ", ".join(f'"{column}" = %s' for column in columns)
-
-
-def _insert(model: type[models.Model], rows: int) -> str:
-    fields = _fields(model)
-    names = ", ".join(f'"{column}"' for column in fields)
-    row = "(" + ", ".join(f"%s::{field.db_type(connection)}" for field in fields.values()) + ")"
-    table = model._meta.db_table
-    return f"INSERT INTO {table} ({names}) SELECT new.* FROM (VALUES {', '.join([row] * rows)}) AS new, moved"
-
-
-@functools.cache
-def _fields(model: type[models.Model]) -> dict[str, Any]:
-    return {field.attname: field for field in model._meta.concrete_fields if not isinstance(field, models.AutoField)}
-
-
 def _changed(row: models.Model, before: Snapshot) -> Columns:
     now = vars(row)
-    return tuple(column for column in _fields(type(row)) if now[column] != before[column])
-
-
-def _values(row: models.Model, columns: Iterable[str]) -> list[Any]:
-    fields, now = _fields(type(row)), vars(row)
-    return [
-        fields[column].get_db_prep_save(now[column], connection) if type(now[column]) in (dict, list) else now[column]
-        for column in columns
-    ]
+    return tuple(column for column in storing.fields(type(row)) if now[column] != before[column])

@@ -6,7 +6,7 @@ guarded by the epoch and the trail's head. Everyone else, and a worker whose gua
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -20,6 +20,7 @@ from audit.models import Event
 from audit.trails import Trail
 
 _STATE_WRITTEN_AT_EVERY_STEP = 1024
+_MOMENT = timedelta(seconds=1)
 _KEEPING_URGENCY = (*NEEDS_WORKER, Stand.LIMIT, Stand.STOPPED, Stand.ONCE)
 
 
@@ -153,9 +154,14 @@ class Transition(Trail[Run]):
     def write(self) -> None:
         assert not (self._change or self._noted), "What was staged needs an event to carry it."
         run = self.run
-        run.updated_at = self.now
+        # It is in an index, so a run that goes from step to step would otherwise add to every index each time.
+        if not (run.status == self._before["status"] == Status.RUNNING and self.now < run.updated_at + _MOMENT):
+            run.updated_at = self.now
         self._store_state()
         self._keep_watched()
+        if run._state.adding:
+            statements.start(run, self.events)
+            return
         new = [effect for effect, was in self._effects.values() if was is None]
         changed = [(effect, was) for effect, was in self._effects.values() if was is not None]
         added = [*self.events, *self.messages, *new, *self.costs]

@@ -1,12 +1,14 @@
 """A worker's part: it gathers timings in memory, and hands them in now and then, so that a step costs no statement."""
 
 import atexit
+import heapq
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from django.db import connection
 
@@ -14,39 +16,45 @@ from agentflow.engine import routines, timings
 from agentflow.engine.models import Run
 from agentflow.figures import bins, periods
 from agentflow.figures.models import LONGEST_PART, Report
-from agentflow.figures.sums import Addition, Additions, Place
+from agentflow.figures.sums import MOST_SLOWEST, Addition, Additions, Place
 from audit.outages import DATABASE_LOST
 
 _PAUSE_SECONDS = 2.0
+_Timing = tuple[tuple[str, str, str], datetime, float, UUID]
 
 
 class Gatherer:
     def __init__(self) -> None:
+        self._noted: deque[_Timing] = deque()
         self._gathered: Additions = defaultdict(Addition)
         self._mutex = threading.Lock()
 
     def note(self, kind: str, run: Run, step: str, at: datetime, seconds: float, **_: Any) -> None:
-        place = Place(kind, step[:LONGEST_PART], periods.start_of(at, periods.FINEST), run.workflow)
-        timing = [round(seconds, 6), str(run.id), step, round(at.timestamp())]
-        with self._mutex:
-            self._gathered[place].add({bins.of(seconds): 1}, [timing])
+        self._noted.append(((kind, step, run.workflow), at, seconds, run.id))
 
     def hand_in_timings(self) -> None:
         with self._mutex:
-            taken, self._gathered = self._gathered, defaultdict(Addition)
-        if not taken:
-            return
-        sums = [
-            [place.measure, place.part, place.start.isoformat(), place.workflow, each.amounts, each.slowest]
-            for place, each in taken.items()
-        ]
-        try:
-            Report.objects.create(sums=sums)
-        except DATABASE_LOST:
-            with self._mutex:
-                for place, each in taken.items():
-                    self._gathered[place].add(each.amounts, each.slowest)
-            raise
+            self._add_up([self._noted.popleft() for _ in range(len(self._noted))])
+            if self._gathered:
+                sums = [
+                    [place.measure, place.part, place.start.isoformat(), place.workflow, each.amounts, each.slowest]
+                    for place, each in self._gathered.items()
+                ]
+                Report.objects.create(sums=sums)
+                self._gathered.clear()
+
+    def _add_up(self, noted: list[_Timing]) -> None:
+        """Many at once cost a fraction of what each would alone."""
+        alike = defaultdict(list)
+        for what, at, seconds, run_id in noted:
+            alike[what, periods.start_of(at, periods.FINEST)].append((seconds, at, run_id))
+        for ((kind, step, workflow), start), found in alike.items():
+            slowest = [
+                [round(seconds, 6), str(run_id), step, round(at.timestamp())]
+                for seconds, at, run_id in heapq.nlargest(MOST_SLOWEST, found)
+            ]
+            counts = Counter(bins.of(seconds) for seconds, *_ in found)
+            self._gathered[Place(kind, step[:LONGEST_PART], start, workflow)].add(counts, slowest)
 
 
 def read(report: Report, into: Additions) -> None:

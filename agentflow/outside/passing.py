@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from agentflow.accounts.models import Account
 from agentflow.engine import starting
@@ -14,7 +14,7 @@ from agentflow.outside.models import CallLog
 from agentflow.workflow import limits
 from approvals.rules import rulings, totals, versions
 from approvals.rules.judging import Case
-from audit import codec, keys, rows
+from audit import codec, keys, repeating, rows, storing
 from audit.models import Keyring
 from audit.trails import Trail
 
@@ -31,6 +31,12 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
+class _Log(Trail[CallLog]):
+    def write(self) -> None:
+        storing.insert(self.events)
+        storing.update(self.subject, "seq", "head")
+
+
 def judge(
     account: Account, action: str, arguments: Mapping[str, Any], labels: Mapping[str, str], *, refused: bool = False
 ) -> Verdict:
@@ -41,16 +47,14 @@ def judge(
     name = account.username
     case = Case(action=action, arguments=arguments, labels=labels, asked_by=name, started_by=name, requested_by=None)
     with transaction.atomic():
-        with connection.cursor() as cursor:
-            cursor.execute(_STANDING, [action])
-            now, stamp, is_stopped = cursor.fetchone()
+        [(now, stamp, is_stopped)] = repeating.fetch(_STANDING, [action])
         version = seen if (seen := versions.last_seen()).stamp == stamp else versions.current()
         if refused or is_stopped:
-            verdict = Verdict("refuse", f"{name} does not allow it." if refused else "The stop switch is on.")
+            verdict = Verdict("refuse", "Its caller is set up to refuse it." if refused else "The stop switch is on.")
         else:
             verdict = _by_the_rules(case, now, version)
         if verdict.then != "ask":
-            trail = Trail(_locked_log(account, now), now)
+            trail = _Log(_locked_log(account, now), now)
             data = {"arguments": arguments, "labels": labels, "rules": version.number, "reason": verdict.reason or None}
             trail.append(
                 "call.passed" if verdict.then == "pass" else "call.refused", actor=name, about=action, data=data

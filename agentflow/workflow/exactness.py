@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from agentflow.workflow.errors import InvalidInput
 
 _PLAIN = (str, int, float, bool, type(None))
+# A dict is told far sooner by its own type.
+_MAPPINGS = (dict, Mapping)
 
 
 def require_same_models(given: Any, restored: Any, path: tuple[object, ...] = ()) -> None:
@@ -18,16 +20,17 @@ def require_same_models(given: Any, restored: Any, path: tuple[object, ...] = ()
     if _is_model(given) and _is_model(restored):
         if type(given) is not type(restored):
             _refuse(path, f"A {type(given).__name__} here would be read back as a {type(restored).__name__}")
-        for name, field in getattr(type(given), "model_fields", {}).items():
-            if field.exclude and getattr(given, name) != getattr(restored, name):
+        for name, field in getattr(type(given), "__pydantic_fields__", {}).items():
+            if field.exclude and isinstance(given, BaseModel) and getattr(given, name) != getattr(restored, name):
                 _refuse((*path, name), "This field is excluded from storage, so its value would be lost")
         given, restored = getattr(given, "__dict__", {}), getattr(restored, "__dict__", {})
-    if isinstance(given, Mapping) and isinstance(restored, Mapping):
+    if isinstance(given, _MAPPINGS) and isinstance(restored, _MAPPINGS):
         for name in given.keys() & restored.keys():
             require_same_models(given[name], restored[name], (*path, name))
     elif isinstance(given, list | tuple) and isinstance(restored, list | tuple):
         for index, (item, other) in enumerate(zip(given, restored, strict=False)):
-            require_same_models(item, other, (*path, index))
+            if type(item) not in _PLAIN:
+                require_same_models(item, other, (*path, index))
 
 
 def _is_model(value: object) -> bool:

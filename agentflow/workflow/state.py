@@ -40,8 +40,8 @@ def to_tree(model: type[S], state: S) -> tuple[S, codec.Tree]:
 
 def from_tree(model: type[S], tree: codec.Tree) -> S:
     stored = codec.unpack(tree)
-    if model.model_config.get("extra") != "allow" and (gone := [n for n in stored if n not in model.model_fields]):
-        raise InvalidInput(dict.fromkeys(gone, _GONE))
+    if model.model_config.get("extra") != "allow" and (gone := stored.keys() - model.model_fields.keys()):
+        raise InvalidInput(dict.fromkeys(sorted(gone), _GONE))
     return _validate(model, stored)
 
 

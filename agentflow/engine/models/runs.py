@@ -7,7 +7,8 @@ from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import connection, models
-from django.db.models import Q
+from django.db.models import F, Q
+from django.db.models.lookups import Exact, IsNull
 from django.urls import reverse
 
 from agentflow.engine.statuses import FINISHED, Status
@@ -43,6 +44,11 @@ NEEDS_WORKER = ("", Stand.CALL, Stand.JOIN)
 class Interrupt(models.TextChoices):
     PAUSE = "pause"
     CANCEL = "cancel"
+
+
+def _only_while(status: str, column: str) -> Exact:
+    """Not `^`, whose SQL is five times as long. PostgreSQL reads a check anew for every statement."""
+    return Exact(Exact(F("status"), status), IsNull(F(column), False))
 
 
 class Run(Subject):
@@ -111,9 +117,11 @@ class Run(Subject):
     awaited_grant = models.ForeignKey(Obligation, null=True, on_delete=models.PROTECT, related_name="+", db_index=False)
 
     stopped_by = models.ForeignKey("Stop", null=True, on_delete=models.PROTECT, related_name="held", db_index=False)
-    limited_by = models.TextField(blank=True, db_default="", help_text="The action whose line it is in, or just left.")
+    limited_by = models.TextField(
+        blank=True, default="", db_default="", help_text="The action whose line it is in, or just left."
+    )
     is_urgent = models.BooleanField(default=False, db_default=False, help_text="A person has just let it go on.")
-    trace = models.TextField(blank=True, db_default="", help_text="The W3C traceparent of whatever started it.")
+    trace = models.TextField(blank=True, default="", db_default="", help_text="The W3C traceparent of its start.")
 
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
@@ -131,11 +139,9 @@ class Run(Subject):
             models.UniqueConstraint(fields=["key", "workflow"], name="run_key", condition=Q(key__isnull=False)),
             models.UniqueConstraint(fields=["parent", "ordinal"], name="run_place", condition=Q(parent__isnull=False)),
             models.CheckConstraint(name="run_status", condition=Q(status__in=Status.values)),
-            models.CheckConstraint(
-                name="run_leased_while_running", condition=Q(status="running") ^ Q(lease_until__isnull=True)
-            ),
+            models.CheckConstraint(name="run_leased_while_running", condition=_only_while("running", "lease_until")),
             models.CheckConstraint(name="run_erased_once_over", condition=Q(erased_at=None) | Q(status__in=FINISHED)),
-            models.CheckConstraint(name="run_rung_while_ready", condition=Q(status="ready") ^ Q(ring_at__isnull=True)),
+            models.CheckConstraint(name="run_rung_while_ready", condition=_only_while("ready", "ring_at")),
         ]
         indexes = [
             models.Index(fields=["created_at", "id"], name="run_by_age"),

@@ -1,1 +1,1 @@
-"""Django's PostgreSQL backend, with one change to how it takes connections from the pool."""
+"""Django's PostgreSQL backend, with timeouts, prepared statements, and a pool that outlasts outages."""

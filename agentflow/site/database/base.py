@@ -1,6 +1,7 @@
 """Django's PostgreSQL backend, made to outlast a server that restarts, goes silent or turns read-only."""
 
 import select
+from collections.abc import Sequence
 from functools import cached_property
 from types import TracebackType
 from typing import Any
@@ -11,8 +12,9 @@ from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 from django.db.utils import DatabaseErrorWrapper
 from psycopg import errors
+from psycopg.pq import TransactionStatus
 
-from agentflow.site.database import timeouts
+from agentflow.site.database import preparing, timeouts
 from audit import holders
 
 # Otherwise a query to a host that has vanished waits for a quarter of an hour or more.
@@ -40,6 +42,15 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def wrap_database_errors(self) -> DatabaseErrorWrapper:
         return _Outages(self)
 
+    def connect(self) -> None:
+        """A worker does this at every step. After a clean close, all that Django would work out again still holds."""
+        if self.autocommit and not (self.in_atomic_block or self.errors_occurred) and self.pool:
+            self.connection = self.get_new_connection({})
+            if not self.connection.autocommit:
+                self.connection.autocommit = True
+        else:
+            super().connect()
+
     def get_connection_params(self) -> dict[str, Any]:
         params: dict[str, Any] = _KEEPALIVE | super().get_connection_params()
         name = holders.announcement(settings.AUDIT_MASTER_KEYS, params.get("application_name", ""))
@@ -56,6 +67,21 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             connection.close()
             self.pool.putconn(connection)
+
+    def fetch_prepared(self, sql: str, values: Sequence[Any]) -> list[Any] | None:
+        """For `audit.repeating`. None if it must go by a cursor: a pooler may not carry a statement over."""
+        if holders.is_pooled() or self.queries_logged or self.execute_wrappers:
+            return None
+        self.validate_no_broken_transaction()
+        if self.connection is None or self.connection.closed:
+            self.ensure_connection()
+        with self.wrap_database_errors:
+            statements, due = preparing.on(self.connection), timeouts.due_on(self.connection)
+            if self.connection.autocommit:
+                return None if due else statements.fetch(sql, values)
+            if self.connection.pgconn.transaction_status == TransactionStatus.IDLE:
+                statements.send(" ".join(["BEGIN;", *due]))
+            return statements.fetch(sql, values)
 
     def chunked_cursor(self) -> CursorWrapper:
         """A cursor of the server's would have to outlive its transaction, which none does in a pooler."""

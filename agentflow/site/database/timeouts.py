@@ -29,9 +29,15 @@ def limit(**timeouts: timedelta) -> None:
     _for_lone_statements[:] = [each for name, each in setting.items() if not name.startswith("idle_")]
 
 
+def due_on(connection: Any) -> list[str]:
+    if connection.pgconn.transaction_status != TransactionStatus.IDLE:
+        return []
+    return _for_lone_statements if connection.autocommit else _for_transactions
+
+
 class Cursor(DjangoCursor):
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
-        due = self._due()
+        due = due_on(self.connection)
         if not due or not isinstance(query, str) or _NOT_IN_A_TRANSACTION.match(query):
             self.begin()
             return super().execute(query, params, **options)
@@ -51,10 +57,5 @@ class Cursor(DjangoCursor):
 
     def begin(self) -> None:
         """Before a statement that can share its message with no other."""
-        if not self.connection.autocommit and (due := self._due()):
+        if not self.connection.autocommit and (due := due_on(self.connection)):
             super().execute(" ".join(due))
-
-    def _due(self) -> list[str]:
-        if self.connection.pgconn.transaction_status != TransactionStatus.IDLE:
-            return []
-        return _for_lone_statements if self.connection.autocommit else _for_transactions
