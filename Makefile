@@ -5,7 +5,7 @@ IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 IDENTITY := import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)
 STAMP := .venv/.installed
 
-.PHONY: install demo test test-all chaos lock venv
+.PHONY: install demo test test-all chaos bench lock venv
 .NOTPARALLEL:
 
 # The stamp goes by content, because a checkout or a copy changes the times of files.
@@ -32,6 +32,10 @@ test test-all: install
 # About ten minutes, on a quiet machine. For another seed or size: make chaos CHAOS_OPTIONS="--seed 2 --runs 100 --faults 20"
 chaos: install
 	@exec .venv/bin/python -m tests.chaos --agents 100 $(CHAOS_OPTIONS)
+
+# About ten minutes, on a quiet machine. `python3 benchmarks/run.py --help` has the options.
+bench: install
+	@exec .venv/bin/python benchmarks/run.py $(BENCH_OPTIONS)
 
 # Keeps the current pins where it can. To move them: make lock LOCK_OPTIONS=--upgrade
 lock: venv

@@ -1,13 +1,8 @@
 """Every dashboard with 1,000,000 runs, or as many as are named, over HTTP. Exits with 1 if one misses its target."""
 
-import os
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -15,11 +10,9 @@ from lxml import html
 
 from agentflow.site import bootstrap
 from agentflow.testing import installation
-from tests.support.installation import UNLIMITED, free_port
-from tests.support.waiting import until
+from benchmarks.serving import client_of, serving
 
 RUNS, TARGET_MS, REQUESTS, LIST_REQUESTS = 1_000_000, 300, 40, 3
-WORKFLOW = str(Path(__file__).with_name("stopwatch.py"))
 CHARTS = ("trends-runs", "trends-reviews", "trends-spend")
 CHOICES = ("?period=30d", "?period=1y", "?period=1y&workflow=stopwatch")
 
@@ -45,37 +38,15 @@ def prepare(runs: int) -> None:
         cursor.execute("VACUUM ANALYZE figures_sum")
 
 
-@contextmanager
-def serving(variables: dict[str, str]) -> Iterator[httpx.Client]:
-    """A web process, a worker and a scheduler. Gives an operator's client, which also has the token for metrics."""
-    from django.conf import settings
-    from django.contrib.auth import get_user_model
-    from django.test import Client
-
+def operator_of(site) -> httpx.Client:
+    """It also has the token for metrics."""
     from agentflow.accounts import tokens
+    from agentflow.accounts.models import Account
     from agentflow.accounts.scopes import Scope
 
-    session, port, operator = Client(), free_port(), get_user_model().objects.get(username="sample-operator")
-    session.force_login(operator)
+    operator = Account.objects.get(username="sample-operator")
     token = tokens.issue(operator, scopes=[Scope.READ_METRICS])
-    cookies = {f"agentflow_session_{port}": session.cookies[settings.SESSION_COOKIE_NAME].value}
-    url = f"http://127.0.0.1:{port}"
-    own = {"AGENTFLOW_URL": url, "AGENTFLOW_WORKFLOWS": WORKFLOW}
-    with ExitStack() as stack:
-        for words in (["web", "--port", str(port)], ["worker"], ["scheduler"]):
-            command = [sys.executable, "-m", "agentflow", *words]
-            process = stack.enter_context(subprocess.Popen(command, env=os.environ | variables | UNLIMITED | own))
-            stack.callback(process.terminate)
-        options = {"cookies": cookies, "headers": {"Authorization": f"Bearer {token}"}}
-        client = stack.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False, **options))
-
-        def is_ready() -> bool:
-            with suppress(httpx.TransportError):
-                return client.get("/readyz").is_success
-            return False
-
-        until(is_ready, "agentflow to start", 180)
-        yield client
+    return client_of(operator, site, headers={"Authorization": f"Bearer {token}"})
 
 
 def dashboards() -> list[str]:
@@ -131,7 +102,7 @@ def main() -> int:
     with installation.temporary() as variables:
         bootstrap.connect(migrate=True)
         prepare(int(sys.argv[1]) if sys.argv[1:] else RUNS)
-        with serving(variables) as client:
+        with serving(variables) as site, operator_of(site) as client:
             is_met = time_pages(client, dashboards())
             time_lists(client, dashboards())
     return not is_met

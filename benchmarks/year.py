@@ -38,7 +38,8 @@ SELECT *, CASE WHEN draw < 30 THEN 'waiting' WHEN draw < 40 THEN 'failed' WHEN d
     least(began + interval '1 s' * exp(3 + 8 * random()), now()) AS ended
 FROM (
     SELECT n, md5('run' || n)::uuid AS run, md5('effect' || n)::uuid AS effect, md5('request' || n)::uuid AS request,
-        now() - interval '{DAYS} days' * (1 - n::float / %(runs)s) AS began, floor(1000 * random())::int AS draw,
+        now() - interval '{DAYS} days' * (1 - n::float / %(runs)s) AS began,
+        floor(CASE WHEN random() < %(more_pending)s THEN 10 ELSE 1000 END * random())::int AS draw,
         (%(workflows)s::text[])[1 + floor({len(WORKFLOWS)} * random() ^ 2)] AS workflow,
         (%(steps)s::text[])[1 + floor({len(STEPS)} * random() ^ 2)] AS step,
         ARRAY[(ARRAY['finance', 'legal', 'support', 'treasury'])[1 + floor(4 * random() ^ 2)]] AS groups,
@@ -46,7 +47,9 @@ FROM (
     FROM generate_series(1, %(runs)s) AS n
 ) AS drawn
 """
-_EVENTS = """plan, LATERAL (VALUES
+_EVENTS = """plan, LATERAL (
+    SELECT 10 + more, 'step.entered', ended, NULL::uuid, true FROM generate_series(1, {more_steps}) AS more
+    UNION ALL VALUES
     (1, 'run.started', began, NULL, true),
     (2, 'step.failed', began, NULL, n % 50 = 0),
     (3, 'run.orphaned', began, NULL, n % 997 = 0),
@@ -64,7 +67,8 @@ SELECT id, workflow, step, cause, updated_at FROM engine_run WHERE status = 'fai
 """
 
 
-def fill(runs: int, reviewer: Any) -> None:
+def fill(runs: int, reviewer: Any, *, more_pending: float = 0, more_steps: int = 0) -> None:
+    """`more_pending` is a further share of runs that wait for a person, and `more_steps` adds events to each."""
     with connection.cursor() as cursor:
         # The copies' events go below what has been sealed, or the scheduler would spend the benchmark sealing them.
         cursor.execute("SELECT setval(pg_get_serial_sequence('audit_event', 'id'), %s)", [_ROOM_FOR_EVENTS])
@@ -74,13 +78,13 @@ def fill(runs: int, reviewer: Any) -> None:
         sealing.seal()
     with storage.past_the_triggers() as cursor, _without_indexes(cursor):
         cursor.execute("SET LOCAL maintenance_work_mem = '512MB'; SELECT setseed(0)")
-        cursor.execute(_PLAN, {"runs": runs, "workflows": WORKFLOWS, "steps": STEPS})
+        cursor.execute(_PLAN, {"runs": runs, "workflows": WORKFLOWS, "steps": STEPS, "more_pending": more_pending})
         _copy_runs(approved)
         _copy_requests(Obligation.objects.get(owner_id=approved.id))
         _copy_calls(searched.costs.get())
         _copy(
             Event.objects.get(trail=approved.id, seq=approved.seq),
-            _EVENTS,
+            _EVENTS.format(more_steps=more_steps),
             id="1000 + row_number() OVER ()",
             trail="run",
             step="plan.step",
