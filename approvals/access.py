@@ -1,5 +1,6 @@
 """Who may see an obligation, and who may decide it, and for whom."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +9,15 @@ from uuid import UUID
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 from django.db.models import Q, QuerySet
+from django.db.models.expressions import RawSQL
 
 from approvals.errors import NotAllowed
 from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Delegation, Obligation
 from audit import rows
 from audit.access import ROLE_PREFIX, Account, group_names
 from audit.clock import Now
+
+_ANYONE = -1
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,11 @@ def owed_by(account: Account) -> QuerySet[Obligation]:
 
 def delegations_to(account: Account) -> QuerySet[Delegation]:
     """Those in force. One lends nothing once its giver has lost the reviewer role, or been switched off."""
-    current = Delegation.objects.filter(delegate_id=account.pk, starts_at__lte=Now(), ends_at__gt=Now())
+    return _delegations_to(account.pk)
+
+
+def _delegations_to(account_id: int) -> QuerySet[Delegation]:
+    current = Delegation.objects.filter(delegate_id=account_id, starts_at__lte=Now(), ends_at__gt=Now())
     return current.filter(giver__is_active=True, giver__groups__name=ROLE_PREFIX + "reviewer")
 
 
@@ -145,10 +153,18 @@ def _folded(names: Iterable[str]) -> set[str]:
     return {name.casefold() for name in names if name}
 
 
+@functools.cache
+def _lent_groups() -> tuple[str, tuple[Any, ...]]:
+    """Compiled once, which takes longer than running it."""
+    groups = Group.objects.filter(user__in=_delegations_to(_ANYONE).values("giver"))
+    return groups.values_list("name").query.sql_with_params()
+
+
 def _addressed(account: Account, column: str) -> QuerySet[Obligation]:
     addressed = Q(pk__in=[])
     if account.has_perm("approvals.review"):
-        lent: Any = Group.objects.filter(user__in=delegations_to(account).values("giver")).values_list("name")
+        sql, values = _lent_groups()
+        lent = RawSQL(f"ARRAY({sql})", [account.pk if each == _ANYONE else each for each in values])
         overlap = f"{column}__overlap"
         addressed |= Q(Q(**{overlap: groups_of(account)}) | Q(**{overlap: lent}), ~Q(kind__in=FOR_OPERATORS))
     if account.has_perm("approvals.settle_doubts"):

@@ -1,7 +1,6 @@
 """Obligations, and the decisions that settle them."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -10,6 +9,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.urls import reverse
+from django.utils.functional import cached_property
 
 from approvals import stages
 from audit import rows

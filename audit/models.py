@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
-from functools import cached_property
 from typing import ClassVar
 
 from django.apps import apps
@@ -11,6 +10,7 @@ from django.conf import settings
 from django.contrib.postgres.indexes import BrinIndex
 from django.db import models
 from django.urls import reverse
+from django.utils.functional import cached_property
 
 from audit import chain
 from audit.cipher import Cipher, Erased

@@ -1,4 +1,4 @@
-"""Lists that are paged from the newest row backwards, at the same cost however far back one goes."""
+"""Lists whose pages cost the same however many rows there are."""
 
 import re
 from dataclasses import dataclass
@@ -6,10 +6,16 @@ from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 from django import forms
+from django.core.paginator import Page as NumberedPage
+from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet
+from django.forms.utils import flatatt
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
 
 M = TypeVar("M", bound=Model)
 PAGE_SIZE = 50
+MOST_COUNTED = 999
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,35 @@ class Page(Generic[M]):
 def newest(rows: QuerySet[M], size: int = PAGE_SIZE, cursor: str = "pk") -> Page[M]:
     found = list(rows[: size + 1])
     return Page(found[:size], getattr(found[size - 1], cursor) if len(found) > size else None)
+
+
+class Count(int):
+    """It stops at `most`, since counting a long list takes longer than showing a page of it."""
+
+    most = MOST_COUNTED
+
+    @classmethod
+    def of(cls, rows: QuerySet[Any], most: int = MOST_COUNTED) -> "Count":
+        """Give `rows` the order of an index, or the planner may read them all."""
+        count = cls(rows.values("pk")[: most + 1].count())
+        count.most = most
+        return count
+
+    @property
+    def is_whole(self) -> bool:
+        return self <= self.most
+
+    @property
+    def shown(self) -> str:
+        return f"{self:,}" if self.is_whole else f"{self.most:,}+"
+
+
+def numbered(rows: QuerySet[M], size: int, asked_for: str | None) -> "NumberedPage[M]":
+    """For a list whose front is what matters. Its paginator's `count` is a `Count`."""
+    number = int(asked_for) if asked_for and re.fullmatch("[0-9]{1,6}", asked_for) else 1
+    paginator = Paginator(rows, size)
+    paginator.count = Count.of(rows, max(MOST_COUNTED, number * size))
+    return paginator.get_page(number)
 
 
 def id_range(typed: str) -> tuple[UUID, UUID] | None:
@@ -43,3 +78,18 @@ class Filters(forms.Form):
     @property
     def are_set(self) -> bool:
         return any(self.data.get(name) for name in self.fields)
+
+
+class LongSelect(forms.Select):
+    """Django draws each option by two templates, which for hundreds takes longer than the rest of the page."""
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        def options(choices: Any) -> SafeString:
+            return format_html_join("", "{}", ([option(*each)] for each in choices))
+
+        def option(key: str, label: Any) -> SafeString:
+            if isinstance(label, list | tuple):
+                return format_html('<optgroup label="{}">{}</optgroup>', key, options(label))
+            return format_html('<option value="{}"{}>{}</option>', key, " selected" * (key == (value or "")), label)
+
+        return format_html('<select name="{}"{}>{}</select>', name, flatatt(attrs or {}), options(self.choices))

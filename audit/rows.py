@@ -34,16 +34,24 @@ def by_id(model: type[M], row_id: object, *, lock: bool = False) -> M:
 def with_keyring(model: type[S], row_id: object, *, lock: bool = False) -> S:
     """Like `by_id`, with the keyring in the same statement. The keyring is never locked."""
     table = model._meta.db_table
-    for *row, record, context in fetch(
-        f"SELECT {columns(model)}, keyring.record, keyring.context FROM {table}"
-        f" JOIN audit_keyring AS keyring ON keyring.id = keyring_id WHERE {table}.id = %s"
-        + (f" FOR NO KEY UPDATE OF {table}" if lock else ""),
-        [row_id],
+    for subject in with_keyrings(
+        model, f"{table}.id = %s" + (f" FOR NO KEY UPDATE OF {table}" if lock else ""), row_id
     ):
-        subject = restore(model, row)
-        subject.keyring = restore(Keyring, [subject.keyring_id, record, context])
         return subject
     raise _missing(model, row_id)
+
+
+def with_keyrings(model: type[S], condition: str, *values: Any) -> list[S]:
+    """Like `where`, with each one's keyring."""
+    subjects, table = [], model._meta.db_table
+    for *row, record, context in fetch(
+        f"SELECT {columns(model)}, keyring.record, keyring.context FROM {table}"
+        f" JOIN audit_keyring AS keyring ON keyring.id = keyring_id WHERE {condition}",
+        values,
+    ):
+        subjects.append(subject := restore(model, row))
+        subject.keyring = restore(Keyring, [subject.keyring_id, record, context])
+    return subjects
 
 
 def wait_for_twins(fingerprint: bytes | memoryview) -> None:

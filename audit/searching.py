@@ -61,7 +61,7 @@ class Search(paging.Filters):
     action = forms.CharField(max_length=200)
     workflow = forms.CharField(max_length=200)
     outcome = forms.ChoiceField(choices=_outcome_choices)
-    kind = forms.ChoiceField(label="Event", choices=_kinds)
+    kind = forms.ChoiceField(label="Event", choices=_kinds, widget=paging.LongSelect)
     run = forms.CharField(label="Run id", max_length=40)
     since = day_field("From")
     until = day_field("To")

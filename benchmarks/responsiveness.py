@@ -1,12 +1,13 @@
 """Start-up time, idle memory, and the delay after a decision. Exits with 1 if a target is missed."""
 
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from tests.support.installation import Installation, approve, pending
+from tests.support.installation import AGENTFLOW, Installation, approve, pending
 
 STARTS, DECISIONS, WARM_UP = 5, 200, 10
 MB = 1_000_000
@@ -19,6 +20,15 @@ def seconds_to_start(site: Installation) -> float:
     took = time.monotonic() - began
     site.stop()
     return took
+
+
+def milliseconds_to_run(*command: str) -> float:
+    def once() -> float:
+        began = time.monotonic()
+        subprocess.run(command, check=True, capture_output=True)
+        return 1000 * (time.monotonic() - began)
+
+    return statistics.median(once() for _ in range(3 * STARTS))
 
 
 def idle_memory(site: Installation) -> tuple[float, float]:
@@ -45,7 +55,10 @@ def milliseconds_to_resume(site: Installation, *, with_call: bool) -> list[float
 
 
 def main() -> int:
-    rows: list[tuple[str, float, float | None, str]] = []
+    rows: list[tuple[str, float, float | None, str]] = [
+        ("import agentflow, median", milliseconds_to_run(sys.executable, "-c", "import agentflow"), 300, "ms"),
+        ("agentflow --help, median", milliseconds_to_run(AGENTFLOW, "--help"), 300, "ms"),
+    ]
     with tempfile.TemporaryDirectory() as folder, Installation(folder) as site:
         site.launch("demo", "--workflows", WORKFLOW)
         proportional, resident = idle_memory(site)

@@ -1,5 +1,6 @@
 """The commands that are one process each, and those that prepare for them."""
 
+import gc
 import importlib
 import logging
 import os
@@ -70,6 +71,7 @@ def web(options: Namespace) -> int:
 
     # The first message of a process is slow, and must not be a reviewer's.
     doorbell.ping()
+    _settle()
     Server().run([ports.listen(options.host, options.port)])
     return _exit_soon(0)
 
@@ -84,6 +86,7 @@ def worker(options: Namespace) -> int:
         queues.served()
     except DefinitionError as error:
         raise SetupError(str(error)) from None
+    _settle()
     return _exit_soon(Worker(environment.worker_threads()).serve())
 
 
@@ -106,6 +109,11 @@ def _load_to_run(*, may_be_newer: bool = False) -> None:
     bootstrap.load_workflows()
 
 
+def _settle() -> None:
+    """What has been loaded stays to the end. Searching it for garbage would stop all threads for tens of ms."""
+    gc.freeze()
+
+
 def _exit_soon(status: int) -> int:
     """Python waits for every thread as it exits, but those in the author's code may never end."""
     last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [status])
@@ -126,6 +134,7 @@ def scheduler(options: Namespace) -> None:
     with routines.repeating(changes.record_noted, _NOTED_SECONDS), ExitStack() as upkeep:
         for part in _WITH_UPKEEP:
             upkeep.enter_context(importlib.import_module(f"agentflow.{part}.upkeep").running())
+        _settle()
         scheduler.serve(stop)
 
 

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from agentflow.engine import testimony
 from agentflow.engine.models import Effect, ForgottenCall, Run
 from agentflow.engine.statuses import FINISHED, EffectStatus
+from audit import rows
 from audit.clock import Now
 from audit.models import Event
 
@@ -64,9 +65,9 @@ def unmade(run_id: object, action: object) -> QuerySet[Effect]:
 
 def concerning(effect: Effect) -> ForgottenCall | None:
     """For whoever is asked to approve the effect: one that it may repeat, settled or not."""
-    alike = Q(effect_id=effect.id) | Q(call=testimony.call_of(effect), taken_by=None)
-    found = ForgottenCall.objects.filter(alike | Q(once=effect.once) if effect.once else alike)
-    return found.exclude(happened=False).order_by("started_at").first()
+    alike = "(effect_id = %s OR call = %s AND taken_by_id IS NULL OR once = %s) AND happened IS NOT FALSE"
+    marks = effect.id, testimony.call_of(effect), effect.once
+    return next(iter(rows.where(ForgottenCall, f"{alike} ORDER BY started_at LIMIT 1", *marks)), None)
 
 
 def take_the_resembled(effect: Effect) -> None:

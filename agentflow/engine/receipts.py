@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-from django.db.models import Q
-
 from agentflow.engine import recalling, stops, testimony
 from agentflow.engine.models import Effect, ForgottenCall, OnceKey, Run, Stand
 from agentflow.engine.statuses import CONCLUDED, EffectStatus, Status
@@ -12,6 +10,7 @@ from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
 from approvals.owners import Milestone
 from approvals.rules import rulings
+from audit import rows
 from audit.models import SYSTEM, Event
 
 _IN_THE_WAY = (Stand.ONCE, Stand.BUDGET, Stand.STOPPED, Stand.LIMIT)
@@ -28,10 +27,11 @@ def milestones(obligation: Obligation) -> list[Milestone]:
         return [Milestone(f"Withdrawn. {why_withdrawn(obligation)}", "bad", obligation.settled_at)]
     if obligation.kind == Kind.UNDO_FAILED:
         return [] if obligation.is_pending else [_of_the_rollback(Run.objects.get(id=obligation.trail_id))]
-    its_own = Q(approval=obligation) | Q(doubt=obligation)
-    effect = Effect.objects.filter(its_own, run_id=obligation.trail_id).select_related("run__keyring").first()
-    if effect is None:
+    its_own = rows.where(Effect, "run_id = %s AND %s IN (approval_id, doubt_id)", obligation.trail_id, obligation.id)
+    if not its_own:
         return []
+    effect = its_own[0]
+    effect.run = rows.with_keyring(Run, effect.run_id)
     if obligation.is_for_operators:
         return _late_words(effect) + ([] if obligation.is_pending else [_now(effect)])
     if obligation.is_pending:

@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
 from psycopg.errors import LockNotAvailable
 
 from agentflow.engine import (
@@ -33,7 +33,7 @@ from agentflow.engine import (
     stops,
     turns,
 )
-from agentflow.engine.models import Run, Stand
+from agentflow.engine.models import Effect, Run, Stand
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
 from agentflow.memory import writing
@@ -41,6 +41,7 @@ from agentflow.memory.models import Entry
 from approvals import obligations, reminders, staffing
 from approvals.filling import uploads
 from approvals.models import Obligation
+from approvals.models import Status as ObligationStatus
 from approvals.notifications.courier import Courier
 from approvals.rules import totals
 from audit import clock, rows
@@ -62,13 +63,19 @@ _TIDY_SECONDS = 3600
 _watch = staffing.Watch()
 
 
+def _awaiting(link: str, model: Any, column: str) -> QuerySet[Run]:
+    """With that column of what each waits for as `awaited`. A join would be begun at the other, far larger, table."""
+    awaited = Subquery(model.objects.filter(id=OuterRef(link)).values(column))
+    return Run.objects.filter(**{f"{link}__isnull": False}).alias(awaited=awaited).order_by(f"{link}_id")
+
+
 class _Due:
     """What each duty is due for. These are only ever sliced, so they keep no rows."""
 
     to_expire = obligations.overdue()
     to_wake = Run.objects.filter(wake_at__lte=Now()).order_by("wake_at")
-    to_unblock = Run.objects.filter(blocked_by__status__in=CONCLUDED)
-    to_fund = Run.objects.filter(awaited_grant__settled_at__isnull=False)
+    to_unblock = _awaiting("blocked_by", Effect, "status").filter(awaited__in=CONCLUDED)
+    to_fund = _awaiting("awaited_grant", Obligation, "status").exclude(awaited=ObligationStatus.PENDING)
     to_release = Run.objects.filter(stopped_by__lifted_at__isnull=False).order_by("-is_urgent", "updated_at")
     to_call = Run.objects.exclude(limited_by="").filter(status=Status.WAITING).order_by("limited_by")
     to_cancel_below = Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)

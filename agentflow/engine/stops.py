@@ -10,7 +10,7 @@ from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
 from agentflow.workflow.errors import InvalidInput
-from audit import clock, journals
+from audit import clock, journals, rows
 from audit.text import fits_column
 
 MAX_REASON = 500
@@ -84,7 +84,7 @@ def lift(stop_id: UUID, actor: str, *, after_restore: bool = False) -> Stop:
 
 def covering(run: Run, action: str) -> Stop | None:
     """A workflow's stop covers the rollbacks and the descendants of its runs."""
-    stops, names = list(in_force()), {_plain(run.workflow)}
+    stops, names = rows.where(Stop, "lifted_at IS NULL ORDER BY placed_at"), {_plain(run.workflow)}
     parent_id = run.parent_id if any(stop.workflow for stop in stops) else None
     while parent_id:
         name, parent_id = Run.objects.values_list("workflow", "parent_id").get(id=parent_id)

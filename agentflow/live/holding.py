@@ -5,7 +5,9 @@ Django, then does the waiting: it asks the view again after each hint, or turns 
 """
 
 import asyncio
+import math
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import nullcontext
 from typing import Any
@@ -13,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 from django.http import HttpResponse
 
+from agentflow.live.hints import ACCESS
 from agentflow.live.listening import Listener
 
 Message = MutableMapping[str, Any]
@@ -21,9 +24,12 @@ Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 MAX_HOLD_SECONDS = 300
+ASKED_AT = "agentflow.asked_at"
 _READ_AT_ONCE = 4
 _HOLD, _STREAM = "x-agentflow-hold", "x-agentflow-stream"
 _STREAM_PAUSE_SECONDS = 0.3
+_READINGS_A_SECOND = 3
+_CLOCKS_DIFFER_SECONDS = 1
 _STREAM_LIFETIME_SECONDS = 300
 # For when the hint that access has changed is lost.
 _STREAM_TRUST_SECONDS = 10
@@ -34,14 +40,29 @@ def hold(response: HttpResponse, topic: object, seconds: float) -> None:
     response[_HOLD] = f"{topic} {min(seconds, MAX_HOLD_SECONDS)}"
 
 
-def stream(topic: str) -> HttpResponse:
-    return HttpResponse(headers={_STREAM: topic}, content_type="text/event-stream")
+def stream(topic: str, drawn_at: int = 0) -> HttpResponse:
+    """`drawn_at` is when the page that listens was asked for, in seconds since 1970."""
+    return HttpResponse(headers={_STREAM: f"{topic} {drawn_at}"}, content_type="text/event-stream")
+
+
+class _Audience:
+    """The pages that watch one topic. They take turns, or each decision would have every open inbox drawn at once."""
+
+    size = 0
+    _last_turn = -math.inf
+
+    def next_turn(self, now: float) -> float:
+        # A second's worth may go together. Turns that were given to pages which have left are not waited for.
+        turn = max(self._last_turn, now - 1) + 1 / _READINGS_A_SECOND
+        self._last_turn = min(turn, now + self.size / _READINGS_A_SECOND)
+        return self._last_turn
 
 
 class Holding:
     def __init__(self, application: Application) -> None:
         self._application = application
         self.listener = Listener()
+        self._audiences = defaultdict[str, _Audience](_Audience)
         self._turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -98,28 +119,57 @@ class Holding:
             else:
                 await send(message)
 
-        await self._application(dict(scope), request.get, intercept)
+        await self._application({**scope, ASKED_AT: time.time()}, request.get, intercept)
         return marks, kept
 
-    async def _stream(self, topic: str, checked_at: float, scope: Message, send: Send) -> None:
+    async def _stream(self, mark: str, checked_at: float, scope: Message, send: Send) -> None:
         headers = [
             (b"content-type", b"text/event-stream"),
             (b"cache-control", b"no-store"),
             (b"x-accel-buffering", b"no"),
         ]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
-        end = time.monotonic() + _STREAM_LIFETIME_SECONDS
-        # The first hint covers what was committed between the page's read and this connection.
-        while (sent_at := time.monotonic()) < end and not self.listener.closing:
-            if self.listener.access_changed_at > checked_at or sent_at - checked_at >= _STREAM_TRUST_SECONDS:
-                checked_at = sent_at
-                marks, _ = await asyncio.shield(self._ask(scope, _discard))
-                if _STREAM not in marks:
-                    break
-            await send({"type": "http.response.body", "body": b"retry: 1000\ndata: changed\n\n", "more_body": True})
-            await self.listener.wait(topic, sent_at)
-            await asyncio.sleep(max(0.0, sent_at + _STREAM_PAUSE_SECONDS - time.monotonic()))
+        topic, _, drawn_at = mark.partition(" ")
+        self._audiences[topic].size += 1
+        try:
+            await self._hint(topic, self._page_read_at(drawn_at), checked_at, scope, send)
+        finally:
+            self._audiences[topic].size -= 1
+            if not self._audiences[topic].size:
+                del self._audiences[topic]
         await send({"type": "http.response.body", "body": b""})
+
+    def _page_read_at(self, drawn_at: str) -> float:
+        """Unless this process would have heard of anything since, the page is told at once to read again."""
+        age = time.time() - float(drawn_at or 0) + _CLOCKS_DIFFER_SECONDS
+        read_at = time.monotonic() - age
+        return read_at if 0 < age < _STREAM_TRUST_SECONDS and self.listener.has_heard_all(read_at) else -math.inf
+
+    async def _hint(self, topic: str, read_at: float, checked_at: float, scope: Message, send: Send) -> None:
+        async def say(message: bytes) -> None:
+            await send({"type": "http.response.body", "body": message, "more_body": True})
+
+        listener, end = self.listener, time.monotonic() + _STREAM_LIFETIME_SECONDS
+        audience = self._audiences[topic]
+        turn: float | None = None
+        await say(b"retry: 1000\n\n")
+        while (now := time.monotonic()) < end and not listener.closing:
+            if listener.access_changed_at > checked_at or now >= checked_at + _STREAM_TRUST_SECONDS:
+                checked_at = now
+                async with self._turn():
+                    marks, _ = await asyncio.shield(self._ask(scope, _discard))
+                if _STREAM not in marks:
+                    return
+                await say(b"event: alive\ndata:\n\n")
+            reread_at = read_at + listener.between_readings()
+            if turn is None and (listener.has_news(topic, read_at) or now >= reread_at):
+                turn = max(read_at + _STREAM_PAUSE_SECONDS, audience.next_turn(now))
+            if turn is not None and now >= turn:
+                read_at, turn = now, None
+                await say(b"data: changed\n\n")
+            else:
+                left = min(reread_at if turn is None else turn, checked_at + _STREAM_TRUST_SECONDS) - now
+                await listener.wait(topic if turn is None else ACCESS, now, left)
 
 
 async def _discard(message: Message) -> None:

@@ -28,6 +28,7 @@ class Listener:
         self.access_changed_at = 0.0
         self._waiting: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._hinted_at: OrderedDict[str, float] = OrderedDict()
+        self._crowd = 0
         self._hears = False
         self._subscribed_at = 0.0
         self._task: asyncio.Task[None] | None = None
@@ -39,22 +40,30 @@ class Listener:
         """
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._listen())
-        if self.closing or max(self._hinted_at.get(topic, 0.0), self._subscribed_at, self.access_changed_at) > since:
+        if self.closing or self.has_news(topic, since):
             return
         hinted = asyncio.Event()
         self._waiting[topic].add(hinted)
+        self._crowd += 1
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(hinted.wait(), min(seconds, self._between_readings()))
+                await asyncio.wait_for(hinted.wait(), min(seconds, self.between_readings()))
         finally:
+            self._crowd -= 1
             self._waiting[topic].discard(hinted)
             if not self._waiting[topic]:
                 del self._waiting[topic]
 
-    def _between_readings(self) -> float:
+    def has_news(self, topic: str, since: float) -> bool:
+        return max(self._hinted_at.get(topic, 0.0), self._subscribed_at, self.access_changed_at) > since
+
+    def has_heard_all(self, since: float) -> bool:
+        return self._hears and self._subscribed_at < since
+
+    def between_readings(self) -> float:
         """Longer in a crowd, or reading again would be all that the process does."""
         usual = _REREAD_SECONDS if self._hears else _DEAF_REREAD_SECONDS
-        return usual * max(1, len(self._waiting) / _CROWD)
+        return usual * max(1, self._crowd / _CROWD)
 
     def close(self) -> None:
         """The process is stopping, so everything that waits should answer now."""

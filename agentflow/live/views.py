@@ -13,12 +13,14 @@ def _signer(request: HttpRequest) -> signing.Signer:
 
 
 def address(request: HttpRequest, topic: object) -> str:
-    return reverse("live", args=[_signer(request).sign(str(topic))])
+    drawn_at = int(getattr(request, "scope", {}).get(holding.ASKED_AT, 0))
+    return reverse("live", args=[_signer(request).sign(f"{topic}@{drawn_at}")])
 
 
 @require_GET
 def events(request: HttpRequest, signed_topic: str) -> HttpResponse:
     try:
-        return holding.stream(_signer(request).unsign(signed_topic))
+        topic, _, drawn_at = _signer(request).unsign(signed_topic).partition("@")
     except signing.BadSignature:
         raise Http404 from None
+    return holding.stream(topic, int(drawn_at or 0))

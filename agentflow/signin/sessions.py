@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 
 from django.contrib import auth
-from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.http import HttpRequest
@@ -12,6 +11,7 @@ from django.utils.crypto import constant_time_compare
 
 from agentflow.accounts.addresses import client_address
 from agentflow.accounts.models import Account
+from agentflow.signin.session_store import SessionStore
 from audit import journals
 from audit.access import SIGNED_IN_AT
 from audit.text import for_column
@@ -60,7 +60,7 @@ def _forget_the_expired() -> None:
 
 def account_for(key: str) -> Account | None:
     """As Django would find it, but this changes nothing: the request that holds the key may be still to come."""
-    session = SessionStore(key if key.isalnum() else None)
+    session = SessionStore(key)
     account = auth.get_backends()[0].get_user(session[auth.SESSION_KEY]) if auth.SESSION_KEY in session else None
     if not isinstance(account, Account):
         return None

@@ -9,13 +9,16 @@ from agentflow.engine import restores, stops
 from approvals import access as obligations
 from approvals.inbox.queue import Queue
 from audit.access import READ_HISTORY, Account
+from audit.paging import Count
+
+_MOST_IN_A_BADGE = 99
 
 
 @dataclass(frozen=True)
 class Section:
     label: str
     route: str
-    count: int | None = None
+    count: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -86,14 +89,14 @@ def area(label: str, tabs: list[Tab], account: Account, path: str) -> Area:
 def sections(account: Account) -> list[Section]:
     offered = []
     if obligations.has_inbox(account):
-        owed = Queue(account).waiting().count()
+        owed = Count.of(Queue(account).waiting(), _MOST_IN_A_BADGE)
         offered.append(Section("Inbox" if obligations.can_owe(account) else "Requests", "inbox", owed))
     if runs.sees_runs(account):
         offered.append(Section("Runs", "runs"))
     if account.has_perm("engine.operate_runs"):
         offered.append(Section("Dashboard", "dashboard"))
     elif account.has_perm("engine.stop_calls"):
-        offered.append(Section("Stop switch", "stop-switch", stops.in_force().count()))
+        offered.append(Section("Stop switch", "stop-switch", Count.of(stops.in_force())))
     if runs.sees_all(account):
         offered.append(Section("Costs", "costs"))
     if account.has_perm(READ_HISTORY):

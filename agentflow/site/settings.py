@@ -107,6 +107,7 @@ MIDDLEWARE = [
 ROOT_URLCONF = "agentflow.site.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
+SESSION_ENGINE = "agentflow.signin.session_store"
 AUTH_USER_MODEL = "accounts.Account"
 AUTHENTICATION_BACKENDS = ["agentflow.accounts.backend.RolesBackend"]
 AUTH_PASSWORD_VALIDATORS = [

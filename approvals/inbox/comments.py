@@ -7,11 +7,13 @@ from approvals import owners
 from approvals.errors import NotAllowed
 from approvals.inbox import claims
 from approvals.models import Obligation
+from audit import rows
 from audit.access import Account
 from audit.models import Event
 
 KIND = "obligation.commented"
 MAX_COMMENTS = 200
+_OF_A_REQUEST = "trail = %s AND ref = %s AND kind = %s ORDER BY seq"
 
 
 @dataclass(frozen=True)
@@ -35,5 +37,5 @@ def add(seen: Obligation, account: Account, text: str) -> None:
 
 
 def on(obligation: Obligation) -> list[Comment]:
-    events = Event.objects.filter(trail=obligation.trail_id, ref=obligation.id, kind=KIND).order_by("seq")
+    events = rows.where(Event, _OF_A_REQUEST, obligation.trail_id, obligation.id, KIND)
     return [Comment(each.actor, each.at, each.read(obligation.cipher).data["comment"]) for each in events]

@@ -4,15 +4,14 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django import forms
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from approvals import access
-from approvals.inbox.queue import Queue
+from approvals.inbox.queue import MOST_URGENT_FIRST, Queue
 from approvals.models import FOR_OPERATORS, Kind, Obligation, Status
 from audit import paging
 from audit.access import Account
 
-_MOST_URGENT_FIRST = (F("deadline").asc(nulls_first=True), "id")
 _SETTLED = [each for each in Status.choices if each[0] != Status.PENDING]
 
 
@@ -48,18 +47,18 @@ class InboxFilters(paging.Filters):
     def apply(self) -> QuerySet[Obligation]:
         account, status = self._account, self._chosen().get("status")
         if status == "snoozed":
-            return self._narrow(self.queue.snoozed()).order_by(*_MOST_URGENT_FIRST)
+            return self._narrow(self.queue.snoozed())
+        if access.can_owe(account) and not status:
+            return self.waiting()
         rows = access.visible_to(account)
         if access.can_owe(account):
-            if not status:
-                return self.waiting()
             rows = access.owed_by(account) | rows.filter(counted__contains=[account.username])
         if not status:
-            return self._narrow(rows).filter(status=Status.PENDING).order_by(*_MOST_URGENT_FIRST)
+            return self._narrow(rows).filter(status=Status.PENDING).order_by(*MOST_URGENT_FIRST)
         return self._narrow(rows if status == "all" else rows.filter(status=status)).order_by("-created_at", "id")
 
     def waiting(self) -> QuerySet[Obligation]:
-        return self._narrow(self.queue.waiting()).order_by(*_MOST_URGENT_FIRST)
+        return self._narrow(self.queue.waiting())
 
     def _chosen(self) -> dict[str, Any]:
         return self.cleaned_data if self.is_valid() else {}

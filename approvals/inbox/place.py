@@ -3,7 +3,8 @@
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
 from django.http import HttpRequest
 from django.urls import reverse
 
@@ -12,6 +13,7 @@ from approvals.inbox import claims, comments, similar, snoozes
 from approvals.inbox.filters import InboxFilters
 from approvals.models import Obligation
 from audit.access import account_of
+from audit.paging import MOST_COUNTED, Count
 
 WORKING_THROUGH = {"from": "inbox"}
 """In the address of a request that was opened from the inbox. Without it, a decision ends on its own receipt."""
@@ -21,25 +23,26 @@ def in_inbox(request: HttpRequest, obligation: Obligation) -> dict[str, Any]:
     """What the templates in `approvals/inbox/` need on a request's page."""
     account = account_of(request)
     filters = InboxFilters(request.GET, account)
-    waiting, following = filters.waiting(), _following(filters, obligation)
+    following = _following(filters, obligation)
     place: dict[str, Any] = {
         "inbox_address": reverse("inbox") + filters.query(),
-        "next_address": following and following.get_absolute_url() + filters.query(**WORKING_THROUGH),
+        "next_address": following and following + filters.query(**WORKING_THROUGH),
         "is_working_through": _is_working_through(request),
         "place_query": query(request, filters),
         "last": last_decision(request),
         "could_decide": claims.could_decide(account, obligation),
         "is_claimable": claims.is_claimable(obligation),
         "can_owe": access.can_owe(account),
-        "snooze": snoozes.in_force(account).filter(obligation=obligation).first(),
+        "snooze": filters.queue.snooze_of(obligation),
         "snooze_lengths": list(snoozes.LENGTHS),
         "discussion": comments.on(obligation),
         "may_comment": comments.may_comment(account, obligation),
         # The dearest part of the page, and none that a live update swaps.
         "precedents": [] if "HX-Request" in request.headers else similar.to(obligation, account),
     }
-    if waiting.filter(id=obligation.id).exists():
-        place |= {"position": waiting.filter(_ahead_of(obligation)).count() + 1, "total": waiting.count()}
+    front = [each for (each,) in filters.waiting().values_list(Cast("id", TextField()))[: MOST_COUNTED + 1]]
+    if str(obligation.id) in front[:MOST_COUNTED]:
+        place |= {"position": front.index(str(obligation.id)) + 1, "total": Count(len(front))}
     return place
 
 
@@ -55,7 +58,7 @@ def onward(request: HttpRequest, done_with: Obligation, **further: object) -> st
         return done_with.get_absolute_url()
     filters = InboxFilters(request.GET, account_of(request))
     if following := _following(filters, done_with):
-        return following.get_absolute_url() + filters.query(**WORKING_THROUGH, **further)
+        return following + filters.query(**WORKING_THROUGH, **further)
     return reverse("inbox") + filters.query(**further)
 
 
@@ -83,13 +86,19 @@ def _is_working_through(request: HttpRequest) -> bool:
     return request.GET.get("from") == WORKING_THROUGH["from"]
 
 
-def _following(filters: InboxFilters, obligation: Obligation) -> Obligation | None:
-    others = filters.waiting().filter(filters.queue.claimed_by_nobody_else()).exclude(id=obligation.id).only("id")
-    return others.exclude(_ahead_of(obligation)).first() or others.first()
+def _following(filters: InboxFilters, obligation: Obligation) -> str | None:
+    """Its address."""
+    others = (
+        filters.waiting()
+        .filter(filters.queue.claimed_by_nobody_else())
+        .exclude(id=obligation.id)
+        .values_list("id", flat=True)
+    )
+    found = others.filter(_behind(obligation)).first() or others.first()
+    return found and reverse("obligation", args=[found])
 
 
-def _ahead_of(obligation: Obligation) -> Q:
+def _behind(obligation: Obligation) -> Q:
     if obligation.deadline is None:
-        return Q(deadline=None, id__lt=obligation.id)
-    tied = Q(deadline=obligation.deadline, id__lt=obligation.id)
-    return Q(deadline=None) | Q(deadline__lt=obligation.deadline) | tied
+        return Q(deadline__isnull=False) | Q(id__gt=obligation.id)
+    return Q(deadline__gte=obligation.deadline) & (Q(deadline__gt=obligation.deadline) | Q(id__gt=obligation.id))

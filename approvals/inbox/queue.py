@@ -1,15 +1,28 @@
 """Which requests wait for an account. It only lists: who may decide is for `access.standing` to say."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db.models import BooleanField, Q, QuerySet
+from django.db.models import BooleanField, F, Q, QuerySet
 from django.db.models.expressions import RawSQL
+from django.utils.functional import cached_property
 
 from approvals import access
 from approvals.inbox import snoozes
-from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Obligation, Status
+from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Obligation, Snooze, Status
+from audit import repeating
 from audit.access import Account
+
+MOST_URGENT_FIRST = (F("deadline").asc(nulls_first=True), "id")
+_TO_OPERATORS = f"kind IN {tuple(each.value for each in FOR_OPERATORS)}"
+_TO_GROUPS = f"reviewers && %s::text[] AND NOT {_TO_OPERATORS} AND owner_kind <> '{OF_THE_POLICY}'"
+_HAS_A_SAY = "NOT EXISTS (SELECT FROM unnest(barred) AS name WHERE lower(name) = ANY(%s)) AND %s <> ALL(counted)"
+# Mostly there is neither, and every page of a reviewer's asks.
+_IS_ANY_FOR = """
+    SELECT EXISTS (SELECT FROM approvals_delegation WHERE delegate_id = %s AND ends_at > audit_now()),
+        EXISTS (SELECT FROM approvals_snooze WHERE account_id = %s AND until > audit_now())
+"""
 
 
 @dataclass
@@ -18,10 +31,10 @@ class _Person:
     email: str
     groups: list[str] = field(default_factory=list)
 
-    def has_a_say(self) -> Q:
-        names = [name.lower() for name in (self.username, self.email) if name]
-        is_barred = RawSQL("EXISTS (SELECT FROM unnest(barred) n WHERE lower(n) = ANY(%s))", [names], BooleanField())
-        return ~Q(is_barred) & ~Q(counted__contains=[self.username])
+    @property
+    def names(self) -> list[Any]:
+        """As `_HAS_A_SAY` takes them."""
+        return [[name.lower() for name in (self.username, self.email) if name], self.username]
 
 
 class Queue:
@@ -29,22 +42,26 @@ class Queue:
         self.account = account
         self._own = _Person(account.username, account.email, access.groups_of(account))
         self._givers: dict[str, _Person] = {}
-        if account.has_perm("approvals.review"):
+        [(may_stand_in, self._has_snoozed)] = repeating.fetch(_IS_ANY_FOR, [account.pk, account.pk])
+        if may_stand_in and account.has_perm("approvals.review"):
             givers = get_user_model().objects.filter(pk__in=access.delegations_to(account).values("giver"))
             for username, email, group in givers.order_by("pk").values_list("username", "email", "groups__name"):
                 self._givers.setdefault(username, _Person(username, email)).groups.append(group)
 
     def waiting(self) -> QuerySet[Obligation]:
-        return self._pending().exclude(snoozes.hides_from(self.account))
+        return self._pending.exclude(snoozes.hides_from(self.account)) if self._has_snoozed else self._pending.all()
 
     def snoozed(self) -> QuerySet[Obligation]:
-        return self._pending().filter(snoozes.hides_from(self.account))
+        return self._pending.filter(snoozes.hides_from(self.account)) if self._has_snoozed else self._pending.none()
+
+    def snooze_of(self, obligation: Obligation) -> Snooze | None:
+        return snoozes.in_force(self.account).filter(obligation=obligation).first() if self._has_snoozed else None
 
     def changes(self) -> QuerySet[Obligation]:
         """To rules or groups, that wait for this admin."""
         if not self.account.has_perm("rules.change_rules"):
             return Obligation.objects.none()
-        return self._pending().filter(owner_kind=OF_THE_POLICY).defer("request_box").order_by("created_at")
+        return self._pending.filter(owner_kind=OF_THE_POLICY).defer("request_box").order_by("created_at")
 
     def claimed_by_nobody_else(self) -> Q:
         return Q(assignee__in=["", self._own.username, *self._givers]) | Q(kind__in=FOR_OPERATORS)
@@ -59,9 +76,21 @@ class Queue:
             if addressed & set(giver.groups) and name not in obligation.counted
         ]
 
+    @cached_property
     def _pending(self) -> QuerySet[Obligation]:
-        by_some_right = Q(reviewers__overlap=self._own.groups) | Q(owner_kind=OF_THE_POLICY)
-        for giver in self._givers.values():
-            by_some_right |= Q(reviewers__overlap=giver.groups) & giver.has_a_say()
-        decidable = Q(kind__in=FOR_OPERATORS) | (self._own.has_a_say() & by_some_right)
-        return access.owed_by(self.account).filter(decidable, status=Status.PENDING)
+        """Those of `access.owed_by` in which the account has a say. As SQL, since each page asks several times."""
+        account, own = self.account, self._own
+        rights: list[tuple[str, list[Any]]] = [("false", [])]
+        if account.has_perm("approvals.review"):
+            rights.append((f"{_TO_GROUPS} AND {_HAS_A_SAY}", [own.groups, *own.names]))
+            for giver in self._givers.values():
+                rights.append(
+                    (f"{_TO_GROUPS} AND {_HAS_A_SAY} AND {_HAS_A_SAY}", [giver.groups, *giver.names, *own.names])
+                )
+        if account.has_perm("rules.change_rules"):
+            rights.append((f"owner_kind = '{OF_THE_POLICY}' AND {_HAS_A_SAY}", own.names))
+        if account.has_perm("approvals.settle_doubts"):
+            rights.append((_TO_OPERATORS, []))
+        by_any = " OR ".join(sql for sql, _ in rights), [value for _, values in rights for value in values]
+        pending = Obligation.objects.filter(RawSQL(*by_any, BooleanField()), status=Status.PENDING)
+        return pending.order_by(*MOST_URGENT_FIRST)

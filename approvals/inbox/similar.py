@@ -1,15 +1,16 @@
 """How earlier requests for the same action were decided, those with the nearest arguments first."""
 
+import json
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Case, Prefetch, TextField, Value, When, prefetch_related_objects
-from django.db.models.functions import Concat
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
 
 from approvals import access, owners
 from approvals.models import Decision, Kind, Obligation, Status
-from audit import editing
+from audit import codec, editing, rows
 from audit.access import Account
 from audit.cipher import Unreadable
 
@@ -17,8 +18,20 @@ SHOWN = 3
 # Arguments are encrypted, so the database cannot compare them: only a few are opened. Half are the latest, and half
 # those whose titles, which are in the clear, share the most words with this one.
 COMPARED = 40
-_SEARCHED = 10_000
+_SEARCHED = 1_000
 _WORDS = 12
+_CANDIDATES = """
+    WITH visible AS ({visible})
+    SELECT ARRAY(
+        (SELECT id FROM visible ORDER BY settled_at DESC LIMIT {half})
+        UNION (
+            SELECT id FROM visible
+            ORDER BY (SELECT count(*) FROM unnest(%s::text[]) AS word WHERE strpos(' ' || title || ' ', word) > 0)
+                DESC, settled_at DESC
+            LIMIT {half}
+        )
+    )
+"""
 
 
 @dataclass(frozen=True)
@@ -37,34 +50,36 @@ def to(obligation: Obligation, account: Account) -> list[Precedent]:
         status__in=[Status.APPROVED, Status.REJECTED, Status.RETURNED],
     )
     latest = decided.order_by("-settled_at").values("id")[:_SEARCHED]
-    visible = access.visible_to(account).filter(id__in=latest)
-    words = list(dict.fromkeys(obligation.title.split()))[:_WORDS]
-    shared = sum((Case(When(spaced__contains=f" {word} ", then=1), default=0) for word in words), Value(0))
-    titled = visible.alias(spaced=Concat(Value(" "), "title", Value(" "), output_field=TextField()), shared=shared)
-    newest, alike = (
-        rows.values("id")[: COMPARED // 2]
-        for rows in (visible.order_by("-settled_at"), titled.order_by("-shared", "-settled_at"))
-    )
-    opened = Obligation.objects.filter(id__in=newest.union(alike)).select_related("keyring").order_by("-settled_at")
-    readable = [each for each in opened if _is_readable(each)]
-    present = _arguments(obligation)
-    nearest = sorted(readable, key=lambda each: -_nearness(present, _arguments(each)))[:SHOWN]
-    prefetch_related_objects(nearest, Prefetch("decisions", Decision.objects.order_by("id")))
+    visible = access.visible_to(account).filter(id__in=latest).values("id", "title", "settled_at")
+    try:
+        sql, values = visible.query.sql_with_params()
+    except EmptyResultSet:
+        return []
+    words = [f" {word} " for word in dict.fromkeys(obligation.title.split())][:_WORDS]
+    with connection.cursor() as cursor:
+        cursor.execute(_CANDIDATES.format(visible=sql, half=COMPARED // 2), [*values, words])
+        [ids] = cursor.fetchone()
+    opened = rows.with_keyrings(Obligation, "approvals_obligation.id = ANY(%s::uuid[]) ORDER BY settled_at DESC", ids)
+    readable = {each: found for each in opened if (found := _arguments(each)) is not None}
+    present = obligation.request["arguments"] or {}
+    nearest = sorted(readable, key=lambda each: -_nearness(present, readable[each]))[:SHOWN]
+    votes = rows.where(Decision, "obligation_id = ANY(%s::uuid[]) ORDER BY id", [each.id for each in nearest])
     owners.note_mishaps(nearest)
     for each in nearest:
-        each.current_decisions = [vote for vote in each.decisions.all() if vote.revision == each.revision]
-    return [Precedent(each, editing.changed_names(present, _arguments(each))) for each in nearest]
+        its_own = (vote for vote in votes if vote.obligation_id == each.id)
+        each.current_decisions = [vote for vote in its_own if vote.revision == each.revision]
+        for vote in each.current_decisions:
+            vote.obligation = each
+    return [Precedent(each, editing.changed_names(present, readable[each])) for each in nearest]
 
 
-def _arguments(obligation: Obligation) -> dict[str, Any]:
-    return obligation.request["arguments"] or {}
-
-
-def _is_readable(obligation: Obligation) -> bool:
+def _arguments(obligation: Obligation) -> dict[str, Any] | None:
+    """None if it is erased or damaged. The rest of the request is far longer, and is not unpacked."""
     try:
-        return bool(obligation.request)
+        request = json.loads(obligation.cipher.decrypt(obligation.request_box, obligation.request_place))
     except Unreadable:
-        return False
+        return None
+    return codec.unpack(request["arguments"]) or {}
 
 
 def _nearness(one: Any, other: Any) -> float:

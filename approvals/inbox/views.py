@@ -4,7 +4,6 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
-from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -16,6 +15,7 @@ from approvals.errors import Refused
 from approvals.inbox import bulk, claims, comments, forms, place, snoozes
 from approvals.inbox.filters import InboxFilters
 from approvals.models import Choice, Kind, Obligation, SavedFilter
+from audit import paging
 from audit.access import Account, account_of, signed_in_at
 
 PAGE_SIZE = bulk.LIMIT
@@ -26,7 +26,7 @@ MAX_SAVED_FILTERS = 20
 def inbox(request: HttpRequest) -> HttpResponse:
     account = _with_inbox(request)
     filters = InboxFilters(request.GET, account)
-    page = Paginator(filters.apply().defer("request_box"), PAGE_SIZE).get_page(request.GET.get("page"))
+    page = paging.numbered(filters.apply().defer("request_box"), PAGE_SIZE, request.GET.get("page"))
     is_queue = access.can_owe(account) and not filters.data.get("status")
     offers_bulk = is_queue and account.has_perm("approvals.review") and len(page) > 1
     saved = list(SavedFilter.objects.filter(account_id=account.pk).order_by("name"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from approvals.rules.document import Document
 from approvals.rules.models import POLICY_ID, Policy
-from audit import clock, keys
+from audit import clock, keys, repeating
 from audit.models import Event, Keyring
 from audit.trails import Trail
 
@@ -34,7 +34,7 @@ def forget() -> None:
 
 def current() -> Version:
     global _last_seen
-    number, stamp = Policy.objects.values_list("version", "stamp").first() or (0, None)
+    number, stamp = next(iter(repeating.fetch("SELECT version, stamp FROM rules_policy")), (0, None))
     if (version := last_seen()).stamp != stamp:
         version = _last_seen = Version(number, numbered(number).document, stamp)
     return version

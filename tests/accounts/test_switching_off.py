@@ -96,4 +96,4 @@ def test_a_stream_is_checked_again_at_a_hint_and_without_one(monkeypatch, is_hin
     layer = holding.Holding(view)
     asyncio.run(serve())
 
-    assert (answers, [each.get("more_body") for each in sent]) == ([], [None, True, None])
+    assert (answers, sent[-1].get("more_body")) == ([], None)

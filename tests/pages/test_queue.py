@@ -11,8 +11,9 @@ from django.test.utils import CaptureQueriesContext
 from agentflow.accounts import people
 from approvals.inbox import claims, similar
 from approvals.models import Decision, Delegation, Obligation, SavedFilter
-from audit import clock, keys
+from audit import clock, keys, paging
 from tests.pages.test_inbox import open_one, titles
+from tests.support import telling
 from tests.support.policy import SMALL, enact
 from tests.support.refunds import define_refund
 
@@ -215,3 +216,17 @@ def test_similar_requests_cost_the_same_however_many_there_are(engine, cast, mon
         counts.append(len(queries))
     assert counts[0] == counts[1]
     assert [title for title, _ in found] == ["Item 4", "Item 3", "Item 2"]
+
+
+def test_a_long_list_is_counted_only_so_far_and_can_still_be_paged(cast, monkeypatch):
+    monkeypatch.setattr(paging, "MOST_COUNTED", 3)
+    for _ in range(7):
+        telling.ask()
+    pages = [paging.numbered(Obligation.objects.order_by("id"), 2, number) for number in ("x", "2", "3", "4", "99")]
+    assert [(each.number, len(each), each.has_next(), each.paginator.count.shown) for each in pages] == [
+        (1, 2, True, "3+"),
+        (2, 2, True, "4+"),
+        (3, 2, True, "6+"),
+        (4, 1, False, "7"),
+        (4, 1, False, "7"),
+    ]

@@ -1,11 +1,11 @@
 """The world: the record of each call, and the business keys that calls hold."""
 
 import uuid
-from functools import cached_property
 from typing import Any
 
 from django.db import models
 from django.db.models import Q
+from django.utils.functional import cached_property
 
 from agentflow.engine.models.runs import Run
 from agentflow.engine.statuses import EffectStatus

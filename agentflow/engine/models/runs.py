@@ -2,18 +2,18 @@
 
 import uuid
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
-from django.db import connection, models
+from django.db import models
 from django.db.models import F, Q
 from django.db.models.lookups import Exact, IsNull
 from django.urls import reverse
+from django.utils.functional import cached_property
 
 from agentflow.engine.statuses import FINISHED, Status
 from approvals.models import Obligation
-from audit import states
+from audit import repeating, states
 from audit.cipher import Erased
 from audit.masks import Marked, Mask
 from audit.models import Event, Keyring, Subject
@@ -214,10 +214,8 @@ class Run(Subject):
     @classmethod
     def read_marked(cls, keyrings: Mapping[uuid.UUID, Keyring]) -> dict[uuid.UUID, list[Marked]]:
         # By hand, since nearly every page asks.
-        with connection.cursor() as cursor:
-            sql = "SELECT id, marked_box FROM engine_run WHERE id = ANY(%s::uuid[]) AND marked_box IS NOT NULL"
-            cursor.execute(sql, [list(keyrings)])
-            return {run_id: _read_marked(keyrings[run_id], box) for run_id, box in cursor.fetchall()}
+        sql = "SELECT id, marked_box FROM engine_run WHERE id = ANY(%s::uuid[]) AND marked_box IS NOT NULL"
+        return {run_id: _read_marked(keyrings[run_id], box) for run_id, box in repeating.fetch(sql, [list(keyrings)])}
 
     def stored_state(self) -> tuple[int, bytes]:
         return self.state_seq, self.cipher.decrypt(self.state_box, f"state {self.state_seq}")

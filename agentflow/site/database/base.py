@@ -2,7 +2,6 @@
 
 import select
 from collections.abc import Sequence
-from functools import cached_property
 from types import TracebackType
 from typing import Any
 
@@ -11,6 +10,7 @@ from django.db import OperationalError
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 from django.db.utils import DatabaseErrorWrapper
+from django.utils.functional import cached_property
 from psycopg import errors
 from psycopg.pq import TransactionStatus
 

@@ -58,7 +58,7 @@ function listen(live) {
     if (detail.successful) watchForSilence();
   });
 
-  // A frozen server, or a network that drops everything, closes no connection. A sound stream hints every 10 seconds.
+  // A frozen server, or a network that drops everything, closes no connection. A sound stream speaks every 10 seconds.
   function watchForSilence() {
     clearTimeout(silence);
     silence = setTimeout(() => {
@@ -84,6 +84,7 @@ function listen(live) {
     watchForSilence();
     const mine = (source = new EventSource(live.dataset.stream));
     mine.onmessage = refresh;
+    mine.addEventListener("alive", () => live.classList.contains("htmx-request") || watchForSilence());
     mine.onerror = () => {
       setTimeout(() => {
         if (source !== mine || document.hidden || mine.readyState === EventSource.OPEN) return;
