@@ -4,7 +4,7 @@ A box is a format byte, a 12-byte nonce, and AES-256-GCM over the value, deflate
 *place* is authenticated with it, so that a box copied to another row or column does not open.
 """
 
-import os
+import ssl
 import zlib
 from typing import Any
 
@@ -34,7 +34,8 @@ class Cipher:
         form = _PLAIN
         if len(content) >= _WORTH_DEFLATING and len(deflated := zlib.compress(content, 1)) < len(content):
             form, content = _DEFLATED, deflated
-        nonce = os.urandom(_NONCE)
+        # As good as the system's, which would give up the GIL.
+        nonce = ssl.RAND_bytes(_NONCE)
         return form + nonce + self._aes.encrypt(nonce, content, form + place.encode())
 
     def decrypt(self, box: bytes | memoryview, place: str) -> bytes:

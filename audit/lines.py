@@ -8,22 +8,31 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+_APPENDING = os.O_RDWR | os.O_APPEND | os.O_CREAT
 _BLOCK = 64 * 1024
 
 
 def append(file: Path, line: Mapping[str, Any], *, sync: bool = True) -> None:
     """With `sync`, it is on the disk when this returns."""
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with file.open("a+b") as stream:
-        fcntl.flock(stream, fcntl.LOCK_EX)
-        size = os.fstat(stream.fileno()).st_size
-        is_torn = size and os.pread(stream.fileno(), 1, size - 1) != b"\n"
-        stream.write((b"\n" if is_torn else b"") + json.dumps(line, separators=(",", ":")).encode() + b"\n")
-        stream.flush()
-        # Before the wait for the disk, so that many writers share it.
-        fcntl.flock(stream, fcntl.LOCK_UN)
+    written = json.dumps(line, separators=(",", ":")).encode() + b"\n"
+    try:
+        descriptor = os.open(file, _APPENDING, 0o666)
+    except FileNotFoundError:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(file, _APPENDING, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        size = os.fstat(descriptor).st_size
+        if size and os.pread(descriptor, 1, size - 1) != b"\n":
+            written = b"\n" + written
+        while written:
+            written = written[os.write(descriptor, written) :]
         if sync:
-            os.fsync(stream.fileno())
+            # Before the wait for the disk, so that many writers share it.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
     for new in () if size else (file.parent, file.parent.parent):
         with suppress(PermissionError):
             folder = os.open(new, os.O_RDONLY)

@@ -29,8 +29,7 @@ class RolesBackend(ModelBackend):
         return _account(*found[0]) if found else None
 
     def get_all_permissions(self, user_obj: Any, obj: Any = None) -> set[str]:
-        roles = roles_of(user_obj) if user_obj.is_active else []
-        return {permission for role in roles for permission in ROLES[role]}
+        return set().union(*(ROLES[role] for role in roles_of(user_obj) if user_obj.is_active))
 
 
 def holder_of(token_digest: bytes) -> tuple[Account, Token, datetime] | None:

@@ -24,4 +24,5 @@ ROLES = {
 
 
 def roles_of(account: Account) -> list[str]:
-    return [role for role in ROLES if ROLE_PREFIX + role in group_names(account)]
+    names = group_names(account)
+    return [role for role in ROLES if ROLE_PREFIX + role in names]

@@ -27,7 +27,7 @@ _LOOK_SECONDS = 1.0
 _DRAIN_LOOK_SECONDS = 0.02
 _THREADS_TO_A_SPARE = 8
 # Threads that compute only take the GIL from one another. So few runs begin at once, and more as those prove to wait.
-_FEW = 6
+_FEW = 4
 _WAITS_AFTER_SECONDS = 0.1
 _SUSPECT = "id = %s AND status = 'ready' AND lost_workers >= %s"
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -176,5 +177,6 @@ def _commit_sql(
 
 
 def _changed(row: models.Model, before: Snapshot) -> Columns:
-    now = vars(row)
-    return tuple(column for column in storing.fields(type(row)) if now[column] != before[column])
+    columns = storing.fields(type(row))
+    read = operator.itemgetter(*columns)
+    return tuple(itertools.compress(columns, map(operator.ne, read(vars(row)), read(before))))

@@ -127,4 +127,4 @@ def _folder() -> Path:
 
 
 def _file(now: datetime) -> Path:
-    return _folder() / f"{now.astimezone(UTC).date()}.jsonl"
+    return witness.folder() / f"calls/{now.astimezone(UTC).date()}.jsonl"

@@ -31,7 +31,7 @@ _ENDING_ACCESS = (
     "group.left",
 )
 _ABOUT_OBLIGATIONS = ("obligation.", "decision.", "doubt.", "question.", "undo_failed.", "repeat.")
-_GATHER_SECONDS = 0.01
+_GATHER_SECONDS = 0.025
 
 
 class _Publisher:

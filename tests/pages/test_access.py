@@ -242,7 +242,7 @@ def test_readiness_names_what_is_missing(visitor):
     assert (answer.status_code, len(answer.json()["problems"]), visitor().get("/healthz").status_code) == (503, 2, 200)
 
 
-def test_a_nul_in_the_session_cookie_is_a_400(visitor, settings):
+def test_a_nul_in_the_session_cookie_is_no_session(visitor, settings):
     stranger = visitor(raise_request_exception=False)
     answer = stranger.get("/inbox/", headers={"cookie": f'{settings.SESSION_COOKIE_NAME}="\\000abcdefgh"'})
-    assert answer.status_code == 400
+    assert answer.url.startswith("/sign-in/")

@@ -19,6 +19,7 @@ from agentflow.accounts import people, tokens
 from agentflow.accounts.addresses import client_address, network_of
 from agentflow.cli import ports
 from agentflow.site import environment
+from agentflow.site.database.base import DatabaseWrapper
 from agentflow.site.errors import SetupError
 from agentflow.site.rates import Allowance
 from approvals import links
@@ -190,7 +191,7 @@ def test_nor_does_a_session_that_has_been_ended(gate, cast, credentials):
 
 def test_a_large_body_is_told_when_nobody_can_be_looked_up(gate, credentials, monkeypatch):
     ask = gate()
-    monkeypatch.setattr(CursorWrapper, "execute", mock.Mock(side_effect=OperationalError))
+    monkeypatch.setattr(DatabaseWrapper, "fetch_prepared", mock.Mock(side_effect=OperationalError))
     assert [claiming(ask, path, MB + 1, credentials) for path in ("/api/v1/runs", "/inbox/")] == [(503, False)] * 2
 
 

@@ -1,6 +1,7 @@
 """Django's PostgreSQL backend, made to outlast a server that restarts, goes silent or turns read-only."""
 
 import select
+import time
 from collections.abc import Sequence
 from types import TracebackType
 from typing import Any
@@ -17,6 +18,7 @@ from psycopg.pq import TransactionStatus
 from agentflow.site.database import preparing, timeouts
 from audit import holders
 
+_JUST_NOW_SECONDS = 0.003
 # Otherwise a query to a host that has vanished waits for a quarter of an hour or more.
 _KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4, "tcp_user_timeout": 30_000}
 
@@ -60,6 +62,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         """Skips pooled connections that the server has closed, without the round trip of Django's health check."""
         while True:
             connection = super().get_new_connection(conn_params)
+            if time.monotonic() < preparing.answered_at(connection) + _JUST_NOW_SECONDS:
+                return connection
             # An idle connection has nothing to read, unless it is the server's goodbye.
             waiting = select.poll()
             waiting.register(connection.fileno(), select.POLLIN)

@@ -4,7 +4,9 @@ They go to libpq in one call. A cursor gives up the GIL several times for each, 
 """
 
 import itertools
+import math
 import re
+import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
@@ -34,6 +36,7 @@ class Statements:
             self._converter = Transformer(context)
         self._names: OrderedDict[str, bytes] = OrderedDict()
         self._uses = 0
+        self.answered_at = -math.inf
         # They all find their rows by key. Left to choose, PostgreSQL goes on planning some of them each time.
         self.send("SET plan_cache_mode = force_generic_plan")
 
@@ -49,6 +52,7 @@ class Statements:
         # As text, a value fits whichever type the server has inferred.
         written = converter.dump_sequence(values, [_FORMATS.get(type(each), PyFormat.TEXT) for each in values])
         result = self._checked(self._line.exec_prepared(name, written, converter.formats))
+        self.answered_at = time.monotonic()
         converter.set_pgresult(result)
         try:
             return converter.load_rows(0, result.ntuples, tuple)
@@ -77,3 +81,8 @@ def on(connection: Any) -> Statements:
     if found is None:
         found = connection.statements = Statements(connection)
     return found
+
+
+def answered_at(connection: Any) -> float:
+    found: Statements | None = getattr(connection, "statements", None)
+    return found.answered_at if found else -math.inf
