@@ -33,8 +33,11 @@ def test_waiting_runs_of_a_release_finish_and_their_history_is_whole(tmp_path, p
 
         site.environment["PYTHONPATH"] = str(pytestconfig.rootpath)
         site.launch("demo")
+        # The newer demo adds sample work of its own.
+        earlier = {run["id"] for run in before}
         for obligation in pending(auditor):
-            approve(reviewer, obligation)
+            if obligation["run"] in earlier:
+                approve(reviewer, obligation)
         after = until(lambda: settled(auditor), "the approved work")
-        assert {run["id"]: run["status"] for run in after} == {run["id"]: "completed" for run in before}
+        assert [run["status"] for run in after if run["id"] in earlier] == ["completed"] * len(earlier)
         assert site.run("audit", "verify").returncode == 0
