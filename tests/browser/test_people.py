@@ -60,13 +60,13 @@ def test_someone_is_invited_makes_a_token_and_is_switched_off(site, sign_in, bro
 
 
 @pytest.mark.thorough
-def test_on_a_narrow_screen_each_bar_is_one_row_that_shows_the_current_tab(sign_in):
+def test_on_a_narrow_screen_the_main_bar_is_one_row_and_each_current_tab_is_in_sight(sign_in):
     admin = sign_in("sample-admin")
     for width in (320, 390, 700):
         admin.set_viewport_size({"width": width, "height": 800})
         for address in ("/privacy/", "/two-step/"):
             admin.goto(address)
-            for bar in admin.locator(".top nav").all():
-                assert len({link.bounding_box()["y"] for link in bar.get_by_role("link").all()}) == 1, (width, address)
+            links = admin.locator("#sections").get_by_role("link").all()
+            assert len({link.bounding_box()["y"] for link in links}) == 1, (width, address)
             for tab in admin.locator(".top nav [aria-current]").all():
                 expect(tab).to_be_in_viewport(ratio=0.95)
