@@ -17,6 +17,8 @@ from tests.outside.commands import GATEWAY, SAMPLE
 from tests.support.installation import Installation, approve
 
 HELD, MOST_CONNECTIONS, HELD_SECONDS = 1000, 10, 30
+# The threads that read for held requests, in turns, stay in their pool.
+READERS = 4
 CALLS, ROUNDS, MOST_ADDED_MS = 200, 3, 15
 
 
@@ -65,7 +67,7 @@ async def hold(site, token):
     print(f"One of them was answered {(time.monotonic() - began) * 1000:.0f} ms after its decision was sent")
     for _, writer in readers:
         writer.close()
-    return callers >= HELD and threads <= idle[0] + 1 and max(connections, arriving[1]) <= MOST_CONNECTIONS
+    return callers >= HELD and threads <= idle[0] + READERS and max(connections, arriving[1]) <= MOST_CONNECTIONS
 
 
 async def pass_calls(site, token):

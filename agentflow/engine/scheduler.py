@@ -7,7 +7,7 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import connection
 from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models.lookups import In
 from psycopg.errors import LockNotAvailable
 
 from agentflow.engine import (
@@ -63,10 +64,10 @@ _TIDY_SECONDS = 3600
 _watch = staffing.Watch()
 
 
-def _awaiting(link: str, model: Any, column: str) -> QuerySet[Run]:
-    """With that column of what each waits for as `awaited`. A join would be begun at the other, far larger, table."""
-    awaited = Subquery(model.objects.filter(id=OuterRef(link)).values(column))
-    return Run.objects.filter(**{f"{link}__isnull": False}).alias(awaited=awaited).order_by(f"{link}_id")
+def _awaiting(link: str, model: Any, statuses: Sequence[str]) -> QuerySet[Run]:
+    """Those that wait for a row which now has such a status. A join would be begun at that far larger table."""
+    status = Subquery(model.objects.filter(id=OuterRef(link)).values("status"))
+    return Run.objects.filter(In(status, statuses), **{f"{link}__isnull": False}).order_by(f"{link}_id")
 
 
 class _Due:
@@ -74,8 +75,8 @@ class _Due:
 
     to_expire = obligations.overdue()
     to_wake = Run.objects.filter(wake_at__lte=Now()).order_by("wake_at")
-    to_unblock = _awaiting("blocked_by", Effect, "status").filter(awaited__in=CONCLUDED)
-    to_fund = _awaiting("awaited_grant", Obligation, "status").exclude(awaited=ObligationStatus.PENDING)
+    to_unblock = _awaiting("blocked_by", Effect, CONCLUDED)
+    to_fund = _awaiting("awaited_grant", Obligation, sorted({*ObligationStatus.values} - {ObligationStatus.PENDING}))
     to_release = Run.objects.filter(stopped_by__lifted_at__isnull=False).order_by("-is_urgent", "updated_at")
     to_call = Run.objects.exclude(limited_by="").filter(status=Status.WAITING).order_by("limited_by")
     to_cancel_below = Run.objects.filter(status=Status.CANCELLED, stand=Stand.CHILD)

@@ -95,7 +95,7 @@ def _following(filters: InboxFilters, obligation: Obligation) -> str | None:
         .values_list("id", flat=True)
     )
     found = others.filter(_behind(obligation)).first() or others.first()
-    return found and reverse("obligation", args=[found])
+    return reverse("obligation", args=[found]) if found else None
 
 
 def _behind(obligation: Obligation) -> Q:
