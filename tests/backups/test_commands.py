@@ -74,6 +74,7 @@ def refusal(site, file, words=("--yes",)):
     return refused.stderr
 
 
+@pytest.mark.thorough
 def test_a_plain_owner_gets_every_row_index_and_trigger_back(backup, site, variables):
     ask(site.database, "ALTER ROLE CURRENT_USER SET DateStyle = 'ISO, DMY'")
     ask(site.database, "ALTER ROLE CURRENT_USER SET TimeZone = 'Asia/Kathmandu'")

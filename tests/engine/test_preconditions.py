@@ -128,6 +128,7 @@ def test_steps_that_go_round_and_change_nothing_fail_by_name(engine):
     assert (run.cause, run.step_count) == ("no_progress", 101)
 
 
+@pytest.mark.thorough
 def test_polling_with_a_sleep_between_is_not_going_round(engine):
     run = engine.start(circle(lambda state, ctx: sleep(timedelta(hours=1), then="go")))
     for _ in range(105):

@@ -59,6 +59,7 @@ def test_without_an_approval_nothing_runs_and_the_status_says_why(ask, desk, eng
     assert not Obligation.objects.get().is_pending
 
 
+@pytest.mark.thorough
 def test_the_commands_own_status_is_passed_on(ask, desk):
     process = ask("--", "sh", "-c", "exit 3")
     desk.decide()

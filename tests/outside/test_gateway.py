@@ -167,6 +167,7 @@ def test_a_server_that_dies_or_hangs_in_a_call_leaves_a_doubt_and_one_that_died_
     assert len(desk.pending(2, "in_doubt")) == 2
 
 
+@pytest.mark.thorough
 def test_over_http_it_takes_only_its_own_token_and_its_own_requests(site, desk, calls, cast):
     from mcp.client.streamable_http import streamable_http_client
 
@@ -197,6 +198,7 @@ def test_over_http_it_takes_only_its_own_token_and_its_own_requests(site, desk, 
     assert calls.read_text() == "a 1\n"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("token", "why"), [(None, "cannot be reached: No such file"), ("wrong", "valid token")])
 def test_a_mistake_shows_at_the_start(site, monkeypatch, token, why):
     monkeypatch.setenv("AGENTFLOW_TOKEN", token or site.token)

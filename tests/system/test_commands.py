@@ -73,6 +73,7 @@ def test_the_readmes_workflow_and_commands_work_as_written(site):
     until(lambda: "Refunding 120.00 on A-1" in site.output, "the action's output")
 
 
+@pytest.mark.thorough
 def test_a_script_starts_a_run_beside_the_running_up(site):
     script = "from refund import refund; print(refund.start({'order': 'S', 'amount': 1}, key='script').id)"
     run_id = subprocess.check_output([sys.executable, "-c", script], cwd=site.folder, env=site.environment, text=True)
@@ -80,6 +81,7 @@ def test_a_script_starts_a_run_beside_the_running_up(site):
     assert (again["id"], again["state"]["order"]) == (run_id.strip(), "S")
 
 
+@pytest.mark.thorough
 def test_start_gives_a_run_its_labels_and_prints_an_agents_output(site):
     printed = site.run("start", "greeter", "--input", '{"prompt": "Hi"}', "--label", "customer=acme", "--wait").stdout
     assert printed.splitlines()[1:] == ["Hello.⟨U+001B⟩"]

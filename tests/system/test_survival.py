@@ -251,6 +251,7 @@ def test_a_frozen_worker_that_wakes_cannot_move_its_runs(site):
     assert len(pending(site.reviewer, locking)) == len(site.marks("frozen-call", "call")) == 1
 
 
+@pytest.mark.thorough
 def test_sigterm_records_the_calls_in_flight_and_starts_nothing_more(site):
     names = [f"draining-{index}" for index in range(THREADS)]
     runs = [site.start(name, call="wait") for name in names[1:]] + [site.start(names[0], step="wait", call="")]

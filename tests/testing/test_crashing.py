@@ -94,6 +94,7 @@ def test_a_true_claim_about_an_action_passes(agentflow, way):
     assert "after the worker calls pay_back" in agentflow.crash_everywhere(small_refund(agentflow, **way))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("way", "complaint"),
     [

@@ -71,6 +71,7 @@ def test_that_forgets_its_stand_in(agentflow):
     assert list(home.path.iterdir()) == []
 
 
+@pytest.mark.thorough
 def test_a_process_with_another_projects_settings_is_refused_and_its_database_is_safe(tmp_path):
     (tmp_path / "shop_settings.py").write_text("SECRET_KEY = 'sample'")
     code = """
