@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
+from django.db.models import QuerySet
 
 from agentflow.engine import scheduler
 from agentflow.engine.crew import Crew
@@ -53,6 +54,12 @@ def test_no_hot_statement_reads_a_whole_table(engine, cast, client, monkeypatch)
     statements = [each for each in sent if re.match(r"\s*\(?(SELECT|WITH|UPDATE)", each[0])]
     assert len(statements) > 40
     assert [sql for sql, values in statements if scans_in(rows_of(f"EXPLAIN {sql}", values))] == []
+
+
+def test_the_scheduler_joins_no_large_table(database):
+    """Only with hundreds of thousands of rows would the planner begin at that end, and read it all at every tick."""
+    due = [str(each.query) for each in vars(scheduler._Due).values() if isinstance(each, QuerySet)]
+    assert len(due) > 10 and [sql for sql in due if re.search(f'JOIN "(?:{LARGE})"', sql)] == []
 
 
 def test_a_decision_takes_few_statements(engine, cast, django_assert_max_num_queries):
