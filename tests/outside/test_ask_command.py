@@ -1,3 +1,4 @@
+import functools
 import signal
 import subprocess
 import sys
@@ -16,7 +17,9 @@ def ask(site, tmp_path):
     def ask(*words):
         command = [sys.executable, "-m", "agentflow", "ask", "--reviewers", "finance", *words]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        started.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
+        # A suite that was started in the background ignores Ctrl-C, and so would its children.
+        heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        started.append(subprocess.Popen(command, cwd=tmp_path, text=True, preexec_fn=heed, **pipes))
         return started[-1]
 
     yield ask
