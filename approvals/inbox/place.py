@@ -3,8 +3,8 @@
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, TextField
-from django.db.models.functions import Cast
+from django.db import connection
+from django.db.models import Q
 from django.http import HttpRequest
 from django.urls import reverse
 
@@ -40,10 +40,7 @@ def in_inbox(request: HttpRequest, obligation: Obligation) -> dict[str, Any]:
         # The dearest part of the page, and none that a live update swaps.
         "precedents": [] if "HX-Request" in request.headers else similar.to(obligation, account),
     }
-    front = [each for (each,) in filters.waiting().values_list(Cast("id", TextField()))[: MOST_COUNTED + 1]]
-    if str(obligation.id) in front[:MOST_COUNTED]:
-        place |= {"position": front.index(str(obligation.id)) + 1, "total": Count(len(front))}
-    return place
+    return place | _position(filters, obligation)
 
 
 def after_decision(request: HttpRequest, decided: Obligation) -> str:
@@ -80,6 +77,16 @@ def last_decision(request: HttpRequest) -> dict[str, Any] | None:
         return None
     milestones = owner.progress(obligation) if (owner := owners.owner_of(obligation)) else []
     return {"obligation": obligation, "decision": decision, "milestone": milestones[-1] if milestones else None}
+
+
+def _position(filters: InboxFilters, obligation: Obligation) -> dict[str, Any]:
+    if not obligation.is_pending:
+        return {}
+    front, values = filters.waiting().values("id")[: MOST_COUNTED + 1].query.sql_with_params()
+    with connection.cursor() as cursor:
+        sql = f"SELECT array_position(ids, %s), cardinality(ids) FROM (SELECT ARRAY({front}) AS ids OFFSET 0) AS front"
+        position, total = cursor.execute(sql, [obligation.id, *values]).fetchone()
+    return {"position": position, "total": Count(total)} if position and position <= MOST_COUNTED else {}
 
 
 def _is_working_through(request: HttpRequest) -> bool:

@@ -17,7 +17,6 @@ from audit.access import Account
 MOST_URGENT_FIRST = (F("deadline").asc(nulls_first=True), "id")
 _TO_OPERATORS = f"kind IN {tuple(each.value for each in FOR_OPERATORS)}"
 _TO_GROUPS = f"reviewers && %s::text[] AND NOT {_TO_OPERATORS} AND owner_kind <> '{OF_THE_POLICY}'"
-_HAS_A_SAY = "NOT EXISTS (SELECT FROM unnest(barred) AS name WHERE lower(name) = ANY(%s)) AND %s <> ALL(counted)"
 # Mostly there is neither, and every page of a reviewer's asks.
 _IS_ANY_FOR = """
     SELECT EXISTS (SELECT FROM approvals_delegation WHERE delegate_id = %s AND ends_at > audit_now()),
@@ -31,10 +30,13 @@ class _Person:
     email: str
     groups: list[str] = field(default_factory=list)
 
-    @property
-    def names(self) -> list[Any]:
-        """As `_HAS_A_SAY` takes them."""
-        return [[name.lower() for name in (self.username, self.email) if name], self.username]
+    def has_a_say(self) -> tuple[str, list[Any]]:
+        """As SQL, with its values."""
+        names = [name.lower() for name in (self.username, self.email) if name]
+        # Lowering by the rules of a language costs more than all the rest of counting an inbox.
+        collation = '"C"' if all(map(str.isascii, names)) else '"default"'
+        is_barred = f"lower(barred::text COLLATE {collation})::text[] && %s::text[]"
+        return f"NOT {is_barred} AND %s <> ALL(counted)", [names, self.username]
 
 
 class Queue:
@@ -79,16 +81,15 @@ class Queue:
     @cached_property
     def _pending(self) -> QuerySet[Obligation]:
         """Those of `access.owed_by` in which the account has a say. As SQL, since each page asks several times."""
-        account, own = self.account, self._own
+        account, (has_a_say, names) = self.account, self._own.has_a_say()
         rights: list[tuple[str, list[Any]]] = [("false", [])]
         if account.has_perm("approvals.review"):
-            rights.append((f"{_TO_GROUPS} AND {_HAS_A_SAY}", [own.groups, *own.names]))
+            rights.append((f"{_TO_GROUPS} AND {has_a_say}", [self._own.groups, *names]))
             for giver in self._givers.values():
-                rights.append(
-                    (f"{_TO_GROUPS} AND {_HAS_A_SAY} AND {_HAS_A_SAY}", [giver.groups, *giver.names, *own.names])
-                )
+                has_theirs, their_names = giver.has_a_say()
+                rights.append((f"{_TO_GROUPS} AND {has_theirs} AND {has_a_say}", [giver.groups, *their_names, *names]))
         if account.has_perm("rules.change_rules"):
-            rights.append((f"owner_kind = '{OF_THE_POLICY}' AND {_HAS_A_SAY}", own.names))
+            rights.append((f"owner_kind = '{OF_THE_POLICY}' AND {has_a_say}", names))
         if account.has_perm("approvals.settle_doubts"):
             rights.append((_TO_OPERATORS, []))
         by_any = " OR ".join(sql for sql, _ in rights), [value for _, values in rights for value in values]

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
+from django.db.models.expressions import RawSQL
 
 from approvals import access, owners
 from approvals.models import Decision, Kind, Obligation, Status
@@ -20,18 +21,18 @@ SHOWN = 3
 COMPARED = 40
 _SEARCHED = 1_000
 _WORDS = 12
+_SEARCHED_SINCE = f"""coalesce((
+    SELECT settled_at FROM approvals_obligation WHERE action = %s AND settled_at IS NOT NULL
+    ORDER BY settled_at DESC OFFSET {_SEARCHED} LIMIT 1
+), '-infinity')"""
 _CANDIDATES = """
     WITH visible AS ({visible})
     SELECT ARRAY(
         (SELECT id FROM visible ORDER BY settled_at DESC LIMIT {half})
-        UNION (
-            SELECT id FROM visible
-            ORDER BY (SELECT count(*) FROM unnest(%s::text[]) AS word WHERE strpos(' ' || title || ' ', word) > 0)
-                DESC, settled_at DESC
-            LIMIT {half}
-        )
+        UNION (SELECT id FROM visible ORDER BY {shared_words} DESC, settled_at DESC LIMIT {half})
     )
 """
+_HAS_WORD = "(strpos(' ' || title || ' ', %s) > 0)::int"
 
 
 @dataclass(frozen=True)
@@ -44,20 +45,19 @@ class Precedent:
 def to(obligation: Obligation, account: Account) -> list[Precedent]:
     if obligation.kind != Kind.APPROVAL or not obligation.action or not obligation.is_pending:
         return []
-    decided = Obligation.objects.filter(
+    visible = access.visible_to(account).filter(
         action=obligation.action,
-        settled_at__isnull=False,
+        settled_at__gte=RawSQL(_SEARCHED_SINCE, [obligation.action]),
         status__in=[Status.APPROVED, Status.REJECTED, Status.RETURNED],
     )
-    latest = decided.order_by("-settled_at").values("id")[:_SEARCHED]
-    visible = access.visible_to(account).filter(id__in=latest).values("id", "title", "settled_at")
     try:
-        sql, values = visible.query.sql_with_params()
+        sql, values = visible.values("id", "title", "settled_at").query.sql_with_params()
     except EmptyResultSet:
         return []
-    words = [f" {word} " for word in dict.fromkeys(obligation.title.split())][:_WORDS]
+    words = [f" {word} " for word in dict.fromkeys(obligation.title.split() or [""])][:_WORDS]
+    shared_words = " + ".join([_HAS_WORD] * len(words))
     with connection.cursor() as cursor:
-        cursor.execute(_CANDIDATES.format(visible=sql, half=COMPARED // 2), [*values, words])
+        cursor.execute(_CANDIDATES.format(visible=sql, shared_words=shared_words, half=COMPARED // 2), [*values, *words])
         [ids] = cursor.fetchone()
     opened = rows.with_keyrings(Obligation, "approvals_obligation.id = ANY(%s::uuid[]) ORDER BY settled_at DESC", ids)
     readable = {each: found for each in opened if (found := _arguments(each)) is not None}
