@@ -13,9 +13,9 @@ from django.db.models.expressions import RawSQL
 
 from approvals.errors import NotAllowed
 from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Delegation, Obligation
-from audit import rows
 from audit.access import ROLE_PREFIX, Account, group_names
 from audit.clock import Now
+from audit.database import rows
 
 _ANYONE = -1
 

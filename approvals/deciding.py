@@ -14,9 +14,10 @@ from approvals.links import Link
 from approvals.models import Choice, Decision, Obligation, Status
 from approvals.owners import Reading
 from approvals.votes import Vote
-from audit import attachments, codec, editing, storing
+from audit import attachments, codec, editing
 from audit.access import Account, as_it_is_now, provenance
-from audit.cipher import Unreadable
+from audit.database import storing
+from audit.encryption.cipher import Unreadable
 from audit.trails import Trail
 
 _SETTLED_BY = {

@@ -9,8 +9,9 @@ from django.db import transaction
 from approvals import access, happenings
 from approvals.errors import Malformed, NotAllowed
 from approvals.models import Delegation
-from audit import clock, keys
+from audit import clock
 from audit.access import Account
+from audit.encryption import keys
 from audit.trails import Trail
 
 LONGEST = timedelta(days=366)

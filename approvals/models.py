@@ -12,8 +12,8 @@ from django.urls import reverse
 from django.utils.functional import cached_property
 
 from approvals import stages
-from audit import rows
 from audit.access import ROLE_PREFIX
+from audit.database import rows
 from audit.models import Subject
 
 

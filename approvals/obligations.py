@@ -15,8 +15,11 @@ from approvals import happenings, owners, staffing, stages
 from approvals.models import OF_THE_POLICY, Kind, Obligation, Status, in_words
 from approvals.owners import Reading
 from approvals.rules import judging, rulings, totals, versions
-from audit import clock, codec, keys, masks, release, storing
+from audit import clock, codec, release
+from audit.database import storing
+from audit.encryption import keys
 from audit.models import SYSTEM
+from audit.sensitive import masks
 from audit.text import for_column
 from audit.trails import Trail
 

@@ -10,9 +10,10 @@ from uuid import UUID
 from django.db import transaction
 
 from approvals.models import Obligation, Status
-from audit import clock, rows
+from audit import clock
 from audit.access import Account
-from audit.masks import Marked
+from audit.database import rows
+from audit.sensitive.masks import Marked
 from audit.trails import Trail
 
 

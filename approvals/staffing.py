@@ -20,7 +20,7 @@ from django.db.models.expressions import RawSQL
 from approvals import access, happenings, owners
 from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Obligation, Status
 from audit.access import ROLE_PREFIX
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 from audit.trails import Trail
 
 Roster = Mapping[str, set[tuple[str, str]]]

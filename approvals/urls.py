@@ -2,10 +2,10 @@
 
 from django.urls import include, path
 
-from approvals import edit_page, outsider_pages, views
+from approvals.pages import edit_page, outsider_pages, views
 
 urlpatterns = [
-    path("", include("approvals.policy_pages")),
+    path("", include("approvals.pages.policy_pages")),
     path("", include("approvals.inbox.urls")),
     path("inbox/<uuid:obligation_id>/", views.obligation, name="obligation"),
     path("inbox/<uuid:obligation_id>/files/<uuid:file_id>", views.file, name="obligation-file"),

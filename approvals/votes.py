@@ -10,7 +10,8 @@ from approvals import owners
 from approvals.errors import Malformed
 from approvals.models import Choice, Kind, Obligation
 from approvals.owners import Reading
-from audit import codec, editing, masks
+from audit import codec, editing
+from audit.sensitive import masks
 
 MAX_COMMENT = 10_000
 MAX_CONDITIONS = 20

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from uuid import UUID
 
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 from audit.models import Attachment, Keyring
 
 _REFERENCE = {"id", "name", "size", "sha256"}

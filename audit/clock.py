@@ -4,7 +4,7 @@ from datetime import datetime
 
 from django.db import models
 
-from audit import repeating
+from audit.database import repeating
 
 
 class Now(models.Func):

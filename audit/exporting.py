@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from django import forms
 from django.db.models import QuerySet
 
-from audit import journals, sentences, subjects, tables, walking
-from audit.cipher import Erased, Unreadable
+from audit import journals, sentences, tables, walking
+from audit.encryption.cipher import Erased, Unreadable
 from audit.models import Event, Subject
+from audit.pages import subjects
 from audit.searching import Search
 
 

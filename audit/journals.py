@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from django.db import transaction
 
-from audit import clock, keys
+from audit import clock
 from audit.access import Account
+from audit.encryption import keys
 from audit.models import SYSTEM, Event, Journal, Keyring
 from audit.text import for_column
 from audit.trails import Trail

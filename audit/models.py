@@ -13,9 +13,9 @@ from django.urls import reverse
 from django.utils.functional import cached_property
 
 from audit import chain
-from audit.cipher import Cipher, Erased
-from audit.masks import Marked, Mask
-from audit.masters import MasterKey
+from audit.encryption.cipher import Cipher, Erased
+from audit.encryption.masters import MasterKey
+from audit.sensitive.masks import Marked, Mask
 
 SYSTEM = "system"
 """The actor of whatever no account did."""

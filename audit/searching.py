@@ -11,8 +11,9 @@ from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from audit import paging, sentences
+from audit import sentences
 from audit.models import Event
+from audit.pages import paging
 
 Column = Literal["trail", "ref"]
 Finder = Callable[[str], Sequence[QuerySet[Any, Any]]]

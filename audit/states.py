@@ -9,7 +9,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from audit import codec, patches, rows
+from audit import codec, patches
+from audit.database import rows
 from audit.models import Event, Subject
 
 # A snapshot is due once the patches since the last one outweigh this many copies of the state, and this many bytes.

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from audit import proof_views, views
+from audit.pages import proof_views, views
 
 urlpatterns = [
     path("history/", views.history, name="history"),

@@ -6,9 +6,10 @@ from typing import Any
 
 from django.db.models import Max
 
-from audit import clock, exporting, journals, witnessing
+from audit import clock, exporting, journals
 from audit.models import Event, Journal, Seal, Sealer
-from audit.tree import BrokenSeal, Tree
+from audit.seals import witnessing
+from audit.seals.tree import BrokenSeal, Tree
 from audit.verification import Fault, Tally
 
 PASSED, FAILED = "history.verified", "history.faulted"

@@ -30,7 +30,7 @@ DRAFT = {
 def store_requests() -> None:
     """Copies of one real request, each with its own key and arguments. Opening them one by one takes minutes."""
     from approvals.models import Obligation
-    from audit import keys
+    from audit.encryption import keys
     from audit.models import Keyring
     from tests.support.policy import request
 

@@ -31,9 +31,9 @@ def main() -> None:
     wanted = int(sys.argv[1]) if sys.argv[1:] else EVENTS
     with installation.temporary() as variables:
         bootstrap.connect(migrate=True)
-        from agentflow.cli.backups import catalog
-        from audit import sealing
-        from tests.backups.places import ask, empty_database
+        from agentflow.cli.commands.backups import catalog
+        from audit.seals import sealing
+        from tests.cli.backups.places import ask, empty_database
 
         run, url = one_real_run(), variables["DATABASE_URL"]
         store_copies(run, wanted // run.seq)

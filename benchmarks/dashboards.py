@@ -50,7 +50,7 @@ def operator_of(site) -> httpx.Client:
 
 
 def dashboards() -> list[str]:
-    from agentflow.site import navigation
+    from agentflow.site.presentation import navigation
 
     pages = [tab.address + each for tab in navigation.DASHBOARD for each in ("", *CHOICES * (tab.route in CHARTS))]
     return [*pages, "/metrics"]

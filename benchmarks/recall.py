@@ -22,7 +22,7 @@ import numpy
 
 from agentflow.cli.servers import embedded_servers
 from agentflow.site import bootstrap
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 from agentflow.testing import installation
 from agentflow.workflow.recollection import Address, Origin
 

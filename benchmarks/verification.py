@@ -31,7 +31,8 @@ def one_real_run() -> Any:
 def store_copies(original: Any, count: int) -> None:
     """Each has its own keys, salts and chain, and its own obligation, decision and effect."""
     from approvals.models import Decision, Obligation
-    from audit import chain, keys
+    from audit import chain
+    from audit.encryption import keys
     from audit.models import Event
 
     events = list(Event.objects.filter(trail=original.id).order_by("seq"))
@@ -77,8 +78,8 @@ def main() -> int:
         bootstrap.connect(migrate=True)
         from django.db import connection
 
-        from audit import sealing
         from audit.models import Event
+        from audit.seals import sealing
 
         run = one_real_run()
         store_copies(run, wanted // run.seq)

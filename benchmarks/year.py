@@ -17,8 +17,9 @@ from agentflow.engine.models import Cost, Effect, Run
 from agentflow.figures import bins, periods, sums
 from agentflow.testing import storage
 from approvals.models import Decision, Obligation
-from audit import clock, sealing
+from audit import clock
 from audit.models import Event
+from audit.seals import sealing
 from tests.support.driving import Engine
 from tests.support.paying import define_search
 from tests.support.refunds import define_refund

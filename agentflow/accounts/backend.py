@@ -7,7 +7,7 @@ from django.contrib.auth.backends import ModelBackend
 
 from agentflow.accounts.models import Account, Token
 from agentflow.accounts.roles import ROLES, roles_of
-from audit import repeating, rows
+from audit.database import repeating, rows
 
 _GROUPS = """
     array(

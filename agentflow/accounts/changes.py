@@ -9,7 +9,8 @@ from django.db import connection, transaction
 from django.db.models import BigIntegerField, F, Func, QuerySet
 
 from agentflow.accounts.models import Account, Change
-from audit import acting, journals
+from audit import journals
+from audit.database import acting
 
 _BATCH = 200
 

@@ -12,8 +12,8 @@ from django.db.models.functions import Lower
 from django.urls import reverse
 from django.utils.crypto import salted_hmac
 
-from audit import acting
 from audit.clock import Now
+from audit.database import acting
 from audit.models import SYSTEM
 
 

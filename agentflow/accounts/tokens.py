@@ -14,7 +14,7 @@ from agentflow.accounts.people import OWNER, AccountError, locked
 from agentflow.accounts.roles import roles_of
 from agentflow.accounts.scopes import Scope
 from audit import clock
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 from audit.text import for_column
 
 LONGEST_LABEL = 100

@@ -16,8 +16,8 @@ from agentflow.engine import presence
 from agentflow.engine.models import NEEDS_WORKER, Stand, StoredLimit
 from agentflow.engine.statuses import Status
 from approvals.models import Obligation
-from audit.cipher import Unreadable
 from audit.clock import Now
+from audit.encryption.cipher import Unreadable
 
 USUAL_WAIT = timedelta(seconds=10)
 """Every approved call waits a moment for a worker."""

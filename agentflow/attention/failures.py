@@ -11,10 +11,12 @@ from django.urls import reverse
 
 from agentflow.attention.line import Kind, Line, Link, counted, named, rows_of
 from agentflow.attention.models import Failure
-from agentflow.engine import batches, controls, transition
+from agentflow.engine import controls, transition
 from agentflow.engine.models import Run
-from audit import codec, keys
-from audit.cipher import Unreadable
+from agentflow.engine.repairs import batches
+from audit import codec
+from audit.encryption import keys
+from audit.encryption.cipher import Unreadable
 
 MOST_GROUPS = 6
 OTHERS, UNREAD = "others", "unread"

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.urls import reverse
 
-from agentflow.engine import rollback
+from agentflow.engine.repairs import rollback
 
 OPERATE = "engine.operate_runs"
 

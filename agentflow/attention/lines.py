@@ -7,10 +7,11 @@ from datetime import datetime
 
 from agentflow.attention import approved, failures, machinery, requests, standing
 from agentflow.attention.line import Kind, Line
-from agentflow.engine import presence, restores
+from agentflow.engine import presence
 from agentflow.engine.models import Process
+from agentflow.engine.obstacles import restores
 from audit import clock
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 
 _READ_IN_PASSING = 50
 _URGENCY = {kind: place for place, kind in enumerate(Kind)}

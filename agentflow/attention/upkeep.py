@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from agentflow.attention import alerts, approved, failures
-from agentflow.engine import presence, routines
+from agentflow.engine import presence
+from agentflow.engine.worker import routines
 from approvals.notifications.courier import Courier
 
 _BATCH = 500

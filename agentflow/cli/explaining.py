@@ -5,15 +5,15 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from agentflow.cli.terminal import one_line
-from agentflow.engine import stops
+from agentflow.engine.obstacles import stops
 from agentflow.engine.transition import IllegalTransition
 from agentflow.schedules import changing
 from agentflow.site.errors import SetupError
 from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, Refused
-from audit import screens
-from audit.cipher import Erased, Unreadable
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
+from audit.encryption.cipher import Erased, Unreadable
+from audit.sensitive import screens
 from audit.states import Diverged
 
 Command = Callable[[Namespace], int | None]

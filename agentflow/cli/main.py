@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             from agentflow.site import bootstrap
 
             bootstrap.connect()
-        sys.exit(getattr(importlib.import_module(f"agentflow.cli.{module}"), function)(options))
+        sys.exit(getattr(importlib.import_module(f"agentflow.cli.commands.{module}"), function)(options))
     except SetupError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
@@ -61,7 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def _run_django(words: list[str]) -> NoReturn:
     from django.core.management import execute_from_command_line
 
-    from agentflow.site import bootstrap, environment
+    from agentflow.site import bootstrap
+    from agentflow.site.configuration import environment
 
     if words[0] not in ("check", "makemigrations"):
         environment.require_servers()

@@ -13,7 +13,8 @@ from agentflow.engine.models import Run
 from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
 from approvals.models import Obligation
-from audit import clock, codec, paging
+from audit import clock, codec
+from audit.pages import paging
 from audit.text import fits_column
 
 M = TypeVar("M", Run, Obligation)

@@ -7,8 +7,8 @@ from typing import Any
 from agentflow.client import ClientError
 from agentflow.client.asynchronous import PATIENCE
 from agentflow.client.line import Line
-from agentflow.site import variables
-from agentflow.site.home import Home
+from agentflow.site.configuration import variables
+from agentflow.site.configuration.home import Home
 
 
 def line(kind: type[Line]) -> Line:

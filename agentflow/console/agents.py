@@ -16,13 +16,15 @@ from agentflow.agents import contracts, transcript, views
 from agentflow.agents.agent import Agent
 from agentflow.agents.state import AgentState, Contract, Owed
 from agentflow.console.finding import find_run
-from agentflow.engine import access, catalog, contexts, writes
+from agentflow.engine import access, contexts
+from agentflow.engine.calls import writes
 from agentflow.engine.models import Run
 from agentflow.engine.transition import IllegalTransition
+from agentflow.engine.versions import catalog
 from agentflow.privacy import holds
 from audit import codec
 from audit.access import Account, account_of
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 from audit.models import Event
 
 _SHOWN = 150

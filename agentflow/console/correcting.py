@@ -10,9 +10,10 @@ from django.views.decorators.http import require_http_methods
 
 from agentflow.console.correction_form import CorrectionForm
 from agentflow.console.finding import find_run
-from agentflow.engine import catalog, corrections
 from agentflow.engine.models import Run, Stand
+from agentflow.engine.repairs import corrections
 from agentflow.engine.transition import IllegalTransition
+from agentflow.engine.versions import catalog
 from agentflow.workflow.errors import InvalidInput
 from audit import states
 from audit.access import account_of

@@ -13,9 +13,10 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from agentflow.console.start_form import choices_of, without_none
-from agentflow.engine.corrections import MAX_REASON
+from agentflow.engine.repairs.corrections import MAX_REASON
 from agentflow.workflow.errors import InvalidInput
-from audit import codec, screens
+from audit import codec
+from audit.sensitive import screens
 from audit.text import revealed
 
 _PREFIX = "state."

@@ -11,12 +11,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from agentflow.engine import access, budgets, spending
+from agentflow.engine import access
+from agentflow.engine.costs import budgets, spending
 from agentflow.engine.models import Cost, Run
 from agentflow.engine.starting import MAX_NAME
-from audit import clock, paging
+from audit import clock
 from audit.access import account_of
 from audit.clock import Now
+from audit.pages import paging
 
 _SHOWN = 100
 _MODEL_OR_ACTION = Coalesce(NullIf("model", Value(""), output_field=TextField()), "action")

@@ -8,7 +8,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
-from agentflow.engine import access, credentials, grants
+from agentflow.engine import access
+from agentflow.engine.calls import credentials, grants
 from agentflow.workflow.errors import InvalidInput
 from audit.access import account_of
 

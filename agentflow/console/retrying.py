@@ -12,7 +12,8 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from agentflow.console.runs import RunFilters
-from agentflow.engine import access, batches
+from agentflow.engine import access
+from agentflow.engine.repairs import batches
 from audit.access import account_of
 
 _SHOWN_REASONS = _SHOWN_IDS = 5

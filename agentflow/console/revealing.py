@@ -15,9 +15,9 @@ from django.views.decorators.http import require_POST
 from agentflow.engine import revealing
 from agentflow.engine.models import Run
 from approvals import access as obligations
-from audit import screens
 from audit.access import Account, account_of
-from audit.cipher import Erased
+from audit.encryption.cipher import Erased
+from audit.sensitive import screens
 
 
 @require_POST

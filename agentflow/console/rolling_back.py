@@ -12,8 +12,9 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from agentflow.console.finding import find_run
-from agentflow.engine import access, lineage, rollback
+from agentflow.engine import access, lineage
 from agentflow.engine.models import Effect, Run
+from agentflow.engine.repairs import rollback
 from agentflow.engine.statuses import FINISHED, EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow.actions import actions

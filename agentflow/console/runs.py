@@ -16,16 +16,17 @@ from agentflow.console import causes, story
 from agentflow.console.family import with_undoing
 from agentflow.console.finding import find_run
 from agentflow.console.signal_form import SignalForm
-from agentflow.engine import access, batches, controls, retrying, rollback, signals
+from agentflow.engine import access, controls, signals
 from agentflow.engine.models import Run, Stand
+from agentflow.engine.repairs import batches, retrying, rollback
 from agentflow.engine.statuses import FINISHED, Status
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow.definition import workflows
 from approvals.models import Obligation
 from approvals.models import Status as ObligationStatus
-from audit import downloads, paging
 from audit.access import account_of
 from audit.clock import Now
+from audit.pages import downloads, paging
 
 _CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": retrying.retry, "cancel": controls.cancel}
 

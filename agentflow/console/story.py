@@ -8,16 +8,20 @@ from django.db.models import Q
 from django.urls import reverse
 
 from agentflow.console import agents, causes, costs, drawing, family
-from agentflow.engine import access, catalog, choices, corrections, presence, rollback
+from agentflow.engine import access, presence
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
+from agentflow.engine.repairs import corrections, rollback
+from agentflow.engine.reviews import choices
 from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
+from agentflow.engine.versions import catalog
 from approvals import access as obligations
 from approvals import owners
 from approvals.models import Obligation
-from audit import attachments, paging
+from audit import attachments
 from audit.access import Account
-from audit.cipher import Erased, Unreadable
+from audit.encryption.cipher import Erased, Unreadable
 from audit.models import Event
+from audit.pages import paging
 from audit.states import Diverged
 
 _SHOWN = 100

@@ -12,15 +12,16 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from agentflow.console import story
 from agentflow.console.finding import find_run
-from agentflow.engine import access, forks, revealing
+from agentflow.engine import access, revealing
+from agentflow.engine.repairs import forks
 from agentflow.engine.starting import MAX_NAME
 from agentflow.engine.transition import IllegalTransition
 from agentflow.evals import saving
 from agentflow.workflow.errors import InvalidInput
-from audit import views as history
 from audit.access import account_of
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 from audit.models import Event
+from audit.pages import views as history
 from audit.states import Diverged
 
 

@@ -7,11 +7,11 @@ class EngineConfig(AppConfig):
     name = "agentflow.engine"
 
     def ready(self) -> None:
-        from agentflow.engine import copies, searching
-        from agentflow.engine.exporting import EFFECTS
+        from agentflow.engine.history import copies, searching
+        from agentflow.engine.history.exporting import EFFECTS
+        from agentflow.engine.history.sentences import SENTENCES
         from agentflow.engine.models import Run
-        from agentflow.engine.owner import RunOwner
-        from agentflow.engine.sentences import SENTENCES
+        from agentflow.engine.reviews.owner import RunOwner
         from agentflow.workflow import redacting
         from agentflow.workflow.actions import actions
         from approvals import owners

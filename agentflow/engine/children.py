@@ -7,8 +7,10 @@ from typing import Any
 
 from django.db.models import Count, Q, QuerySet
 
-from agentflow.engine import budgets, retrying, starting, transition
+from agentflow.engine import starting, transition
+from agentflow.engine.costs import budgets
 from agentflow.engine.models import PlannedChild, Run, Stand
+from agentflow.engine.repairs import retrying
 from agentflow.engine.starting import Beginning
 from agentflow.engine.statuses import Status
 from agentflow.engine.transition import Change, Transition

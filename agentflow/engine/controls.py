@@ -4,7 +4,8 @@ from uuid import UUID
 
 from django.db import transaction
 
-from agentflow.engine import children, effects
+from agentflow.engine import children
+from agentflow.engine.calls import effects
 from agentflow.engine.models import NEEDS_WORKER, Interrupt, Run, Stand
 from agentflow.engine.statuses import CONCLUDED, FINISHED, RUN_TRANSITIONS, EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition, Transition, changing

@@ -9,8 +9,9 @@ from typing import Any
 from django.db.models import QuerySet
 
 from agentflow.engine.models import Process
-from audit import release, witness
+from audit import release
 from audit.clock import Now
+from audit.seals import witness
 
 WORKER, SCHEDULER = "worker", "scheduler"
 BEAT_SECONDS = 2.0

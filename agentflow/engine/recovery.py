@@ -5,7 +5,8 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import children, controls, effects
+from agentflow.engine import children, controls
+from agentflow.engine.calls import effects
 from agentflow.engine.models import Stand
 from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import Transition, changing

@@ -9,9 +9,10 @@ from agentflow.engine import access, lineage
 from agentflow.engine.models import Run
 from agentflow.engine.transition import Aside
 from approvals import access as obligations
-from audit import clock, rows
+from audit import clock
 from audit.access import Account
-from audit.cipher import Erased
+from audit.database import rows
+from audit.encryption.cipher import Erased
 from audit.text import for_column
 
 KIND = "sensitive.revealed"

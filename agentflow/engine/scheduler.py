@@ -19,24 +19,14 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.lookups import In
 from psycopg.errors import LockNotAvailable
 
-from agentflow.engine import (
-    budgets,
-    controls,
-    doorbell,
-    late_words,
-    presence,
-    queues,
-    recalling,
-    recovery,
-    restores,
-    routines,
-    signals,
-    stops,
-    turns,
-)
+from agentflow.engine import controls, doorbell, presence, recovery, signals
+from agentflow.engine.calls import late_words
+from agentflow.engine.costs import budgets
 from agentflow.engine.models import Effect, Run, Stand
+from agentflow.engine.obstacles import recalling, restores, stops, turns
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
+from agentflow.engine.worker import queues, routines
 from agentflow.memory import writing
 from agentflow.memory.models import Entry
 from approvals import obligations, reminders, staffing
@@ -45,10 +35,11 @@ from approvals.models import Obligation
 from approvals.models import Status as ObligationStatus
 from approvals.notifications.courier import Courier
 from approvals.rules import totals
-from audit import clock, rows
+from audit import clock
 from audit.clock import Now
-from audit.notary import Notary
-from audit.outages import DATABASE_LOST
+from audit.database import rows
+from audit.database.outages import DATABASE_LOST
+from audit.seals.notary import Notary
 
 logger = logging.getLogger(__name__)
 

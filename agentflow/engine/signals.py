@@ -6,18 +6,21 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import asking, budgets, progress
+from agentflow.engine.costs import budgets
 from agentflow.engine.models import Run, Signal, Stand
+from agentflow.engine.reviews import asking
 from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition, Transition, changing
+from agentflow.engine.worker import progress
 from agentflow.workflow import limits
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
 from agentflow.workflow.moves import Sleep, WaitFor
 from agentflow.workflow.requirements import is_name
-from audit import attachments, codec, masks
+from audit import attachments, codec
 from audit.models import Event
+from audit.sensitive import masks
 
 _ASKING = (Stand.APPROVAL, Stand.QUESTION)
 

@@ -9,15 +9,18 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from pydantic import BaseModel
 
-from agentflow.engine import doorbell, traces
+from agentflow.engine import doorbell
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from agentflow.engine.transition import Transition
+from agentflow.engine.worker import traces
 from agentflow.workflow import limits, scope, state
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
-from audit import attachments, clock, codec, keys, masks, quoting
+from audit import attachments, clock, codec
+from audit.encryption import keys
+from audit.sensitive import masks, quoting
 from audit.states import State
 from audit.text import fits_column, for_column
 

@@ -10,9 +10,9 @@ from uuid import UUID
 
 from django.db import connection, models
 
-from agentflow.engine import timings
 from agentflow.engine.models import Effect, Run
-from audit import repeating, rows, storing
+from agentflow.engine.worker import timings
+from audit.database import repeating, rows, storing
 from audit.models import Event, Keyring
 
 Columns = tuple[str, ...]

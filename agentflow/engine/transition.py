@@ -15,8 +15,10 @@ from django.db import transaction
 from agentflow.engine import doorbell, statements
 from agentflow.engine.models import NEEDS_WORKER, Cost, Effect, Message, Run, Stand
 from agentflow.engine.statuses import RUN_TRANSITIONS, Status
-from audit import clock, codec, masks, rows, states
+from audit import clock, codec, states
+from audit.database import rows
 from audit.models import Event
+from audit.sensitive import masks
 from audit.trails import Trail
 
 _STATE_WRITTEN_AT_EVERY_STEP = 1024

@@ -12,9 +12,13 @@ from django.contrib.auth import get_user_model
 from agentflow.agents import memory, transcript
 from agentflow.agents.agent import Agent
 from agentflow.agents.state import INPUT
-from agentflow.engine import asking, contexts, entries, forks, lineage, writes
+from agentflow.engine import contexts, lineage
+from agentflow.engine.calls import writes
 from agentflow.engine.models import Effect, Run, Stand
+from agentflow.engine.repairs import forks
+from agentflow.engine.reviews import asking
 from agentflow.engine.statuses import EffectStatus, Status
+from agentflow.engine.worker import entries
 from agentflow.evals import cases, checking, moves, values
 from agentflow.evals.moves import History, Move
 from agentflow.workflow.context import Write

@@ -6,11 +6,12 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from audit import chain, merkle, walking
-from audit.cipher import Unreadable
-from audit.leaves import Leaf
+from audit import chain, walking
+from audit.encryption.cipher import Unreadable
 from audit.models import Event, Subject
-from audit.tree import BrokenSeal, Tree
+from audit.seals import merkle
+from audit.seals.leaves import Leaf
+from audit.seals.tree import BrokenSeal, Tree
 
 _MOST_UNSEALED = 200
 

@@ -10,7 +10,7 @@ from agentflow.engine.models import Run
 from agentflow.evidence import scopes, stories
 from agentflow.evidence.scopes import Scope
 from approvals.models import Obligation
-from audit import paging
+from audit.pages import paging
 from audit.searching import day_field
 
 # Every zone can express these.

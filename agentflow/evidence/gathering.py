@@ -18,11 +18,13 @@ from agentflow.evidence.examining import Damaged
 from agentflow.evidence.scopes import Scope, Stretch
 from agentflow.privacy.models import APPLIED, Erasure
 from approvals.rules.models import POLICY_ID
-from audit import attachments, chain, codec, keys, leaves, states
+from audit import attachments, chain, codec, states
 from audit.bundles.layout import Line, Salted, Withheld
-from audit.cipher import Erased, Unreadable
+from audit.encryption import keys
+from audit.encryption.cipher import Erased, Unreadable
 from audit.models import Attachment, Event, Seal, Subject
-from audit.tree import BrokenSeal, Tree
+from audit.seals import leaves
+from audit.seals.tree import BrokenSeal, Tree
 
 _MOST_FAULTS = 20
 _SEALS_A_PAGE = 500

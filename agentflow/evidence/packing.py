@@ -10,11 +10,12 @@ from typing import Any
 from agentflow.evidence import report
 from agentflow.evidence.gathering import Gathering
 from agentflow.evidence.scopes import Scope
-from audit import attachments, clock, journals, sealing, tree
+from audit import attachments, clock, journals
 from audit.bundles import layout
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 from audit.models import Keyring
-from audit.tree import BrokenSeal, Tree
+from audit.seals import sealing, tree
+from audit.seals.tree import BrokenSeal, Tree
 
 
 class NotExported(Exception):

@@ -15,8 +15,9 @@ from django.utils.safestring import SafeString
 from agentflow.evidence import examining, gathering, showing
 from agentflow.evidence.gathering import Gathering, Held
 from agentflow.evidence.stories import Story
-from audit import screens, tree
 from audit.models import Event, Subject
+from audit.seals import tree
+from audit.sensitive import screens
 
 MOST_EVENTS_LISTED = 5000
 _ROWS_A_PART = 200

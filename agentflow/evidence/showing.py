@@ -8,10 +8,10 @@ from typing import Any
 from agentflow.engine import contexts
 from agentflow.engine.models import Run
 from agentflow.evidence.stories import Revision, Story
-from approvals import evidence
 from approvals.models import Obligation
+from approvals.pages import evidence
 from audit import codec
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 
 File = Mapping[str, Any]
 

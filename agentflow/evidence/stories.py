@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import choices
+from agentflow.engine.reviews import choices
 from agentflow.evidence import examining, in_force
 from agentflow.evidence.examining import Damaged
 from agentflow.privacy.models import APPLIED
-from approvals import changes, stages
-from approvals.changes import Change
+from approvals import stages
 from approvals.models import FOR_OPERATORS, Kind, Status
 from approvals.obligations import OPENED
+from approvals.pages import changes
+from approvals.pages.changes import Change
 from audit import attachments, chain, codec
 from audit.models import Event, Subject
 

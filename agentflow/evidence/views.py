@@ -11,8 +11,10 @@ from agentflow.evidence import showing, stories
 from agentflow.evidence.forms import ScopeForm
 from agentflow.evidence.packing import Bundle, NotExported
 from agentflow.evidence.stories import Story
-from audit import downloads, journals, streaming, tree
+from audit import journals
 from audit.access import READ_HISTORY, account_of
+from audit.pages import downloads, streaming
+from audit.seals import tree
 
 
 @require_safe

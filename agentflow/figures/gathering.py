@@ -12,12 +12,12 @@ from uuid import UUID
 
 from django.db import connection
 
-from agentflow.engine import routines, timings
 from agentflow.engine.models import Run
+from agentflow.engine.worker import routines, timings
 from agentflow.figures import bins, periods
 from agentflow.figures.models import LONGEST_PART, Report
 from agentflow.figures.sums import MOST_SLOWEST, Addition, Additions, Place
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 
 _PAUSE_SECONDS = 2.0
 _Timing = tuple[tuple[str, str, str], datetime, float, UUID]

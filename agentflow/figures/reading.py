@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.db.models import Count, Max, Min, QuerySet
 
+from agentflow.engine.costs.spending import Total
 from agentflow.engine.models import CostOutcome, Run
-from agentflow.engine.spending import Total
 from agentflow.engine.statuses import FINISHED, Status
 from agentflow.figures import counted, summing, sums
 from agentflow.figures.models import ALL, EVER, TIMES, Measure, Progress, Sum

@@ -16,9 +16,10 @@ from agentflow.figures import bins, counted, gathering, periods, sums
 from agentflow.figures.models import Measure, Progress, Report, Sum
 from agentflow.figures.sums import Addition, Additions, Place
 from approvals.models import Status
-from audit import clock, gaps
-from audit.gaps import Gap
+from audit import clock
 from audit.models import Event
+from audit.seals import gaps
+from audit.seals.gaps import Gap
 
 PLACES = 12
 """Dollars are summed as whole numbers of the ledger's smallest amount."""

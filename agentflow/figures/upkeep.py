@@ -11,7 +11,7 @@ from django.db.models import Q
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from agentflow.engine import routines
+from agentflow.engine.worker import routines
 from agentflow.figures import summing
 from agentflow.figures.models import Progress
 from agentflow.live import hints

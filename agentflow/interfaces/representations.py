@@ -10,14 +10,15 @@ from uuid import UUID
 from django.conf import settings
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from agentflow.engine import choices, receipts, spending
+from agentflow.engine.costs import spending
 from agentflow.engine.models import Run
+from agentflow.engine.reviews import choices, receipts
 from agentflow.engine.statuses import Status
 from agentflow.outside.models import OutsideCall, call_of
 from approvals import freshness, owners, votes
 from approvals import models as approvals
 from audit import codec
-from audit.masks import Mask
+from audit.sensitive.masks import Mask
 
 # Written out in schemas, where its name would clash with that of a run's status.
 ObligationStatus = Annotated[approvals.Status, WithJsonSchema({"type": "string", "enum": approvals.Status.values})]

@@ -15,9 +15,10 @@ from django.urls import reverse
 
 from agentflow.memory.embedding import DIMENSIONS
 from agentflow.workflow.recollection import Address
-from audit import codec, keys
-from audit.cipher import Unreadable
+from audit import codec
 from audit.clock import Now
+from audit.encryption import keys
+from audit.encryption.cipher import Unreadable
 from audit.models import Event, Subject
 
 WRITTEN = "memory.written"

@@ -8,7 +8,7 @@ from agentflow.memory import by_meaning, by_text, embedding
 from agentflow.memory.models import Entries, Entry, Namespace
 from agentflow.workflow.errors import NotDone
 from agentflow.workflow.recollection import Address, Recalled, Recollection, Way
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 
 CAUGHT_UP_AT_ONCE = 100
 

@@ -13,10 +13,11 @@ from django.views.decorators.http import require_POST, require_safe
 
 from agentflow.memory import by_text, objections, recalling, writing
 from agentflow.memory.models import Entry, Namespace
-from audit import clock, paging
+from audit import clock
 from audit.access import account_of
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 from audit.models import Event
+from audit.pages import paging
 
 _MANAGE = "memory.manage_memory"
 _SECONDS_OF_DELETING = 10

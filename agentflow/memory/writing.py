@@ -13,7 +13,8 @@ from agentflow.memory import by_meaning, by_text, embedding, words
 from agentflow.memory.models import WRITTEN, Entries, Entry, Namespace, id_for
 from agentflow.workflow.errors import NotDone
 from agentflow.workflow.recollection import Address, Origin
-from audit import clock, keys
+from audit import clock
+from audit.encryption import keys
 from audit.models import SYSTEM, Keyring
 from audit.trails import Trail
 

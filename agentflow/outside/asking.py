@@ -9,7 +9,9 @@ from uuid import UUID
 from django.db import transaction
 
 from agentflow.accounts.models import Account
-from agentflow.engine import recalling, requesting, starting, testimony
+from agentflow.engine import starting
+from agentflow.engine.obstacles import recalling, testimony
+from agentflow.engine.reviews import requesting
 from agentflow.engine.statuses import EffectStatus
 from agentflow.outside import blocks, editing
 from agentflow.outside.models import OutsideCall
@@ -20,7 +22,9 @@ from agentflow.workflow.files import noticing_files, unstored
 from approvals import obligations, owners
 from approvals.errors import NotAllowed, Outdated
 from approvals.models import Obligation, Status
-from audit import attachments, clock, codec, keys, rows
+from audit import attachments, clock, codec
+from audit.database import rows
+from audit.encryption import keys
 
 _TURNED_DOWN = (Status.REJECTED, Status.RETURNED)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from agentflow.engine import receipts
+from agentflow.engine.reviews import receipts
 from agentflow.engine.statuses import EffectStatus
 from agentflow.outside import editing, redeeming, reporting
 from agentflow.outside.models import OutsideCall, call_of
@@ -12,8 +12,9 @@ from approvals import access
 from approvals.errors import Malformed
 from approvals.models import Obligation, Status
 from approvals.owners import Milestone, Reading
-from audit import clock, rows
+from audit import clock
 from audit.access import Account
+from audit.database import rows
 from audit.trails import Trail
 
 

@@ -14,7 +14,9 @@ from agentflow.outside.models import CallLog
 from agentflow.workflow import limits
 from approvals.rules import rulings, totals, versions
 from approvals.rules.judging import Case
-from audit import codec, keys, repeating, rows, storing
+from audit import codec
+from audit.database import repeating, rows, storing
+from audit.encryption import keys
 from audit.models import Keyring
 from audit.trails import Trail
 

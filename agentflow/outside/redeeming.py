@@ -6,8 +6,8 @@ from uuid import UUID
 from django.db import connection
 
 from agentflow.accounts.models import Account
-from agentflow.engine import recalling, restores, stops, testimony
 from agentflow.engine.models import ForgottenCall, Stop
+from agentflow.engine.obstacles import recalling, restores, stops, testimony
 from agentflow.engine.statuses import EffectStatus
 from agentflow.outside import reporting
 from agentflow.outside.models import ORDINAL, OutsideCall, call_of

@@ -2,7 +2,8 @@
 
 from contextlib import AbstractContextManager
 
-from agentflow.engine import routines, scheduler
+from agentflow.engine import scheduler
+from agentflow.engine.worker import routines
 from agentflow.outside import reporting
 
 _LOOK_SECONDS = 2

@@ -6,8 +6,9 @@ from uuid import UUID
 
 from django.db.models.expressions import RawSQL
 
-from agentflow.engine import lineage, rollback
+from agentflow.engine import lineage
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import rollback
 
 _NEEDED = (
     *("title", "workflow", "labels", "status", "stand", "seq", "generation", "message_count"),

@@ -6,7 +6,7 @@ from agentflow.privacy import periods, scopes
 from agentflow.privacy.errors import Refused
 from agentflow.privacy.models import Periods
 from agentflow.privacy.scopes import Scope
-from audit import paging
+from audit.pages import paging
 
 
 def _reason(help_text: str) -> forms.CharField:

@@ -6,7 +6,7 @@ from django.utils.deprecation import MiddlewareMixin
 
 from agentflow.privacy import finding
 from approvals.models import Obligation
-from audit.cipher import Erased
+from audit.encryption.cipher import Erased
 
 
 class SayErased(MiddlewareMixin):

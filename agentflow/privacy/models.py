@@ -8,7 +8,8 @@ from django.db import models
 from django.db.models import Count, F, Q
 from django.urls import reverse
 
-from audit import codec, keys
+from audit import codec
+from audit.encryption import keys
 from audit.models import SYSTEM, Event, Subject
 
 ORDERED, DUE, REAPPLIED = "erasure.ordered", "erasure.due", "erasure.reapplied"

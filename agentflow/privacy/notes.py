@@ -13,8 +13,10 @@ from typing import Any
 from uuid import UUID
 
 from agentflow.privacy.models import Erasure, Part
-from audit import codec, keys, witness
-from audit.cipher import Cipher, Unreadable
+from audit import codec
+from audit.encryption import keys
+from audit.encryption.cipher import Cipher, Unreadable
+from audit.seals import witness
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,8 @@ from agentflow.privacy.errors import Changed, Refused
 from agentflow.privacy.models import ORDERED, Erasure, Explained, Target
 from agentflow.privacy.planning import Plan
 from agentflow.privacy.scopes import Label, Scope
-from audit import clock, keys, labelled
+from audit import clock, labelled
+from audit.encryption import keys
 from audit.models import SYSTEM
 from audit.trails import Trail
 

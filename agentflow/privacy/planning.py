@@ -16,7 +16,8 @@ from agentflow.privacy.models import Hold, Part, Tag, Target
 from agentflow.privacy.obstacles import Obstacles
 from agentflow.privacy.scopes import Label, Scope
 from approvals.models import Obligation
-from audit import codec, keys, labelled
+from audit import codec, labelled
+from audit.encryption import keys
 from audit.models import Attachment
 
 

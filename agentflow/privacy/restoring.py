@@ -17,9 +17,10 @@ from agentflow.privacy.models import REAPPLIED, Erasure, Hold, Part, Progress, T
 from agentflow.privacy.obstacles import Obstacles
 from approvals import obligations, owners
 from approvals.models import Obligation, Status
-from audit import clock, labelled, witnessing
+from audit import clock, labelled
 from audit.models import SYSTEM
-from audit.tree import BrokenSeal
+from audit.seals import witnessing
+from audit.seals.tree import BrokenSeal
 
 _LOOKED_UP_AT_ONCE = 1000
 _MAY_HAVE_FORGOTTEN = (

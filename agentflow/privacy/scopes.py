@@ -13,7 +13,7 @@ from agentflow.privacy.errors import Refused
 from agentflow.privacy.models import label_fingerprint
 from agentflow.workflow.errors import InvalidInput
 from approvals.models import Obligation
-from audit import paging
+from audit.pages import paging
 from audit.text import fits_column
 
 M = TypeVar("M", Run, Obligation)

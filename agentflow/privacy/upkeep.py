@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from agentflow.engine import restores, routines
+from agentflow.engine.obstacles import restores
+from agentflow.engine.worker import routines
 from agentflow.privacy import finishing, restoring, retention
 from agentflow.privacy.models import Erasure, Periods
 from audit import clock
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 

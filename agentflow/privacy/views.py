@@ -14,9 +14,9 @@ from agentflow.privacy.errors import Changed, Refused
 from agentflow.privacy.models import Erasure, Hold, Part, Periods, Progress
 from agentflow.privacy.scopes import Label, Scope
 from agentflow.workflow.definition import workflows
-from audit import paging
 from audit.access import account_of
 from audit.models import SYSTEM
+from audit.pages import paging
 
 ERASE = "privacy.erase"
 _SHOWN = 50

@@ -17,7 +17,8 @@ from agentflow.privacy.models import APPLIED, TRANSCRIPT_ERASED, Erasure, Hold, 
 from approvals.models import KeptUpload, Obligation, Snooze
 from approvals.notifications.models import Delivery, Medium, Notice
 from approvals.rules import totals
-from audit import clock, keys
+from audit import clock
+from audit.encryption import keys
 from audit.models import Attachment, Subject
 from audit.trails import Trail
 

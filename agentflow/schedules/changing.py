@@ -16,9 +16,11 @@ from agentflow.schedules.times import Times
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.requirements import is_name
-from audit import clock, codec, keys, masks
+from audit import clock, codec
 from audit.access import Account, provenance
-from audit.cipher import Unreadable
+from audit.encryption import keys
+from audit.encryption.cipher import Unreadable
+from audit.sensitive import masks
 from audit.trails import Trail
 
 LONGEST_NAME = 60

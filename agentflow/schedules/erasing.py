@@ -7,7 +7,7 @@ from uuid import UUID
 from agentflow.schedules import changing
 from agentflow.schedules.inputs import Input
 from agentflow.schedules.models import existing
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 
 
 def labels() -> dict[UUID, dict[str, str]]:

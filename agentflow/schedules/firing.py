@@ -17,10 +17,10 @@ from agentflow.schedules.models import Schedule, existing
 from agentflow.schedules.times import MOST_COUNTED
 from audit import clock
 from audit.access import Account
-from audit.cipher import Unreadable
 from audit.clock import Now
+from audit.database.outages import DATABASE_LOST
+from audit.encryption.cipher import Unreadable
 from audit.models import SYSTEM, Event
-from audit.outages import DATABASE_LOST
 from audit.trails import Trail
 
 logger = logging.getLogger(__name__)

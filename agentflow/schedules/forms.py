@@ -19,8 +19,9 @@ from agentflow.workflow.files import file_fields
 from approvals.filling import fields
 from approvals.filling.shapes import ABSENT
 from approvals.filling.uploads import Uploads
-from audit import codec, masks
-from audit.cipher import Unreadable
+from audit import codec
+from audit.encryption.cipher import Unreadable
+from audit.sensitive import masks
 
 
 class ScheduleForm(forms.Form):

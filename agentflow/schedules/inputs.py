@@ -13,7 +13,8 @@ from agentflow.workflow import state
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import file_fields
-from audit import codec, masks, quoting
+from audit import codec
+from audit.sensitive import masks, quoting
 
 NAME_LABEL, MOMENT_LABEL = "schedule", "scheduled_for"
 _NO_FILE = "A schedule holds no file. Schedule a workflow that fetches what is new, and spawns a run for each"

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 
-from agentflow.engine import routines
+from agentflow.engine.worker import routines
 from agentflow.schedules import firing
 
 _LOOK_SECONDS = 1

@@ -22,7 +22,7 @@ from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import InvalidInput
 from audit import clock
 from audit.access import READ_HISTORY, Account, account_of
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 from audit.models import Event
 
 _NEXT_IN_A_LIST, _NEXT, _LATEST = 3, 5, 10

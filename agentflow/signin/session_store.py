@@ -4,7 +4,7 @@ from django.contrib.sessions.backends import db
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from audit import rows
+from audit.database import rows
 
 
 class SessionStore(db.SessionStore):

@@ -18,8 +18,8 @@ from django.http import HttpRequest, HttpResponse
 from agentflow.accounts.addresses import client_address, network_of
 from agentflow.accounts.models import Account
 from agentflow.signin.models import Tally
-from audit import keys
 from audit.clock import Now
+from audit.encryption import keys
 
 _COOKIE = "agentflow_known"
 _KNOWN_FOR = timedelta(days=365)

@@ -13,8 +13,9 @@ from django.utils.crypto import constant_time_compare
 
 from agentflow.accounts import changes, people
 from agentflow.accounts.models import Account
-from audit import journals, keys
-from audit.cipher import Cipher
+from audit import journals
+from audit.encryption import keys
+from audit.encryption.cipher import Cipher
 
 BY_APP, BY_RECOVERY_CODE = "a password and a code", "a password and a recovery code"
 _PLACE = "two-step secret"

@@ -5,9 +5,9 @@ from typing import cast
 from agentflow.interfaces.webhooks import verifying
 from agentflow.live.holding import Application, Holding
 from agentflow.site import bootstrap
-from agentflow.site.gate import Gate
-from agentflow.site.handling import Handler
-from agentflow.site.protocols import Protocols
+from agentflow.site.web.gate import Gate
+from agentflow.site.web.handling import Handler
+from agentflow.site.web.protocols import Protocols
 from agentflow.telemetry.requests import Observed
 
 bootstrap.connect()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from agentflow.site import environment
+from agentflow.site.configuration import environment
 from agentflow.site.errors import SetupError
 from agentflow.workflow import loading
 from agentflow.workflow.definition import Started, Workflow
@@ -63,8 +63,8 @@ def connect(*, migrate: bool = False, may_be_newer: bool = False) -> None:
     from django.db import NotSupportedError, connection
 
     from agentflow.site import schema, unlocking
-    from audit import holders
-    from audit.outages import DATABASE_LOST
+    from audit.database.outages import DATABASE_LOST
+    from audit.encryption import holders
 
     try:
         # Past Django's pool, which would report only that it had waited.
@@ -89,8 +89,8 @@ def _keep_announcing() -> None:
     from django.conf import settings
     from django.db import Error, connection
 
-    from agentflow.engine import routines
-    from audit import holders
+    from agentflow.engine.worker import routines
+    from audit.encryption import holders
 
     def name_its_master_keys() -> None:
         holders.beat(settings.AUDIT_MASTER_KEYS)

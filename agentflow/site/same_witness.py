@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home
 
 _LAST = "last-witness"
 

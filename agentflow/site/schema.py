@@ -8,7 +8,7 @@ from psycopg.errors import InsufficientPrivilege, InvalidSchemaName
 
 from agentflow.site import unlocking
 from agentflow.site.errors import SetupError
-from audit.turns import turn
+from audit.database.turns import turn
 
 _SHOWN = 3
 

@@ -7,7 +7,7 @@ import warnings
 from datetime import timedelta
 from pathlib import Path
 
-from agentflow.site import environment, sign_in_settings, variables, working_week
+from agentflow.site.configuration import environment, sign_in_settings, variables, working_week
 
 _package = Path(__file__).resolve().parent.parent
 _home = environment.adopt_running()
@@ -90,9 +90,9 @@ MIDDLEWARE = [
     "agentflow.telemetry.requests.NameRoute",
     "django.middleware.security.SecurityMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "agentflow.site.middleware.guard_pages",
+    "agentflow.site.web.middleware.guard_pages",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "agentflow.site.middleware.name_the_caller",
+    "agentflow.site.web.middleware.name_the_caller",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -100,8 +100,8 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
-    "agentflow.site.middleware.use_readers_zone",
-    "agentflow.site.masking.ScreenPages",
+    "agentflow.site.web.middleware.use_readers_zone",
+    "agentflow.site.presentation.masking.ScreenPages",
     "agentflow.privacy.middleware.SayErased",
 ]
 ROOT_URLCONF = "agentflow.site.urls"
@@ -128,13 +128,13 @@ MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
 
 TEMPLATES = [
     {
-        "BACKEND": "agentflow.site.rendering.RevealingTemplates",
+        "BACKEND": "agentflow.site.presentation.rendering.RevealingTemplates",
         "NAME": "django",
         # The wheel has them inside the package, and a checkout beside it.
         "DIRS": [_package / "templates" if (_package / "templates").is_dir() else _package.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["agentflow.site.tags", "django.templatetags.static"],
+            "builtins": ["agentflow.site.presentation.tags", "django.templatetags.static"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",

@@ -5,10 +5,10 @@ import hmac
 from django.conf import settings
 from django.db import connection
 
+from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home
-from audit import keys, masters, rotation
-from audit.cipher import Unreadable
+from audit.encryption import keys, masters, rotation
+from audit.encryption.cipher import Unreadable
 from audit.models import Keyring
 
 

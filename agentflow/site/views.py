@@ -12,11 +12,11 @@ from django.views.decorators.http import require_safe
 
 from agentflow.engine import presence
 from agentflow.interfaces.problems import Problem
-from agentflow.site import prefix
-from agentflow.site.navigation import landing_page
+from agentflow.site.presentation.navigation import landing_page
+from agentflow.site.web import prefix
 from audit.access import account_of
-from audit.cipher import Unreadable
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
+from audit.encryption.cipher import Unreadable
 from audit.states import Diverged
 
 

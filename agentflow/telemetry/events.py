@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from agentflow.telemetry import ids, lines, tracing
+from audit.database.outages import DATABASE_LOST
 from audit.models import Event
-from audit.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 

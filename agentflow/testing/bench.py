@@ -12,8 +12,9 @@ from django.db.models import Max, Min, Q
 from agentflow.accounts import people
 from agentflow.accounts.models import Account
 from agentflow.accounts.roles import roles_of
-from agentflow.engine import controls, retrying, rollback, scheduler, signals, starting
+from agentflow.engine import controls, scheduler, signals, starting
 from agentflow.engine.models import Effect, Run
+from agentflow.engine.repairs import retrying, rollback
 from agentflow.engine.statuses import EffectStatus, Status
 from agentflow.engine.transition import IllegalTransition
 from agentflow.testing import storage

@@ -9,7 +9,8 @@ from unittest import mock
 
 from django.db import connection, connections
 
-from agentflow.engine import holding, statements
+from agentflow.engine import statements
+from agentflow.engine.worker import holding
 from agentflow.testing.driving import Crash
 from agentflow.workflow import scope
 from agentflow.workflow.actions import Action

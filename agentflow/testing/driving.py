@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from uuid import UUID
 
-from agentflow.engine import claiming, deploys, restores, runner, scheduler
-from agentflow.engine.leases import Leases
+from agentflow.engine import scheduler
+from agentflow.engine.obstacles import restores
+from agentflow.engine.versions import deploys
+from agentflow.engine.worker import claiming, runner
+from agentflow.engine.worker.leases import Leases
 from agentflow.testing import storage
 from approvals.models import Obligation
 from audit.models import Event

@@ -13,8 +13,8 @@ from django.db import connection
 
 from agentflow.cli.servers import embedded_servers
 from agentflow.site import bootstrap
+from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home
 
 _SERVERS = ("DATABASE_URL", "REDIS_URL")
 _KEPT = ("AGENTFLOW_CACHE", "AGENTFLOW_CONDA_CHANNEL", "AGENTFLOW_TEST_")

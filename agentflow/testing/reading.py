@@ -6,9 +6,9 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from agentflow.engine import catalog
 from agentflow.engine.models import Effect, Run, Stand
 from agentflow.engine.statuses import Status
+from agentflow.engine.versions import catalog
 from agentflow.testing import driving, handles
 from agentflow.workflow import state
 from agentflow.workflow.actions import actions

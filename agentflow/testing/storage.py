@@ -12,7 +12,8 @@ from django.db.backends.utils import CursorWrapper
 
 from agentflow.testing.installation import require_temporary
 from approvals.rules import versions
-from audit import keys, witness
+from audit.encryption import keys
+from audit.seals import witness
 
 _KEPT = {"audit_keyring"}
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, TextIO
 from urllib.parse import unquote, urlsplit
 
-from audit import masks, quoting
+from audit.sensitive import masks, quoting
 
 SHORTEST = 8
 """A shorter secret would be found in innocent text."""

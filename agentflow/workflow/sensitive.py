@@ -11,7 +11,8 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
-from audit import codec, masks
+from audit import codec
+from audit.sensitive import masks
 
 T = TypeVar("T")
 

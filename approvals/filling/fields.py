@@ -12,7 +12,8 @@ from django.http import QueryDict
 from approvals.filling import scalars, shapes
 from approvals.filling.shapes import ABSENT, Schema, Shape
 from approvals.filling.uploads import LOST, MAX_FILE, Ticket, Uploads
-from audit import codec, screens
+from audit import codec
+from audit.sensitive import screens
 from audit.text import revealed
 
 MAX_FILES = 50 * 1024 * 1024

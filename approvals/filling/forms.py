@@ -12,8 +12,8 @@ from approvals.errors import Malformed, Refused
 from approvals.filling import fields
 from approvals.filling.shapes import ABSENT, Schema
 from approvals.filling.uploads import Uploads
-from approvals.forms import WordsForm
 from approvals.models import Choice, Obligation
+from approvals.pages.forms import WordsForm
 
 
 class FilledForm(WordsForm):

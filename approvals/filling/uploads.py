@@ -15,7 +15,7 @@ from django.utils.datastructures import MultiValueDict
 
 from approvals.models import KeptUpload
 from audit import clock
-from audit.cipher import Cipher, Unreadable
+from audit.encryption.cipher import Cipher, Unreadable
 
 MAX_FILE = 20 * 1024 * 1024
 ROOM = 100 * 1024 * 1024

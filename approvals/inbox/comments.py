@@ -7,8 +7,8 @@ from approvals import owners
 from approvals.errors import NotAllowed
 from approvals.inbox import claims
 from approvals.models import Obligation
-from audit import rows
 from audit.access import Account
+from audit.database import rows
 from audit.models import Event
 
 KIND = "obligation.commented"

@@ -9,8 +9,8 @@ from django.db.models import Q, QuerySet
 from approvals import access
 from approvals.inbox.queue import MOST_URGENT_FIRST, Queue
 from approvals.models import FOR_OPERATORS, Kind, Obligation, Status
-from audit import paging
 from audit.access import Account
+from audit.pages import paging
 
 _SETTLED = [each for each in Status.choices if each[0] != Status.PENDING]
 

@@ -13,7 +13,7 @@ from approvals.inbox import claims, comments, similar, snoozes
 from approvals.inbox.filters import InboxFilters
 from approvals.models import Obligation
 from audit.access import account_of
-from audit.paging import MOST_COUNTED, Count
+from audit.pages.paging import MOST_COUNTED, Count
 
 WORKING_THROUGH = {"from": "inbox"}
 """In the address of a request that was opened from the inbox. Without it, a decision ends on its own receipt."""

@@ -11,8 +11,8 @@ from django.utils.functional import cached_property
 from approvals import access
 from approvals.inbox import snoozes
 from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Obligation, Snooze, Status
-from audit import repeating
 from audit.access import Account
+from audit.database import repeating
 
 MOST_URGENT_FIRST = (F("deadline").asc(nulls_first=True), "id")
 _TO_OPERATORS = f"kind IN {tuple(each.value for each in FOR_OPERATORS)}"

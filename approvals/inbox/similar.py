@@ -11,9 +11,10 @@ from django.db.models.expressions import RawSQL
 
 from approvals import access, owners
 from approvals.models import Decision, Kind, Obligation, Status
-from audit import codec, editing, rows
+from audit import codec, editing
 from audit.access import Account
-from audit.cipher import Unreadable
+from audit.database import rows
+from audit.encryption.cipher import Unreadable
 
 SHOWN = 3
 # Arguments are encrypted, so the database cannot compare them: only a few are opened. Half are the latest, and half
@@ -57,7 +58,9 @@ def to(obligation: Obligation, account: Account) -> list[Precedent]:
     words = [f" {word} " for word in dict.fromkeys(obligation.title.split() or [""])][:_WORDS]
     shared_words = " + ".join([_HAS_WORD] * len(words))
     with connection.cursor() as cursor:
-        cursor.execute(_CANDIDATES.format(visible=sql, shared_words=shared_words, half=COMPARED // 2), [*values, *words])
+        cursor.execute(
+            _CANDIDATES.format(visible=sql, shared_words=shared_words, half=COMPARED // 2), [*values, *words]
+        )
         [ids] = cursor.fetchone()
     opened = rows.with_keyrings(Obligation, "approvals_obligation.id = ANY(%s::uuid[]) ORDER BY settled_at DESC", ids)
     readable = {each: found for each in opened if (found := _arguments(each)) is not None}

@@ -10,13 +10,14 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from approvals import access, detour, owners
+from approvals import access, owners
 from approvals.errors import Refused
 from approvals.inbox import bulk, claims, comments, forms, place, snoozes
 from approvals.inbox.filters import InboxFilters
 from approvals.models import Choice, Kind, Obligation, SavedFilter
-from audit import paging
+from approvals.pages import detour
 from audit.access import Account, account_of, signed_in_at
+from audit.pages import paging
 
 PAGE_SIZE = bulk.LIMIT
 MAX_SAVED_FILTERS = 20

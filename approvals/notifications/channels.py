@@ -10,7 +10,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from approvals.notifications.models import Channel, Medium
-from audit import clock, keys
+from audit import clock
+from audit.encryption import keys
 from audit.trails import Trail
 
 SECRETS = ("password", "token", "secret")

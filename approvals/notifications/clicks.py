@@ -22,7 +22,7 @@ from approvals.errors import NotAllowed, Refused
 from approvals.notifications import channels, contacts, outbox, slack, wording
 from approvals.notifications.models import Channel, Contact, Delivery, Medium
 from audit import clock
-from audit.cipher import Erased
+from audit.encryption.cipher import Erased
 
 logger = logging.getLogger(__name__)
 

@@ -9,8 +9,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals.notifications.models import Channel, Contact
-from audit import clock, codec, keys
+from audit import clock, codec
 from audit.access import Account
+from audit.encryption import keys
 from audit.models import SYSTEM, Event
 from audit.trails import Trail
 

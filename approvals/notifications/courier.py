@@ -12,9 +12,9 @@ from django.db import connection
 
 from approvals.notifications import channels, deliveries, outbox
 from approvals.notifications.models import Contact, Delivery, Medium, Notice, State
-from audit import rows
 from audit.clock import Now
-from audit.outages import DATABASE_LOST
+from audit.database import rows
+from audit.database.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from approvals.notifications import channels
 from approvals.notifications.models import ALERTS, RAISED, Channel, Delivery, State
 from audit import clock
 from audit.clock import Now
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 from audit.trails import Trail
 from audit.wire import Undelivered
 

@@ -12,7 +12,7 @@ from approvals.models import Delegation, Obligation, Status
 from approvals.notifications import channels, contacts, recipients
 from approvals.notifications.models import RAISED, Channel, Contact, Delivery, Medium, Notice, State
 from audit import clock
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 from audit.trails import Trail
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ from uuid import UUID
 from approvals.models import Choice
 from approvals.notifications.models import Channel
 from approvals.notifications.wording import Message, escaped
-from audit import keys, wire
+from audit import wire
+from audit.encryption import keys
 
 API = "https://slack.com/api"
 _FINAL = {

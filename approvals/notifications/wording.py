@@ -10,9 +10,10 @@ from django.conf import settings
 from django.db.models import F
 from django.urls import reverse
 
-from approvals import access, changes, freshness, owners
+from approvals import access, freshness, owners
 from approvals.models import Kind, Obligation, Status
 from approvals.notifications import recipients
+from approvals.pages import changes
 from audit import attachments, codec
 from audit.access import Account
 from audit.text import revealed

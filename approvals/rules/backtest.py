@@ -16,7 +16,7 @@ from approvals.rules import judging, rulings, totals
 from approvals.rules.document import Document
 from approvals.rules.expressions import EXACT, Mistake
 from approvals.rules.judging import Case, Key, Verdict
-from audit.cipher import Unreadable
+from audit.encryption.cipher import Unreadable
 from audit.models import Keyring
 
 MOST = 10_000

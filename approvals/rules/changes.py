@@ -18,8 +18,8 @@ from approvals.owners import Milestone, Reading
 from approvals.rules import document, versions
 from approvals.rules.document import Document
 from approvals.rules.models import POLICY_ID, Policy
-from audit import acting
 from audit.access import ROLE_PREFIX, Account, as_it_is_now
+from audit.database import acting
 from audit.models import Event
 from audit.trails import Trail
 

@@ -13,8 +13,9 @@ from django.utils import timezone
 from approvals.rules.expressions import EXACT
 from approvals.rules.judging import Key
 from approvals.rules.models import POLICY_ID, Share, Tally
-from audit import codec, keys
-from audit.cipher import Cipher
+from audit import codec
+from audit.encryption import keys
+from audit.encryption.cipher import Cipher
 from audit.models import Keyring
 
 _LOCK = 0x746F74616C73

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from approvals.rules.document import Document
 from approvals.rules.models import POLICY_ID, Policy
-from audit import clock, keys, repeating
+from audit import clock
+from audit.database import repeating
+from audit.encryption import keys
 from audit.models import Event, Keyring
 from audit.trails import Trail
 

@@ -13,12 +13,13 @@ from typing import IO
 
 from pydantic import ValidationError
 
-from audit import chain, checkpoints, merkle
+from audit import chain
 from audit.bundles import containers, layout
 from audit.bundles.containers import Parts
 from audit.bundles.layout import BadBundle, Line, Manifest
-from audit.checkpoints import BadCheckpoint, Checkpoint, Key
-from audit.leaves import Leaf
+from audit.seals import checkpoints, merkle
+from audit.seals.checkpoints import BadCheckpoint, Checkpoint, Key
+from audit.seals.leaves import Leaf
 
 _SMALL = 1024 * 1024
 # An event may hold several values of 16 MB, and escapes lengthen them.

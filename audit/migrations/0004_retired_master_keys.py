@@ -1,4 +1,4 @@
-"""No keyring is added under a master key that has been retired. See audit/rotation.py."""
+"""No keyring is added under a master key that has been retired. See audit/encryption/rotation.py."""
 
 from django.db import migrations
 

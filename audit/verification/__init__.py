@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from audit import witnessing
-from audit.checkpoints import Checkpoint
 from audit.models import Event
-from audit.tree import BrokenSeal
+from audit.seals import witnessing
+from audit.seals.checkpoints import Checkpoint
+from audit.seals.tree import BrokenSeal
 from audit.verification import copies, seals, sharing, trails
 from audit.verification.faults import Fault, earliest
 

@@ -6,12 +6,12 @@ from functools import partial
 
 from django.db import connection
 
-from audit import leaves, merkle, tree, witnessing
-from audit.checkpoints import Checkpoint
-from audit.gaps import Gap
-from audit.leaves import Leaf
 from audit.models import Event, Sealer, Subject
-from audit.tree import BrokenSeal
+from audit.seals import leaves, merkle, tree, witnessing
+from audit.seals.checkpoints import Checkpoint
+from audit.seals.gaps import Gap
+from audit.seals.leaves import Leaf
+from audit.seals.tree import BrokenSeal
 from audit.verification.faults import Fault
 
 _BATCH = 5000

@@ -12,8 +12,9 @@ import psycopg
 from django.db import connection
 from django.db.models import Exists, F, Func, IntegerField, OuterRef, QuerySet, Value
 
-from audit import chain, keys, states
-from audit.cipher import Cipher, Unreadable
+from audit import chain, states
+from audit.encryption import keys
+from audit.encryption.cipher import Cipher, Unreadable
 from audit.models import Event, Subject, event_place
 from audit.verification.faults import Fault, earliest
 

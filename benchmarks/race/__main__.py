@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from agentflow.cli.servers import embedded_servers
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 from agentflow.testing.installation import forget_other_installations
 from benchmarks.race import chart, rounds
 

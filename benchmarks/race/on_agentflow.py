@@ -14,7 +14,7 @@ from agentflow.accounts import people, tokens  # noqa: E402
 from agentflow.engine.models import Run  # noqa: E402
 from approvals import deciding  # noqa: E402
 from approvals.models import Obligation  # noqa: E402
-from audit import sealing  # noqa: E402
+from audit.seals import sealing  # noqa: E402
 from benchmarks.race import work, workflows  # noqa: E402
 from benchmarks.stopwatch import stopwatch  # noqa: E402
 

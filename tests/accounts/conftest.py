@@ -1,8 +1,8 @@
 import pytest
 
 from agentflow.cli.main import main
+from tests.approvals.notifications.conftest import smtp
 from tests.interfaces.conftest import web
-from tests.notifications.conftest import smtp
 from tests.pages.conftest import visitor
 
 __all__ = ["smtp", "visitor", "web"]

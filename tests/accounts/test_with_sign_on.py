@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group
 
 from agentflow.accounts import people
 from agentflow.accounts.models import PasswordLink
-from agentflow.cli import signing_in
+from agentflow.cli.commands import signing_in
 from tests.accounts.reading import News, data_of, sql
 from tests.accounts.test_links import ask, can_sign_in, choose, link_in, mailed
 from tests.signin.test_sign_on import provider, sign_on

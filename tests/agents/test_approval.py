@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 
 from agentflow import Agent, Check, action, gated
-from agentflow.engine import retrying
+from agentflow.engine.repairs import retrying
 from approvals.models import Obligation
 from audit.verification import verify
 from tests.agents.scripted import NAME, PROMPT, Script, blocks, calls, define_shop, output, transcript

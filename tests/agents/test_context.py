@@ -10,7 +10,8 @@ from pydantic_ai.usage import RequestUsage
 
 from agentflow import action
 from agentflow.agents import compaction, views
-from agentflow.engine import contexts, controls, forks, signals
+from agentflow.engine import contexts, controls, signals
+from agentflow.engine.repairs import forks
 from agentflow.engine.transition import IllegalTransition, changing
 from audit import codec
 from audit.states import State

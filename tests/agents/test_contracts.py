@@ -6,7 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from agentflow import Agent, action, gated, ungated
-from agentflow.engine import controls, retrying
+from agentflow.engine import controls
+from agentflow.engine.repairs import retrying
 from tests.agents.scripted import Script, calls, outcomes, output
 from tests.agents.test_handoffs import CONFIRM, FINANCE, HAND_OFF, PAY, SEND, TASK, Note, define_books, plan
 

@@ -9,8 +9,10 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolRetu
 from pydantic_ai.models.function import FunctionModel
 
 from agentflow import Agent, AgentStep, action, gated, ungated
-from agentflow.engine import contexts, controls, deploys, holding, scheduler, signals
+from agentflow.engine import contexts, controls, scheduler, signals
 from agentflow.engine.models import Run, Stand
+from agentflow.engine.versions import deploys
+from agentflow.engine.worker import holding
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
 from audit.verification import verify

@@ -6,7 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from agentflow import Agent, AgentStep, DefinitionError, NotDone, People, action, gated, ungated
-from agentflow.engine import contexts, forks, retrying
+from agentflow.engine import contexts
+from agentflow.engine.repairs import forks, retrying
 from audit.verification import verify
 from tests.agents.scripted import Script, blocks, calls, outcomes, output, stored
 

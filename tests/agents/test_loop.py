@@ -10,7 +10,8 @@ from pydantic_ai.messages import ThinkingPart
 
 from agentflow import Agent, DefinitionError, Workflow, action, done, gated, spawn
 from agentflow.agents import recording, translating, turns
-from agentflow.engine import retrying, signals
+from agentflow.engine import signals
+from agentflow.engine.repairs import retrying
 from approvals.models import Obligation
 from audit.models import Event
 from tests.agents.scripted import NAME, PROMPT, Script, calls, define_shop, output, transcript

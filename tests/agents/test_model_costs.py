@@ -19,7 +19,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from agentflow import Budget, NotDone, TryAgain
 from agentflow.agents import providers
-from agentflow.engine import spending
+from agentflow.engine.costs import spending
 from agentflow.workflow import scope
 from tests.agents.provider import HANG_UP, SILENCE, anthropic_error, chat, error, message, response, serving
 from tests.agents.scripted import PROMPT, define_shop, output

@@ -9,7 +9,8 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.usage import RequestUsage
 
 from agentflow import Agent, AgentStep, DefinitionError, NotDone, action, gated, ungated
-from agentflow.engine import contexts, retrying
+from agentflow.engine import contexts
+from agentflow.engine.repairs import retrying
 from audit import codec
 from tests.agents.scripted import PROMPT, Script, calls, define_shop, outcomes, output
 from tests.agents.test_contracts import agent

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from agentflow.engine import retrying
+from agentflow.engine.repairs import retrying
 from tests.agents.provider import chat, error, serving
 from tests.agents.scripted import PROMPT, define_shop, output, transcript
 from tests.support.waiting import together

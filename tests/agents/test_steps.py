@@ -5,7 +5,8 @@ import pytest
 from pydantic import BaseModel
 
 from agentflow import Agent, AgentStep, DefinitionError, NotDone, People, action, gated, ungated
-from agentflow.engine import contexts, retrying, signals
+from agentflow.engine import contexts, signals
+from agentflow.engine.repairs import retrying
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
 from tests.agents.scripted import PROMPT, Script, blocks, calls, define_shop, outcomes, output, stored

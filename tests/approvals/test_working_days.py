@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from agentflow import WorkingDays
-from agentflow.site import working_week
+from agentflow.site.configuration import working_week
 from agentflow.site.errors import SetupError
 from agentflow.testing import storage
 from approvals import working_days

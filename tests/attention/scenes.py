@@ -6,9 +6,10 @@ from pydantic import BaseModel
 
 from agentflow import Workflow, done, fail
 from agentflow.attention import lines
-from agentflow.engine import deploys, presence
+from agentflow.engine import presence
 from agentflow.engine.models import Process
-from audit import sealing
+from agentflow.engine.versions import deploys
+from audit.seals import sealing
 
 
 class Order(BaseModel):

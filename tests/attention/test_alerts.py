@@ -8,7 +8,8 @@ from standardwebhooks import Webhook
 from agentflow.accounts import people
 from agentflow.attention import alerts, failures, lines, upkeep
 from agentflow.attention.models import Alert, Watch
-from agentflow.engine import controls, stops
+from agentflow.engine import controls
+from agentflow.engine.obstacles import stops
 from approvals.notifications import contacts, deliveries, outbox
 from approvals.notifications.models import Delivery
 from tests.attention.scenes import beat, define_shop

@@ -9,8 +9,9 @@ from django.test.utils import CaptureQueriesContext
 from agentflow import Workflow, fail
 from agentflow.attention import failures, lines
 from agentflow.attention.models import ApprovedCall, Failure
-from agentflow.engine import batches, controls, retrying, transition
+from agentflow.engine import controls, transition
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import batches, retrying
 from audit import clock
 from tests.attention.scenes import Order, beat, define_shop, keys, only_line
 from tests.support import storage

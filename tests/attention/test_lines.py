@@ -10,8 +10,8 @@ from agentflow.attention import lines
 from agentflow.attention.models import ApprovedCall
 from agentflow.engine import controls, presence, signals
 from agentflow.engine.models import Process
-from audit import sealing
 from audit.models import Event, Sealer
+from audit.seals import sealing
 from tests.attention.scenes import beat, define_shop, keys, only_line
 from tests.engine.test_further_choices import define_loan
 from tests.support.refunds import SMALL, answering, define_refund, settle_doubt

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 from agentflow import Limit
 from agentflow.attention import standing
-from agentflow.engine import limits, queues, stops
 from agentflow.engine.models import Stop
+from agentflow.engine.obstacles import limits, stops
+from agentflow.engine.worker import queues
 from agentflow.schedules import changing
 from approvals.notifications.models import Delivery
 from audit.models import Event

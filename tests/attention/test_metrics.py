@@ -11,7 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from agentflow.accounts import tokens
 from agentflow.attention.line import Kind
-from agentflow.engine import controls, timings
+from agentflow.engine import controls
+from agentflow.engine.worker import timings
 from agentflow.figures import gathering, summing
 from audit import clock
 from tests.attention.scenes import beat, define_shop

@@ -10,8 +10,9 @@ from django.db import IntegrityError, connection, transaction
 
 from agentflow.engine import signals
 from agentflow.engine.models import Run
-from audit import chain, codec, journals, sealing, sentences, verification, walking
+from audit import chain, codec, journals, sentences, verification, walking
 from audit.models import Event, Keyring
+from audit.seals import sealing
 from audit.verification import Fault, verify
 from tests.support import storage
 from tests.support.refunds import define_refund

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from audit import merkle
+from audit.seals import merkle
 from tests.support.installation import SHARED_DATA
 
 # The leaves of the published happy paths.

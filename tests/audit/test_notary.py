@@ -2,11 +2,12 @@ import threading
 
 import pytest
 
-from agentflow.site import environment
+from agentflow.site.configuration import environment
 from agentflow.site.errors import SetupError
-from audit import checkpoints, tree, verdicts, witnessing
-from audit.notary import Notary
-from audit.tree import Tree
+from audit import verdicts
+from audit.seals import checkpoints, tree, witnessing
+from audit.seals.notary import Notary
+from audit.seals.tree import Tree
 from tests.audit.happenings import happen
 from tests.support.receiver import Receiver
 

@@ -13,15 +13,17 @@ from django.conf import settings as django_settings
 from django.db import OperationalError, connection, transaction
 from django.test import Client
 
-from agentflow.engine import credentials
+from agentflow.engine.calls import credentials
 from agentflow.engine.models import Credential
 from agentflow.privacy import notes
 from agentflow.signin import two_step
 from agentflow.site import unlocking
 from agentflow.site.errors import SetupError
-from audit import checkpoints, holders, journals, keys, masters, rotation, sealing, sentences, tree, verification
-from audit.masters import MasterKey, MasterKeys
+from audit import journals, sentences, verification
+from audit.encryption import holders, keys, masters, rotation
+from audit.encryption.masters import MasterKey, MasterKeys
 from audit.models import Event, Keyring
+from audit.seals import checkpoints, sealing, tree
 from tests.privacy import erasing
 from tests.support.identity import code_for
 from tests.support.refunds import define_refund

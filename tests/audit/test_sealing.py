@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import IntegrityError, connection, transaction
 
-from audit import checkpoints, merkle, sealing, tree, witness, witnessing
 from audit.models import Event, Seal, Sealer
-from audit.tree import BrokenSeal, Tree
+from audit.seals import checkpoints, merkle, sealing, tree, witness, witnessing
+from audit.seals.tree import BrokenSeal, Tree
 from tests.audit.happenings import happen, slow_writer
 from tests.support import storage
 

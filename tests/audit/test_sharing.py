@@ -8,8 +8,9 @@ import pytest
 from django.db import connection
 
 from agentflow.site.bootstrap import SETTINGS
-from audit import sealing, verification
+from audit import verification
 from audit.models import Event
+from audit.seals import sealing
 from audit.verification import Fault, sharing, trails, verify
 from tests.audit.happenings import happen
 from tests.support import storage

@@ -7,11 +7,13 @@ from argparse import Namespace
 import pytest
 from django.db import transaction
 
-from agentflow.cli import auditing
+from agentflow.cli.commands import auditing
 from agentflow.engine.models import Run
 from agentflow.site.errors import SetupError
-from audit import chain, checkpoints, journals, keys, sealing, tree, witness, witnessing
+from audit import chain, journals
+from audit.encryption import keys
 from audit.models import Event, Seal, Sealer
+from audit.seals import checkpoints, sealing, tree, witness, witnessing
 from audit.verification import Fault, verify
 from tests.audit.happenings import happen, slow_writer
 from tests.support import policy, storage

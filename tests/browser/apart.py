@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx
 
 from agentflow.cli.servers import embedded_servers
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 from tests.support.installation import Installation
 from tests.support.waiting import until
 

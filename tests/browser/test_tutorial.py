@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from agentflow.cli import ports
-from agentflow.site.environment import DEFAULT_PORT
+from agentflow.cli.supervising import ports
+from agentflow.site.configuration.environment import DEFAULT_PORT
 from tests.browser.moving import follow
 from tests.support.telling import MailServer
 from tests.support.waiting import until

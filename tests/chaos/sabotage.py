@@ -10,7 +10,7 @@ VARIABLE = "CHAOS_SABOTAGE"
 
 def _without_fencing():
     """Every epoch passes for the worker's own, so one that has lost its lease still commits."""
-    from agentflow.engine.holding import Hold
+    from agentflow.engine.worker.holding import Hold
 
     take_hold = Hold.__init__
 
@@ -24,8 +24,8 @@ def _without_fencing():
 
 def _without_intent():
     """The call is made first, and only then is it recorded as started, so a crash leaves no trace of the attempt."""
-    from agentflow.engine import attempts
-    from agentflow.engine.calling import Caller
+    from agentflow.engine.calls import attempts
+    from agentflow.engine.calls.calling import Caller
 
     record_start = attempts.start
 
@@ -47,7 +47,7 @@ def _without_intent():
 def _without_checkpoints():
     """An agent that has lost a worker pays for its earlier turns again, as one that started afresh would."""
     from agentflow.agents import providers
-    from agentflow.engine.calling import Caller
+    from agentflow.engine.calls.calling import Caller
 
     attempt, reply, resumed = Caller._attempt, providers.reply, threading.local()
 

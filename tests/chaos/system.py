@@ -15,7 +15,7 @@ import httpx
 import psycopg
 import redis
 
-from agentflow.cli.processes import Process, children, read_processes
+from agentflow.cli.supervising.processes import Process, children, read_processes
 from agentflow.examples.sandbox import client as bank
 from tests.chaos import bills, marks, sabotage
 from tests.chaos.judge import Counted

@@ -43,9 +43,9 @@ def play(name, arguments):
 
 def call_up(port, *workflows):
     # Imported here, because the children start much faster without them.
-    from agentflow.cli import up
+    from agentflow.cli.commands import up
+    from agentflow.site.configuration.home import Home
     from agentflow.site.errors import SetupError
-    from agentflow.site.home import Home
 
     def seed(variables):
         if subprocess.run([sys.executable, __file__, "seed"], env=os.environ | variables).returncode:

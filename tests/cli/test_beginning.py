@@ -7,7 +7,7 @@ import sys
 import pytest
 from lxml import etree
 
-from agentflow.cli.reloading import Watch
+from agentflow.cli.supervising.reloading import Watch
 from tests.support.installation import Installation
 from tests.support.waiting import until
 

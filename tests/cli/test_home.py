@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home
 
 PUBLISHER = """
 import sys
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 home = Home(sys.argv[1])
 with home.lock(), home.publish({"DATABASE_URL": "somewhere"}):
     print("published", flush=True)

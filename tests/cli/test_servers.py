@@ -14,16 +14,16 @@ import psycopg
 import pytest
 import redis
 
-from agentflow.cli.processes import Process, read_processes
 from agentflow.cli.servers import cache, embedded_servers, programs, start_servers
-from agentflow.cli.supervisor import Supervisor, python_module
+from agentflow.cli.supervising.processes import Process, read_processes
+from agentflow.cli.supervising.supervisor import Supervisor, python_module
+from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home
 
 ABANDON_SERVERS = """
 import os, signal, sys
 from agentflow.cli.servers import embedded_servers
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 with embedded_servers(Home(sys.argv[1])):
     assert "rattler" not in sys.modules and "django" not in sys.modules
     os.kill(os.getpid(), signal.SIGKILL)

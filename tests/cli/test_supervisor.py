@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import pytest
 
-from agentflow.cli import ports, processes
-from agentflow.cli.processes import Process, read_processes
-from agentflow.cli.supervisor import Program, Supervisor, Tier
+from agentflow.cli.supervising import ports, processes
+from agentflow.cli.supervising.processes import Process, read_processes
+from agentflow.cli.supervising.supervisor import Program, Supervisor, Tier
+from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home
 
 STAND_IN = """
 import os, pathlib, signal, subprocess, sys, time

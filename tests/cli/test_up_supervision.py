@@ -12,11 +12,11 @@ from unittest import mock
 import psutil
 import pytest
 
-from agentflow.cli import ports
-from agentflow.cli.processes import Process, read_processes
-from agentflow.cli.supervisor import Supervisor
+from agentflow.cli.supervising import ports
+from agentflow.cli.supervising.processes import Process, read_processes
+from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.examples.sandbox import keys as sandbox_keys
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 from tests.support.waiting import until
 
 STAND_IN = Path(__file__).with_name("stand_in.py")

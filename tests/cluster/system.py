@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 import httpx
 import psycopg
 
-from agentflow.cli import ports
 from agentflow.cli.servers import embedded_servers, postgres
+from agentflow.cli.supervising import ports
 from agentflow.examples.sandbox import client as bank
 from agentflow.examples.sandbox.server import Sandbox
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 from agentflow.testing.installation import forget_other_installations
 from tests.chaos import bills, marks, sabotage
 from tests.chaos.plan import BANK_DELAY_SECONDS, LEASE_SECONDS

@@ -17,7 +17,7 @@ import psycopg
 import pytest
 
 from agentflow.cli.servers import embedded_servers, postgres, redis
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 from tests.support.installation import Installation, free_port
 from tests.support.waiting import until
 

@@ -4,8 +4,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from agentflow import Budget, DefinitionError, Retry, Workflow, action, ask, done, perform, report_cost, roll_back
-from agentflow.engine import budgets, controls, corrections, forks, receipts, retrying, signals
+from agentflow.engine import controls, signals
+from agentflow.engine.costs import budgets
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import corrections, forks, retrying
+from agentflow.engine.reviews import receipts
 from agentflow.testing import storage
 from approvals import happenings
 from approvals.errors import NotAllowed

@@ -2,8 +2,9 @@ import pytest
 from pydantic import BaseModel
 
 from agentflow import File, NotDone, Workflow, done, spawn, wait_for
-from agentflow.engine import controls, retrying
+from agentflow.engine import controls
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import retrying
 from agentflow.engine.transition import IllegalTransition
 from approvals.errors import NotAllowed
 from audit.verification import verify

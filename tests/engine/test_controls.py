@@ -3,8 +3,9 @@ import itertools
 import pytest
 from django.db import IntegrityError, transaction
 
-from agentflow.engine import controls, retrying
+from agentflow.engine import controls
 from agentflow.engine.models import Effect, Run
+from agentflow.engine.repairs import retrying
 from agentflow.engine.statuses import RUN_TRANSITIONS
 from agentflow.engine.transition import IllegalTransition
 from approvals.errors import Outdated

@@ -7,8 +7,9 @@ import pytest
 from pydantic import BaseModel
 
 from agentflow import InvalidInput, NotDone, Workflow, action, done, perform
-from agentflow.engine import controls, corrections, forks, retrying, signals
+from agentflow.engine import controls, signals
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import corrections, forks, retrying
 from agentflow.engine.transition import IllegalTransition
 from approvals.errors import NotAllowed
 from audit import codec, states

@@ -29,8 +29,10 @@ from agentflow import (
     report_cost,
     ungated,
 )
-from agentflow.engine import contexts, credentials, rollback
+from agentflow.engine import contexts
+from agentflow.engine.calls import credentials
 from agentflow.engine.models import Credential, Run
+from agentflow.engine.repairs import rollback
 from agentflow.workflow import redacting
 from audit.models import Event
 from audit.verification import verify

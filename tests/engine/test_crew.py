@@ -3,8 +3,8 @@
 import threading
 import uuid
 
-from agentflow.engine import crew, runner
-from agentflow.engine.claiming import Offer
+from agentflow.engine.worker import crew, runner
+from agentflow.engine.worker.claiming import Offer
 from tests.support.waiting import until
 
 

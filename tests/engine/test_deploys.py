@@ -5,8 +5,10 @@ import pytest
 from pydantic import BaseModel, create_model
 
 from agentflow import DefinitionError, NotDone, Workflow, action, ask, done, spawn, wait_for
-from agentflow.engine import deploys, preflight, presence, retrying, signals
-from agentflow.engine.reviving import Reviver
+from agentflow.engine import presence, signals
+from agentflow.engine.repairs import retrying
+from agentflow.engine.versions import deploys, preflight
+from agentflow.engine.versions.reviving import Reviver
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
 from audit import states

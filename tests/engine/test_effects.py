@@ -8,8 +8,9 @@ from django.db import IntegrityError, OperationalError, connection, transaction
 from pydantic import BaseModel
 
 from agentflow import NotDone, Retry, TryAgain, Workflow, action, done, perform
-from agentflow.engine import controls, retrying, statements
+from agentflow.engine import controls, statements
 from agentflow.engine.models import Effect, OnceKey
+from agentflow.engine.repairs import retrying
 from approvals import owners
 from approvals.errors import Malformed, NotVisible
 from audit.verification import verify

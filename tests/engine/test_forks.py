@@ -5,7 +5,8 @@ from django.db import connection
 from pydantic import BaseModel
 
 from agentflow import File, InvalidInput, NotDone, Workflow, action, done, perform, spawn, wait_for
-from agentflow.engine import access, controls, forks, lineage, rollback, signals
+from agentflow.engine import access, controls, lineage, signals
+from agentflow.engine.repairs import forks, rollback
 from agentflow.engine.transition import IllegalTransition
 from approvals.errors import NotAllowed
 from audit.verification import verify

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from agentflow import File, Stage, Workflow, action, ask, done, question, release, wait_for
 from agentflow.accounts import people
-from agentflow.engine import controls, forks, signals
+from agentflow.engine import controls, signals
+from agentflow.engine.repairs import forks
 from approvals import deciding, links
 from approvals.errors import Malformed, NotAllowed, NotVisible
 from audit.verification import verify

@@ -9,14 +9,15 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentflow import Workflow, done
-from agentflow.engine import runner, scheduler
+from agentflow.engine import scheduler
 from agentflow.engine.models import Run
+from agentflow.engine.worker import runner
 from agentflow.workflow.undoing import RolledBack
 from approvals import access
 from approvals.models import OF_THE_POLICY, Decision, Kind, Obligation
 from approvals.notifications.courier import Courier
-from audit import rows
 from audit.access import as_it_is_now
+from audit.database import rows
 from audit.models import Event
 from tests.support import storage, telling
 

@@ -6,9 +6,12 @@ from django.db import IntegrityError, OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
 from agentflow import Budget, NotDone, Retry, TryAgain, Workflow, done, report_cost
-from agentflow.engine import controls, holding, retrying, scheduler, spending
+from agentflow.engine import controls, scheduler
+from agentflow.engine.costs import spending
+from agentflow.engine.costs.spending import Total
 from agentflow.engine.models import Cost, Tally
-from agentflow.engine.spending import Total
+from agentflow.engine.repairs import retrying
+from agentflow.engine.worker import holding
 from audit.models import Event
 from tests.support.driving import Crash
 from tests.support.paying import Work, costing, define_batch, define_search, lines, raising

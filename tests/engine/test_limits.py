@@ -8,7 +8,8 @@ from django.db import OperationalError
 from pydantic import BaseModel
 
 from agentflow import Facts, File, InvalidInput, Workflow, action, ask, done, goto, perform, wait_for
-from agentflow.engine import retrying, signals
+from agentflow.engine import signals
+from agentflow.engine.repairs import retrying
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow import limits
 from audit import attachments

@@ -9,8 +9,9 @@ from django.test.utils import CaptureQueriesContext
 from pydantic import BaseModel
 
 from agentflow import Failure, File, Workflow, done, fail, sleep, spawn
-from agentflow.engine import controls, retrying, transition
+from agentflow.engine import controls, transition
 from agentflow.engine.models import PlannedChild, Run
+from agentflow.engine.repairs import retrying
 from agentflow.workflow import limits
 from audit.verification import verify
 from tests.support.waiting import in_background, together

@@ -9,11 +9,13 @@ from django.db import IntegrityError, OperationalError, connection, transaction
 from django.db.models import QuerySet
 
 from agentflow.engine import scheduler
-from agentflow.engine.crew import Crew
+from agentflow.engine.worker.crew import Crew
 from agentflow.site.database import preparing
 from approvals import deciding
 from approvals.inbox import similar
-from audit import clock, repeating, sealing
+from audit import clock
+from audit.database import repeating
+from audit.seals import sealing
 from benchmarks import year
 from tests.support.refunds import define_refund
 

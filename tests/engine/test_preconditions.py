@@ -7,7 +7,9 @@ from django.db import connection
 from pydantic import BaseModel
 
 from agentflow import NotDone, Retry, TryAgain, Workflow, action, done, goto, perform, sleep
-from agentflow.engine import controls, holding, retrying
+from agentflow.engine import controls
+from agentflow.engine.repairs import retrying
+from agentflow.engine.worker import holding
 from tests.support.refunds import SMALL, answering, define_refund
 from tests.support.waiting import in_background
 

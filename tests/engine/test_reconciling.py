@@ -8,7 +8,10 @@ import pytest
 from django.db import connections
 
 from agentflow import DefinitionError, NotDone, Retry, TryAgain, Workflow, action, done, perform, sleep
-from agentflow.engine import choices, controls, holding, recovery, retrying, signals
+from agentflow.engine import controls, recovery, signals
+from agentflow.engine.repairs import retrying
+from agentflow.engine.reviews import choices
+from agentflow.engine.worker import holding
 from approvals.errors import Malformed, Outdated
 from audit.verification import verify
 from tests.support.driving import Crash

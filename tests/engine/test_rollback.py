@@ -17,8 +17,9 @@ from agentflow import (
     spawn,
     wait_for,
 )
-from agentflow.engine import access, controls, retrying, rollback, signals
+from agentflow.engine import access, controls, signals
 from agentflow.engine.models import Effect, Run
+from agentflow.engine.repairs import retrying, rollback
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow.actions import actions
 from approvals.errors import NotAllowed

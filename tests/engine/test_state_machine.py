@@ -22,7 +22,8 @@ from pydantic import BaseModel
 
 from agentflow import NotDone, Retry, TryAgain, Workflow, action, ask, done, goto, wait_for
 from agentflow.accounts import people
-from agentflow.engine import controls, retrying, scheduler, signals
+from agentflow.engine import controls, scheduler, signals
+from agentflow.engine.repairs import retrying
 from agentflow.engine.transition import IllegalTransition
 from approvals.errors import Malformed, Outdated
 from approvals.models import Obligation

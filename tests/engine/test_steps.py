@@ -11,8 +11,10 @@ from django.db import connection, transaction
 from pydantic import BaseModel
 
 from agentflow import File, InvalidInput, Retry, Workflow, action, done, fail, goto, perform, sleep
-from agentflow.engine import holding, recovery, retrying, runner, signals
+from agentflow.engine import recovery, signals
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import retrying
+from agentflow.engine.worker import holding, runner
 from agentflow.workflow.definition import workflows
 from audit import states
 from audit.models import Event

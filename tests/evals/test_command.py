@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from agentflow.examples.support import support
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
 from tests.agents import provider

@@ -26,7 +26,8 @@ from agentflow import (
     ungated,
     wait_for,
 )
-from agentflow.engine import controls, corrections, forks, signals
+from agentflow.engine import controls, signals
+from agentflow.engine.repairs import corrections, forks
 from agentflow.evals import cases, saving
 from agentflow.memory.models import Entry
 from tests.agents.scripted import PROMPT, Script, calls, define_shop

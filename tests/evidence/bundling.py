@@ -9,8 +9,9 @@ import zipfile
 from agentflow import File
 from agentflow.evidence.forms import ScopeForm
 from agentflow.evidence.packing import Bundle
-from audit import journals, tree
+from audit import journals
 from audit.bundles import checking
+from audit.seals import tree
 from tests.agents.scripted import calls, define_shop
 from tests.evidence import second_verifier
 

@@ -11,10 +11,12 @@ from agentflow.cli.main import main
 from agentflow.engine import contexts, transition
 from agentflow.engine.models import Run
 from agentflow.evidence import report
-from audit import clock, journals, keys, sealing, tree
+from audit import clock, journals
 from audit.bundles import checking
 from audit.bundles.layout import BadBundle
+from audit.encryption import keys
 from audit.models import Event
+from audit.seals import sealing, tree
 from tests.agents.scripted import PROMPT, calls, define_shop
 from tests.evidence.bundling import PAGE, Exported, begin, export, shop_with_a_file
 from tests.support import policy, requests

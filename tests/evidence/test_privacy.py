@@ -9,8 +9,8 @@ from agentflow.engine import revealing
 from agentflow.evidence.forms import ScopeForm
 from approvals.models import Obligation
 from audit.access import READ_HISTORY
-from audit.masks import HIDDEN
 from audit.models import Event
+from audit.sensitive.masks import HIDDEN
 from tests.evidence.bundling import PAGE, Exported, export
 from tests.evidence.test_stories import address
 from tests.privacy.erasing import erase

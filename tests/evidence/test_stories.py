@@ -12,8 +12,10 @@ from agentflow.accounts import people, tokens
 from agentflow.engine import transition
 from approvals import deciding
 from approvals.models import Obligation
-from audit import chain, keys, sealing
+from audit import chain
+from audit.encryption import keys
 from audit.models import Event
+from audit.seals import sealing
 from audit.trails import Trail
 from tests.agents.scripted import PROMPT, calls, define_shop
 from tests.privacy.erasing import erase

@@ -17,10 +17,11 @@ from pathlib import Path
 import pytest
 
 from agentflow.cli.main import main
-from audit import chain, checkpoints, merkle, tree
+from audit import chain
 from audit.bundles import checking, layout
 from audit.bundles.layout import BadBundle
-from audit.leaves import Leaf
+from audit.seals import checkpoints, merkle, tree
+from audit.seals.leaves import Leaf
 from tests.agents.scripted import PROMPT
 from tests.evidence import second_verifier
 from tests.evidence.bundling import export, shop_with_a_file, zipped

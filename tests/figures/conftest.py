@@ -7,7 +7,7 @@ import pytest
 @pytest.fixture
 def operator(engine, cast):
     """It is Wednesday 5 March 2121, 10:01 UTC, and timings are gathered as in a worker."""
-    from agentflow.engine import timings
+    from agentflow.engine.worker import timings
     from agentflow.figures import gathering
     from audit import clock
     from tests.figures.looking import Operator
@@ -23,5 +23,5 @@ def operator(engine, cast):
 def take(monkeypatch):
     """Called in a step or an action, it has that take so many seconds. Anything else takes none."""
     passed = [0.0]
-    monkeypatch.setattr("agentflow.engine.timings.time", SimpleNamespace(monotonic=lambda: sum(passed)))
+    monkeypatch.setattr("agentflow.engine.worker.timings.time", SimpleNamespace(monotonic=lambda: sum(passed)))
     return passed.append

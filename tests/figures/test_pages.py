@@ -2,7 +2,7 @@
 
 import pytest
 
-from audit import paging
+from audit.pages import paging
 from tests.figures.chores import define_chore
 from tests.figures.looking import REVIEWS, RUNS, SPEND
 from tests.privacy.erasing import ACME, OF_ACME, erase

@@ -3,7 +3,8 @@
 import pytest
 
 from agentflow import NotDone, Retry, TryAgain
-from agentflow.engine import controls, retrying
+from agentflow.engine import controls
+from agentflow.engine.repairs import retrying
 from agentflow.workflow.definition import workflows
 from tests.agents.scripted import calls
 from tests.agents.test_steps import define_onboarding, signed

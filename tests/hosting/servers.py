@@ -12,10 +12,10 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from agentflow.cli import ports
 from agentflow.cli.servers import postgres, redis
-from agentflow.cli.supervisor import Supervisor
-from agentflow.site.home import Home
+from agentflow.cli.supervising import ports
+from agentflow.cli.supervising.supervisor import Supervisor
+from agentflow.site.configuration.home import Home
 from tests.hosting.fetching import from_conda_forge, installed
 from tests.support.installation import free_port
 from tests.support.waiting import until

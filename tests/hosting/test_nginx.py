@@ -10,7 +10,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from agentflow.cli import ports
+from agentflow.cli.supervising import ports
 from tests.browser.chromium import NoBrowser, find_chromium
 from tests.browser.moving import follow
 from tests.hosting.addresses import addresses_in, astray

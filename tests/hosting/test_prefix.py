@@ -124,7 +124,8 @@ def test_signing_in_leads_to_nothing_beside_the_prefix(cast, prefixed, beside):
 
 @pytest.mark.parametrize("passed_on", [PREFIX, ""], ids=["kept", "stripped"])
 def test_the_gate_knows_each_part_whether_or_not_the_proxy_strips_the_prefix(cast, prefixed, settings, passed_on):
-    from agentflow.site import asgi, gate
+    from agentflow.site import asgi
+    from agentflow.site.web import gate
 
     settings.AGENTFLOW_REQUESTS_PER_MINUTE = 30
     bearer = {"Authorization": f"Bearer {tokens.issue(cast.agent)}"}

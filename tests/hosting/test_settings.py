@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from agentflow.site import bootstrap, environment
-from agentflow.site import variables as known
+from agentflow.site import bootstrap
+from agentflow.site.configuration import environment
+from agentflow.site.configuration import variables as known
 from agentflow.site.errors import SetupError
 from tests.support.installation import AGENTFLOW, free_port
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from agentflow.cli import ports
+from agentflow.cli.supervising import ports
 from tests.support.installation import Installation
 from tests.support.waiting import until
 

@@ -10,7 +10,7 @@ from psycopg.errors import LockNotAvailable
 
 from agentflow.engine.models import Process
 from agentflow.site.database import timeouts
-from audit.turns import turn
+from audit.database.turns import turn
 from tests.support.waiting import in_background, until
 
 BOTH = "SELECT current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout')"

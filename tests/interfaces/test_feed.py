@@ -2,9 +2,10 @@ import threading
 
 import pytest
 
-from audit import journals, sealing
+from audit import journals
 from audit.models import Event, Seal
-from audit.notary import Notary
+from audit.seals import sealing
+from audit.seals.notary import Notary
 from tests.audit.happenings import happen, slow_writer
 from tests.support import storage
 

@@ -9,7 +9,7 @@ from django.apps import apps
 from django.db import connection
 
 from agentflow import DefinitionError, InvalidInput, Memory, Namespace
-from agentflow.engine import rollback
+from agentflow.engine.repairs import rollback
 from agentflow.memory import by_meaning, by_text, recalling, writing
 from agentflow.memory.models import Entry, Mention, Sketch, Word
 from agentflow.workflow.recollection import Address, Origin

@@ -9,7 +9,7 @@ import numpy
 import pytest
 from django.db import connection
 
-from agentflow.cli.memory import embed
+from agentflow.cli.commands.memory import embed
 from agentflow.memory import by_meaning, embedding, pgvector, recalling, writing
 from agentflow.memory.models import Entry, Sketch
 from agentflow.site.errors import SetupError
@@ -158,7 +158,7 @@ def test_a_process_that_recalls_nothing_loads_none_of_the_libraries(variables):
         import sys
         from agentflow.site import bootstrap
         bootstrap.configure()
-        import agentflow.engine.worker, agentflow.engine.scheduler, agentflow.memory.views
+        import agentflow.engine.worker.process, agentflow.engine.scheduler, agentflow.memory.views
         from agentflow import Memory, Namespace
         Memory(Namespace("facts", readers=[], writers=[]))
         print({"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "snowballstemmer"} & set(sys.modules))"""

@@ -1,6 +1,6 @@
 from agentflow import Memory
 from agentflow.agents import memory as tiers
-from agentflow.engine import forks
+from agentflow.engine.repairs import forks
 from audit.models import Event
 from tests.memory.errands import Clerk
 

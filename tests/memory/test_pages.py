@@ -1,7 +1,8 @@
 import pytest
 
 from agentflow.memory.models import Entry, Namespace
-from audit import paging, verification
+from audit import verification
+from audit.pages import paging
 from tests.memory.errands import Clerk, define_facts
 from tests.support.storage import past_the_triggers
 

@@ -5,9 +5,12 @@ from uuid import uuid4
 import pytest
 
 from agentflow import DefinitionError, Limit, Workflow, done, sleep
-from agentflow.engine import claiming, controls, deploys, limits, presence, queues, scheduler
-from agentflow.engine.backlog import Backlog
-from agentflow.engine.claiming import Offer
+from agentflow.engine import controls, presence, scheduler
+from agentflow.engine.obstacles import limits
+from agentflow.engine.versions import deploys
+from agentflow.engine.worker import claiming, queues
+from agentflow.engine.worker.backlog import Backlog
+from agentflow.engine.worker.claiming import Offer
 from audit import journals
 from tests.support.refunds import SMALL, Refund, define_refund, frozen_in_its_call
 from tests.support.waiting import in_background, together, until

@@ -7,16 +7,19 @@ from django.db import connection
 from pydantic import BaseModel
 
 from agentflow import NotDone, Workflow, action, done, perform
-from agentflow.cli.obligations import print_request
-from agentflow.engine import choices, restores, rollback, stops
+from agentflow.cli.commands.obligations import print_request
 from agentflow.engine.models import ForgottenCall, Stop
+from agentflow.engine.obstacles import restores, stops
+from agentflow.engine.repairs import rollback
+from agentflow.engine.reviews import choices
 from agentflow.interfaces.representations import describe_obligation
 from agentflow.site import same_witness
+from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home
 from agentflow.workflow.errors import InvalidInput
-from audit import journals, lines, sealing, witness, witnessing
-from audit.tree import BrokenSeal
+from audit import journals
+from audit.seals import lines, sealing, witness, witnessing
+from audit.seals.tree import BrokenSeal
 from audit.verification import Fault, verify
 from tests.support.refunds import SMALL, Refund, answering, define_refund, frozen_in_its_call, settle_doubt
 from tests.support.restoring import then_restored

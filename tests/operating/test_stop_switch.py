@@ -3,7 +3,9 @@ from datetime import timedelta
 import pytest
 
 from agentflow import Workflow, action, done, perform, spawn
-from agentflow.engine import controls, rollback, signals, stops
+from agentflow.engine import controls, signals
+from agentflow.engine.obstacles import stops
+from agentflow.engine.repairs import rollback
 from agentflow.workflow.errors import InvalidInput
 from audit import journals
 from audit.verification import verify

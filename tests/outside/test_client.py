@@ -22,7 +22,7 @@ from agentflow.client import (
     Rejected,
     Unreachable,
 )
-from agentflow.engine import stops
+from agentflow.engine.obstacles import stops
 from approvals import obligations
 from approvals.models import Obligation
 from tests.interfaces.conftest import listener  # noqa: F401

@@ -14,7 +14,7 @@ import httpx2
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from agentflow.cli import ports
+from agentflow.cli.supervising import ports
 from agentflow.client import Client
 from approvals.models import Obligation
 from tests.outside.commands import GATEWAY, SAMPLE

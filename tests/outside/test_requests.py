@@ -7,15 +7,15 @@ from django.test import Client
 
 from agentflow.accounts import people, tokens
 from agentflow.attention import lines
-from agentflow.engine import restores, stops
+from agentflow.engine.obstacles import restores, stops
 from agentflow.outside import upkeep
 from agentflow.outside.models import CallLog, OutsideCall
 from agentflow.privacy import finishing, ordering, periods, planning, retention
 from agentflow.privacy.models import Periods
 from approvals.errors import Malformed, NotAllowed
 from approvals.models import Obligation
-from audit import witness
 from audit.models import Event
+from audit.seals import witness
 from tests.interfaces.conftest import Caller
 from tests.outside.desk import ASKED
 from tests.support.policy import NEVER, SMALL, TO_LEGAL, TODAY, enact

@@ -4,8 +4,8 @@ import pytest
 from lxml import html
 
 from agentflow import Diff, File, Image, Link, Markdown
-from agentflow.site import markup
-from approvals import changes
+from agentflow.site.presentation import markup
+from approvals.pages import changes
 from tests.browser.leasing import PNG
 from tests.support.refunds import define_refund
 

@@ -17,11 +17,11 @@ from django.test import RequestFactory
 from agentflow import Webhook
 from agentflow.accounts import people, tokens
 from agentflow.accounts.addresses import client_address, network_of
-from agentflow.cli import ports
-from agentflow.site import environment
+from agentflow.cli.supervising import ports
+from agentflow.site.configuration import environment
 from agentflow.site.database.base import DatabaseWrapper
 from agentflow.site.errors import SetupError
-from agentflow.site.rates import Allowance
+from agentflow.site.web.rates import Allowance
 from approvals import links
 from tests.support.cast import PASSWORD
 from tests.support.installation import Installation
@@ -36,7 +36,8 @@ HOME, AWAY, PROXY = "192.0.2.1", "192.0.2.2", "10.1.2.3"
 @pytest.fixture
 def gate(database, settings):
     """`gate(SETTING=…)` gives a function that asks a new web process, in which no time passes."""
-    from agentflow.site import asgi, gate, rates
+    from agentflow.site import asgi
+    from agentflow.site.web import gate, rates
 
     def start(**changes):
         for name, value in changes.items():

@@ -10,10 +10,13 @@ from types import SimpleNamespace
 import pytest
 
 from agentflow import NotDone, TryAgain
-from agentflow.cli import auditing
+from agentflow.cli.commands import auditing
 from agentflow.engine.models import Effect
-from audit import checkpoints, keys, sealing, streaming, tree, walking
+from audit import walking
+from audit.encryption import keys
 from audit.models import Event
+from audit.pages import streaming
+from audit.seals import checkpoints, sealing, tree
 from tests.support import policy, requests, storage
 from tests.support.refunds import SMALL, answering, define_refund
 

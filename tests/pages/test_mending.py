@@ -10,7 +10,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentflow import NotDone
-from agentflow.engine import batches, controls, corrections, signals
+from agentflow.engine import controls, signals
+from agentflow.engine.repairs import batches, corrections
 from tests.browser.trips import define_trips
 from tests.support.refunds import define_refund
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from agentflow import File, NotDone, Workflow, done
 from agentflow.accounts import people
-from agentflow.engine import forks, rollback
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import forks, rollback
 from tests.support.policy import NEVER, SMALL, enact
 from tests.support.refunds import answering, define_refund
 

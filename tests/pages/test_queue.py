@@ -11,7 +11,9 @@ from django.test.utils import CaptureQueriesContext
 from agentflow.accounts import people
 from approvals.inbox import claims, similar
 from approvals.models import Decision, Delegation, Obligation, SavedFilter
-from audit import clock, keys, paging
+from audit import clock
+from audit.encryption import keys
+from audit.pages import paging
 from tests.pages.test_inbox import open_one, titles
 from tests.support import telling
 from tests.support.policy import SMALL, enact

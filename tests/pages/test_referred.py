@@ -6,7 +6,9 @@ from datetime import timedelta
 import pytest
 
 from agentflow import action
-from agentflow.engine import controls, effects, forks, late_words, rollback, signals, transition
+from agentflow.engine import controls, signals, transition
+from agentflow.engine.calls import effects, late_words
+from agentflow.engine.repairs import forks, rollback
 from approvals.models import Decision
 from tests.browser.trips import define_trips
 from tests.support.refunds import define_refund

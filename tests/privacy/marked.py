@@ -23,8 +23,9 @@ from agentflow import (
     ungated,
     wait_for,
 )
-from agentflow.engine import controls, corrections, forks, revealing, rollback, signals
+from agentflow.engine import controls, revealing, signals
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import corrections, forks, rollback
 from agentflow.privacy import holds
 from agentflow.privacy.scopes import Label
 from approvals import deciding

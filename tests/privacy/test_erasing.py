@@ -4,8 +4,9 @@ import pytest
 from django.db import IntegrityError
 
 from agentflow import Namespace as Declared
-from agentflow.engine import controls, forks, rollback
+from agentflow.engine import controls
 from agentflow.engine.models import OnceKey, Run
+from agentflow.engine.repairs import forks, rollback
 from agentflow.engine.transition import IllegalTransition
 from agentflow.memory.models import Entry, Mention, Namespace, Word
 from agentflow.privacy import finishing, holds, ordering, planning, scopes, wiping
@@ -14,8 +15,9 @@ from agentflow.privacy.models import Erasure
 from agentflow.privacy.scopes import Label
 from approvals import deciding
 from approvals.rules.models import Share, Tally
-from audit import sealing, sentences, witness
+from audit import sentences
 from audit.models import Event
+from audit.seals import sealing, witness
 from audit.verification import verify
 from tests.memory.errands import Clerk, define_facts
 from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased, order, sweep, why_kept

@@ -18,8 +18,9 @@ from agentflow.engine.models import Message, Run
 from agentflow.memory.models import Entry, Mention, Namespace, Sketch, Word
 from agentflow.privacy.models import Erasure, Hold
 from approvals.models import Obligation
-from audit import exporting, sealing, tables, tree, witness
+from audit import exporting, tables
 from audit.models import Attachment, Event
+from audit.seals import sealing, tree, witness
 from audit.verification import verify
 from tests.pages.walking import routes
 from tests.privacy.erasing import erase

@@ -3,14 +3,15 @@
 import pytest
 from django.db import transaction
 
-from agentflow.engine import forks, retrying, revealing, rollback, signals
+from agentflow.engine import revealing, signals
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import forks, retrying, rollback
 from agentflow.engine.transition import IllegalTransition, changing
 from agentflow.privacy import finishing, holds, ordering, planning
 from agentflow.privacy.errors import Changed
 from approvals.inbox import comments
 from approvals.models import Obligation
-from audit.cipher import Erased
+from audit.encryption.cipher import Erased
 from audit.verification import verify
 from tests.privacy.erasing import define_note, define_parent, erase, erased, order
 from tests.support.refunds import define_refund

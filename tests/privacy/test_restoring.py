@@ -6,7 +6,8 @@ from agentflow.memory.models import Entry
 from agentflow.privacy import holds, periods, upkeep
 from agentflow.privacy.models import Erasure, Periods
 from agentflow.privacy.scopes import Label
-from audit import rotation, sealing, witness
+from audit.encryption import rotation
+from audit.seals import sealing, witness
 from audit.verification import verify
 from tests.audit.test_rotation import file
 from tests.memory.errands import Clerk, define_facts

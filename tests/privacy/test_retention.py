@@ -2,8 +2,9 @@ from unittest import mock
 
 import pytest
 
-from agentflow.engine import controls, forks
+from agentflow.engine import controls
 from agentflow.engine.models import Message
+from agentflow.engine.repairs import forks
 from agentflow.memory.models import Entry
 from agentflow.privacy import holds, periods, retention, upkeep
 from agentflow.privacy.errors import Refused

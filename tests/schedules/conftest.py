@@ -1,7 +1,7 @@
 import pytest
 
+from tests.cli.terminal.conftest import agentflow
 from tests.pages.conftest import visitor
-from tests.terminal.conftest import agentflow
 
 __all__ = ["agentflow", "visitor"]
 

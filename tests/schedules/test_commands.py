@@ -4,8 +4,8 @@ import pytest
 
 from agentflow.accounts import tokens
 from agentflow.engine.models import Run
-from audit.masks import HIDDEN
 from audit.models import Event
+from audit.sensitive.masks import HIDDEN
 from tests.schedules.calendar import IBAN, define_report
 
 ADD = ("schedules", "add", "Daily", "report", "--cron", "0 9 * * *", "--zone", "tokyo")

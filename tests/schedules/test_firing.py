@@ -7,8 +7,10 @@ import pytest
 from pydantic import create_model, field_validator
 
 from agentflow.accounts import people
-from agentflow.engine import controls, deploys, presence, retrying, starting
+from agentflow.engine import controls, presence, starting
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import retrying
+from agentflow.engine.versions import deploys
 from agentflow.schedules import changing, firing, upkeep
 from agentflow.schedules.changing import Refused, Terms
 from agentflow.schedules.inputs import Input

@@ -10,7 +10,7 @@ from agentflow.engine.models import Run
 from agentflow.schedules.inputs import Input
 from agentflow.schedules.models import Schedule
 from agentflow.workflow.definition import workflows
-from audit.masks import HIDDEN
+from audit.sensitive.masks import HIDDEN
 from tests.agents.scripted import define_shop
 from tests.schedules.calendar import IBAN, Report, define_report
 

@@ -1,5 +1,5 @@
+from tests.approvals.notifications.conftest import chat, hook, smtp
 from tests.interfaces.conftest import api
-from tests.notifications.conftest import chat, hook, smtp
 from tests.pages.conftest import visitor
 
 __all__ = ["api", "chat", "hook", "smtp", "visitor"]

@@ -24,13 +24,13 @@ from agentflow import (
     spawn,
     wait_for,
 )
-from agentflow.cli import starting
+from agentflow.cli.commands import starting
 from agentflow.engine import controls, revealing, signals
 from agentflow.engine.models import Run
 from agentflow.workflow import loading
 from agentflow.workflow.definition import workflows
 from approvals.models import Decision
-from audit.masks import HIDDEN
+from audit.sensitive.masks import HIDDEN
 from tests.agents.scripted import Script, calls
 from tests.sensitive.payroll import (
     IBAN,
@@ -128,7 +128,7 @@ def test_a_refusal_does_not_quote_a_value_that_was_not_sent(engine, cast, api, v
 
 def test_the_log_of_a_page_that_crashes_is_masked(engine, cast, visitor, monkeypatch, caplog):
     [request] = engine.pending(engine.start(define_payroll().workflow, INPUT))
-    monkeypatch.setattr("approvals.progress.for_page", lambda found: int(found.request["title"]))
+    monkeypatch.setattr("approvals.pages.progress.for_page", lambda found: int(found.request["title"]))
     assert visitor(cast.reviewer, raise_request_exception=False).get(request.get_absolute_url()).status_code == 500
     assert f"Pay to {HIDDEN}" in caplog.text and leaks(caplog.text) == []
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 import pytest
 
 from agentflow import Sensitive, action, perform
-from agentflow.cli import auditing
-from agentflow.engine import forks, rollback
+from agentflow.cli.commands import auditing
 from agentflow.engine.models import Run
-from audit import sealing
-from audit.masks import HIDDEN
+from agentflow.engine.repairs import forks, rollback
+from audit.seals import sealing
+from audit.sensitive.masks import HIDDEN
 from tests.evidence import bundling
 from tests.interfaces.test_feed import drain
 from tests.pages.test_history import export

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 from typing_extensions import TypedDict
 
 from agentflow import Sensitive, action
-from audit import masks
-from audit.masks import HIDDEN, Mask
+from audit.sensitive import masks
+from audit.sensitive.masks import HIDDEN, Mask
 
 
 @pytest.mark.parametrize("crowd", [0, 200], ids=["few", "many"])

@@ -3,15 +3,17 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from agentflow.engine import controls, forks, rollback
+from agentflow.engine import controls
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import forks, rollback
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
 from approvals import links
 from approvals.models import Obligation
-from audit import keys, sentences
-from audit.masks import HIDDEN
+from audit import sentences
+from audit.encryption import keys
 from audit.models import Event
+from audit.sensitive.masks import HIDDEN
 from tests.sensitive.payroll import DAY, IBAN, INPUT, OTHER_IBAN, TAX_ID, define_payroll, leaks
 
 

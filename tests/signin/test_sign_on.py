@@ -14,9 +14,9 @@ from django.db import connection
 from agentflow.accounts import people, tokens
 from agentflow.accounts.models import Account
 from agentflow.accounts.roles import roles_of
-from agentflow.cli import accounts, signing_in
+from agentflow.cli.commands import accounts, signing_in
 from agentflow.signin import identities
-from agentflow.site import sign_in_settings
+from agentflow.site.configuration import sign_in_settings
 from agentflow.site.errors import SetupError
 from approvals.access import groups_of
 from audit.access import signed_in_at

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from agentflow.accounts import links, people
-from agentflow.cli import signing_in
+from agentflow.cli.commands import signing_in
 from agentflow.signin import two_step
 from tests.signin.ways_in import codes_on, everything_stored, history, is_in, key_on, sign_in, turn_on
 from tests.support.cast import PASSWORD

@@ -14,9 +14,9 @@ from pathlib import Path
 import httpx
 import psutil
 
-from agentflow.cli.processes import read_processes
+from agentflow.cli.supervising.processes import read_processes
 from agentflow.examples.pay_invoice.sample_xml import Item, Sample, Supplier, as_ubl
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 from tests.support.waiting import until
 
 AGENTFLOW = str(Path(sys.executable).with_name("agentflow"))

@@ -20,7 +20,8 @@ class Web:
 
     def start(self):
         from agentflow.live.holding import Holding
-        from agentflow.site import asgi, gate, protocols
+        from agentflow.site import asgi
+        from agentflow.site.web import gate, protocols
 
         self._holding = Holding(asgi.Handler())
         application = gate.Gate(protocols.Protocols(self._holding))

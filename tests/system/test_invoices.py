@@ -9,7 +9,7 @@ from decimal import Decimal
 import httpx
 import pytest
 
-from agentflow.cli.processes import read_processes
+from agentflow.cli.supervising.processes import read_processes
 from tests.support.installation import SHARED_DATA, Installation, approve, pending
 from tests.support.waiting import in_background, until
 

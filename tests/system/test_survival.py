@@ -12,8 +12,8 @@ import psycopg
 import pytest
 import redis
 
-from agentflow.engine.isolation import ROOM
-from agentflow.site.home import Home
+from agentflow.engine.worker.isolation import ROOM
+from agentflow.site.configuration.home import Home
 from tests.support import disks
 from tests.support.installation import Installation, approve, pending
 from tests.support.relay import Relay

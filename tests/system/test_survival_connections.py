@@ -8,7 +8,7 @@ from django.db import connection, transaction
 
 from agentflow.engine import scheduler
 from audit import clock
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 from tests.support import storage
 from tests.support.waiting import in_background, until
 

@@ -6,7 +6,8 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 from agentflow import Retry, Workflow, done, spawn
-from agentflow.engine import forks, rollback, starting
+from agentflow.engine import starting
+from agentflow.engine.repairs import forks, rollback
 from agentflow.telemetry import tracing
 from agentflow.telemetry.errors import WrongSetting
 from tests.agents.provider import chat, error, serving

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agentflow.site.home import Home
+from agentflow.site.configuration.home import Home
 
 ROOT = Path(__file__).resolve().parents[2]
 [MANUAL] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL)

@@ -12,8 +12,9 @@ from agentflow.accounts.models import Account
 from agentflow.accounts.roles import roles_of
 from agentflow.accounts.scopes import Scope
 from approvals.access import groups_of
-from audit import codec, paging
+from audit import codec
 from audit.access import ROLE_PREFIX
+from audit.pages import paging
 
 _ROLES = {
     "reviewer": "Decides the requests of their groups",

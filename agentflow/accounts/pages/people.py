@@ -20,9 +20,10 @@ from agentflow.accounts.people import AccountError
 from agentflow.accounts.roles import roles_of
 from approvals.notifications import letters
 from approvals.rules import changes as proposals
-from audit import clock, journals, paging
+from audit import clock, journals
 from audit.access import ROLE_PREFIX
 from audit.models import Event
+from audit.pages import paging
 
 _RECENT_EVENTS = 10
 

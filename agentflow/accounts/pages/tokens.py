@@ -11,7 +11,8 @@ from agentflow.accounts.models import Account, Token
 from agentflow.accounts.pages.acting import MANAGE, changing, changing_own, form_page, signed_in
 from agentflow.accounts.pages.forms import TokenForm
 from agentflow.accounts.people import AccountError
-from audit import clock, paging
+from audit import clock
+from audit.pages import paging
 from audit.text import for_column
 
 

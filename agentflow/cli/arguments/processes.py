@@ -4,7 +4,7 @@ import argparse
 
 from agentflow.cli.arguments import values
 from agentflow.cli.arguments.declaring import Commands, add
-from agentflow.site.environment import DEFAULT_PORT
+from agentflow.site.configuration.environment import DEFAULT_PORT
 
 
 def add_together(commands: Commands) -> None:

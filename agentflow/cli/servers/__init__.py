@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from agentflow.cli.servers import postgres, programs, redis
-from agentflow.cli.supervisor import Supervisor
-from agentflow.site.home import Home
+from agentflow.cli.supervising.supervisor import Supervisor
+from agentflow.site.configuration.home import Home
 
 __all__ = ["Servers", "embedded_servers", "start_servers"]
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agentflow.cli.supervisor import Supervisor
+from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.site.errors import SetupError
 
 _ACCOUNTS = ("agentflow", "postgres", "nobody")

@@ -7,12 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from agentflow.cli import ports
 from agentflow.cli.servers.account import grant_access
 from agentflow.cli.servers.programs import Need, installed
-from agentflow.cli.supervisor import Program, Supervisor, Tier, last_line
+from agentflow.cli.supervising import ports
+from agentflow.cli.supervising.supervisor import Program, Supervisor, Tier, last_line
+from agentflow.site.configuration.home import Home, sync_folder
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home, sync_folder
 
 PACKAGE = "postgresql"
 MAJOR = 18

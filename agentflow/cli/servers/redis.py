@@ -4,11 +4,11 @@ import socket
 from itertools import chain
 from pathlib import Path
 
-from agentflow.cli import ports
 from agentflow.cli.servers.programs import Need, installed
-from agentflow.cli.supervisor import Program, Supervisor, Tier
+from agentflow.cli.supervising import ports
+from agentflow.cli.supervising.supervisor import Program, Supervisor, Tier
+from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
-from agentflow.site.home import Home
 
 PACKAGE = "redis-server"
 MAJOR = 8

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 from agentflow.attention import failures, requests
 from agentflow.attention.line import OPERATE, counted
 from agentflow.console import retrying
-from agentflow.engine import batches
+from agentflow.engine.repairs import batches
 from audit.access import account_of
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from agentflow.attention import failures
 from agentflow.attention.line import Halts, Kind, Line, Link
 from agentflow.console import causes
-from agentflow.engine import batches
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import batches
 from audit.access import Account
 
 _GRAVE = (Kind.IN_DOUBT, Kind.UNDO_FAILED, Kind.FAILED)

@@ -9,8 +9,9 @@ from django.views.decorators.http import require_safe
 
 from agentflow.attention import machinery
 from agentflow.attention.line import OPERATE
-from agentflow.engine import presence, rollback
+from agentflow.engine import presence
 from agentflow.engine.models import Process
+from agentflow.engine.repairs import rollback
 from audit import clock
 from audit.access import account_of
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentflow.engine import stops
+from agentflow.engine.obstacles import stops
 
 
 def workflows_and_actions() -> list[Any]:

@@ -10,8 +10,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from agentflow.console.switches.choosing import workflows_and_actions
-from agentflow.engine import limits, turns
 from agentflow.engine.models import Run, StoredLimit
+from agentflow.engine.obstacles import limits, turns
 from agentflow.engine.statuses import Status
 from agentflow.workflow.pacing import MOST, UNITS, Limit
 from audit.access import account_of

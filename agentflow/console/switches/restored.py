@@ -12,8 +12,8 @@ from django.urls import reverse
 from django.utils.http import urlencode
 from django.views.decorators.http import require_POST, require_safe
 
-from agentflow.engine import restores, stops
 from agentflow.engine.models import ForgottenCall, Run, Stop
+from agentflow.engine.obstacles import restores, stops
 from agentflow.workflow.errors import InvalidInput
 from audit.access import account_of
 

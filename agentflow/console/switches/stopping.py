@@ -11,8 +11,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from agentflow.console.switches.choosing import workflows_and_actions
-from agentflow.engine import stops
 from agentflow.engine.models import Effect, Run, Stop
+from agentflow.engine.obstacles import stops
 from agentflow.engine.statuses import Status
 from audit.access import account_of
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from agentflow.console.trends import markup, wording
-from agentflow.engine.spending import in_dollars
+from agentflow.engine.costs.spending import in_dollars
 
 _TOP, _BASE = 8, 148
 _MOST_TICKS = 4

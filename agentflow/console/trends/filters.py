@@ -9,7 +9,7 @@ from agentflow.console import story
 from agentflow.figures import periods, reading
 from agentflow.figures.periods import Period
 from agentflow.workflow.definition import workflows
-from audit import paging
+from audit.pages import paging
 from audit.searching import day_field
 
 _PERIODS = {

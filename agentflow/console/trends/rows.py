@@ -10,13 +10,14 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from agentflow.console.trends import filters, wording
-from agentflow.engine import spending
+from agentflow.engine.costs import spending
 from agentflow.engine.models import CostOutcome, Run
 from agentflow.figures import bins, counted, periods, reading, upkeep
 from agentflow.figures.periods import Period
 from approvals import access
-from audit import clock, paging
+from audit import clock
 from audit.access import account_of
+from audit.pages import paging
 
 _REQUESTS = {"waiting": "Waiting", "decided": "Decided by people", **wording.OUTCOMES}
 _CALLS = {

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 from agentflow.console.trends import wording
 from agentflow.console.trends.charts import Chart, Figure, Series, Table
 from agentflow.console.trends.sheet import MOST_ROWS, Maker, Sheet, Tile, Where, show
-from agentflow.engine.spending import in_dollars
+from agentflow.engine.costs.spending import in_dollars
 from agentflow.figures.reading import spent
 
 K = TypeVar("K", bound=Hashable)

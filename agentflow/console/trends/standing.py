@@ -11,7 +11,8 @@ from agentflow.console import drawing, story
 from agentflow.console.trends import wording
 from agentflow.console.trends.charts import Figure, Table
 from agentflow.console.trends.sheet import MOST_ROWS, Sheet
-from agentflow.engine import catalog, rollback
+from agentflow.engine.repairs import rollback
+from agentflow.engine.versions import catalog
 from agentflow.figures import reading
 from agentflow.workflow.definition import workflows
 

@@ -13,10 +13,11 @@ from django.utils.functional import cached_property
 
 from agentflow.engine.statuses import FINISHED, Status
 from approvals.models import Obligation
-from audit import repeating, states
-from audit.cipher import Erased
-from audit.masks import Marked, Mask
+from audit import states
+from audit.database import repeating
+from audit.encryption.cipher import Erased
 from audit.models import Event, Keyring, Subject
+from audit.sensitive.masks import Marked, Mask
 
 
 class Stand(models.TextChoices):

@@ -20,7 +20,9 @@ from agentflow.interfaces.rest import runs
 from agentflow.workflow.definition import workflows
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import field_for_a_file
-from audit import clock, codec, keys, rows
+from audit import clock, codec
+from audit.database import rows
+from audit.encryption import keys
 
 Message = Mapping[str, Any]
 Act = Callable[[], tuple[Run, str]]

@@ -19,7 +19,7 @@ from approvals.notifications import webhooks, wording
 from approvals.notifications.deliveries import BACKOFF, LEASE
 from audit import clock, codec, wire
 from audit.clock import Now
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 

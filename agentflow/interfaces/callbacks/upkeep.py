@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager, closing, suppress
 
 from django.db import connection
 
-from agentflow.engine import routines
+from agentflow.engine.worker import routines
 from agentflow.interfaces.a2a import pushing
 from agentflow.interfaces.callbacks import delivering
 from agentflow.interfaces.callbacks.models import Callback
-from audit import rows
-from audit.outages import DATABASE_LOST
+from audit.database import rows
+from audit.database.outages import DATABASE_LOST
 
 _LOOK_SECONDS = 0.5
 _AT_ONCE = 8

@@ -14,10 +14,10 @@ from agentflow.interfaces.rest import paging
 from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.wire import answer
-from audit import feed
 from audit.access import READ_HISTORY
 from audit.models import Sealer
-from audit.tree import BrokenSeal, Tree
+from audit.seals import feed
+from audit.seals.tree import BrokenSeal, Tree
 
 router = Router(tags=["History"])
 

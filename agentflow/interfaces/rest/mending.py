@@ -9,8 +9,9 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field, StrictBool, StrictInt, model_validator
 
 from agentflow.accounts.scopes import Scope
-from agentflow.engine import access, batches, corrections, forks, rollback
+from agentflow.engine import access
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import batches, corrections, forks, rollback
 from agentflow.interfaces.problems import Problem, invalid
 from agentflow.interfaces.representations import RunOut
 from agentflow.interfaces.rest import replaying, runs

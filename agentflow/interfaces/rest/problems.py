@@ -15,10 +15,10 @@ from agentflow.interfaces.problems import Problem, invalid
 from agentflow.outside.redeeming import Held, Unwitnessed
 from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
-from audit import screens
-from audit.cipher import Erased, Unreadable
 from audit.codec import Unstorable
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
+from audit.encryption.cipher import Erased, Unreadable
+from audit.sensitive import screens
 from audit.states import Diverged
 
 logger = logging.getLogger(__name__)

@@ -11,7 +11,9 @@ from agentflow.interfaces.problems import invalid
 from agentflow.interfaces.rest.authentication import Call
 from agentflow.interfaces.rest.models import Reply
 from approvals.errors import Outdated
-from audit import clock, codec, keys, rows
+from audit import clock, codec
+from audit.database import rows
+from audit.encryption import keys
 from audit.models import Subject
 
 HEADER = "Idempotency-Key"

@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field
 
 from agentflow.accounts.models import Account
 from agentflow.accounts.scopes import Scope
-from agentflow.engine import access, spending, starting
+from agentflow.engine import access, starting
+from agentflow.engine.costs import spending
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from agentflow.interfaces.problems import Problem, invalid

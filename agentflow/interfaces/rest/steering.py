@@ -8,8 +8,9 @@ from django.http import HttpResponse
 from ninja import Body, Query, Router
 
 from agentflow.accounts.scopes import Scope
-from agentflow.engine import controls, retrying, signals
+from agentflow.engine import controls, signals
 from agentflow.engine.models import Run
+from agentflow.engine.repairs import retrying
 from agentflow.interfaces.representations import RunOut
 from agentflow.interfaces.rest import replaying, runs
 from agentflow.interfaces.rest.authentication import BearerToken, Call

@@ -18,8 +18,9 @@ from agentflow.interfaces.webhooks.models import Delivery
 from agentflow.interfaces.webhooks.verifying import where_raised
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.webhooks import Headers, ToRun, Webhook
-from audit import clock, codec, keys
-from audit.cipher import Erased
+from audit import clock, codec
+from audit.encryption import keys
+from audit.encryption.cipher import Erased
 from audit.text import fits_column
 
 logger = logging.getLogger(__name__)

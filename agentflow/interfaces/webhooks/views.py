@@ -11,7 +11,7 @@ from agentflow.interfaces.problems import Problem, invalid
 from agentflow.interfaces.webhooks import delivering, verifying
 from agentflow.workflow import webhooks
 from agentflow.workflow.errors import InvalidInput
-from audit.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from psycopg import errors
 from psycopg.pq import TransactionStatus
 
 from agentflow.site.database import preparing, timeouts
-from audit import holders
+from audit.encryption import holders
 
 _JUST_NOW_SECONDS = 0.003
 # Otherwise a query to a host that has vanished waits for a quarter of an hour or more.
@@ -73,7 +73,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self.pool.putconn(connection)
 
     def fetch_prepared(self, sql: str, values: Sequence[Any]) -> list[Any] | None:
-        """For `audit.repeating`. None if it must go by a cursor: a pooler may not carry a statement over."""
+        """For `audit.database.repeating`. None if it must go by a cursor: a pooler may not carry a statement over."""
         if holders.is_pooled() or self.queries_logged or self.execute_wrappers:
             return None
         self.validate_no_broken_transaction()

@@ -10,7 +10,8 @@ from agentflow.accounts import people
 from agentflow.agents import transcript
 from agentflow.agents.agent import Agent
 from agentflow.agents.state import AgentState, Window
-from agentflow.engine import contexts, effects, starting, transition
+from agentflow.engine import contexts, starting, transition
+from agentflow.engine.calls import effects
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import EffectStatus
 from agentflow.engine.transition import Transition

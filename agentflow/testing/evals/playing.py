@@ -6,9 +6,9 @@ from uuid import UUID
 
 from django.db.models import Min
 
-from agentflow.engine import spending
+from agentflow.engine.costs import spending
+from agentflow.engine.costs.spending import Total
 from agentflow.engine.models import Cost, Run, Stand
-from agentflow.engine.spending import Total
 from agentflow.engine.statuses import Status
 from agentflow.evals import judging, moves
 from agentflow.evals.cases import Case, Reply

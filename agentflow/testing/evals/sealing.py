@@ -13,12 +13,13 @@ from typing import Any
 from unittest import mock
 
 from agentflow.agents.agent import Agent
-from agentflow.engine import calling, effects, shielding
-from agentflow.engine.holding import Hold
-from agentflow.engine.leases import Lease
-from agentflow.engine.lending import RunScope
+from agentflow.engine.calls import calling, effects
 from agentflow.engine.models import Effect
 from agentflow.engine.transition import Transition
+from agentflow.engine.worker import shielding
+from agentflow.engine.worker.holding import Hold
+from agentflow.engine.worker.leases import Lease
+from agentflow.engine.worker.lending import RunScope
 from agentflow.evals import checking, matching
 from agentflow.evals.cases import Case, Stub
 from agentflow.evals.matching import Difference

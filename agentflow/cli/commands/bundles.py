@@ -1,0 +1,88 @@
+"""The command `agentflow audit verify-bundle`, which needs no server, no database and no settings."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from rich.console import Console
+
+from agentflow.site.errors import SetupError
+from audit.bundles import checking
+from audit.bundles.layout import BadBundle
+from audit.seals.checkpoints import BadCheckpoint, Key
+from audit.text import for_column, from_saved, revealed
+
+_LONGEST_KEY_FILE = 4096
+_LITTER_NAMED = 5
+_WITHHELD = {"left out": "left out as being about something else", "sensitive": "of runs that have sensitive values"}
+
+
+def verify_bundle(options: Namespace) -> int:
+    pinned = None if options.key is None else _key(options.key)
+    try:
+        with Console(stderr=True).status("Verifying") as status:
+
+            def show(done: int, total: int) -> None:
+                if done % 1000 == 0:
+                    status.update(f"Verified {done:,} of {total:,} events")
+
+            found = checking.check(Path(options.file).expanduser(), pinned, show)
+    except OSError as error:
+        raise SetupError(f"{options.file} cannot be read: {error.strerror}.") from None
+    except BadBundle as fault:
+        _say(f"The bundle does not verify. {fault}")
+        return 1
+    _tell(found, is_pinned=pinned is not None)
+    return 0
+
+
+def _key(given: str) -> Key:
+    """The key itself, or a file that holds it, such as the witness's."""
+    path, written = Path(given).expanduser(), given
+    # Not `Path.is_file`, which raises on a name that is too long.
+    if is_file := os.path.isfile(path):  # noqa: PTH113
+        try:
+            with path.open("rb") as stream:
+                written = from_saved(stream.read(_LONGEST_KEY_FILE)) or ""
+        except OSError as error:
+            raise SetupError(f"{given} cannot be read: {error.strerror}.") from None
+    try:
+        # Mail and printed pages break it across lines.
+        return Key.parse("".join(written.split()))
+    except BadCheckpoint as error:
+        why = error if is_file or "+" in given else "There is no such file."
+        raise SetupError(f"--key takes the log's key, or a file that holds it. {why}") from None
+
+
+def _tell(found: checking.Findings, *, is_pinned: bool) -> None:
+    manifest = found.manifest
+    if is_pinned:
+        _say("The bundle is whole, and is signed by the key that you gave.")
+    else:
+        _say("The bundle agrees with itself, but NO KEY WAS PINNED, so anyone could have made it.")
+        _say("Get the log's key from its owner, not from the bundle, and check again with --key.")
+    contents = [f"{_count(found.events, 'event')} in {_count(found.trails, 'trail')}"]
+    contents += [_count(len(found.files), "file"), _count(found.messages, "message"), "and the report"]
+    rows = [
+        ("Of", " ".join(f"{name} {text}" for name, text in manifest.scope.items())),
+        ("Exported", f"{manifest.exported_at:%Y-%m-%d %H:%M:%S %Z} by {manifest.exported_by}"),
+        ("Holds", ", ".join(contents)),
+        *(("Lacks", f"{_count(count, 'payload')}, {_WITHHELD.get(why, why)}") for why, count in found.withheld.items()),
+        ("Checkpoint", f"{_count(found.checkpoint.size, 'event')}, root {found.checkpoint.text.split()[2]}"),
+        ("Key", str(found.key)),
+    ]
+    if litter := found.litter:
+        names = ", ".join(litter[:_LITTER_NAMED]) + "…" * (len(litter) > _LITTER_NAMED)
+        rows.append(("Ignored", f"{_count(len(litter), 'file')} that a desktop adds, and nobody signed: {names}"))
+    for name, text in rows:
+        print(f"  {name:<11}", end="")
+        _say(text)
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _say(text: str) -> None:
+    """A bundle's own words must not move the cursor, or pass for another line."""
+    print(revealed(for_column(text, 1000)))

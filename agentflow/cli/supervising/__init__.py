@@ -1,0 +1,1 @@
+"""Keeping the processes of `agentflow up` running."""

@@ -1,0 +1,1 @@
+"""A call from its intent to its outcome, and what it may be given."""

@@ -1,0 +1,1 @@
+"""What an operator or an admin does to a run that has gone wrong."""

@@ -1,0 +1,1 @@
+"""Runs and the code that can carry them on."""

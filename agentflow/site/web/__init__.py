@@ -1,0 +1,1 @@
+"""The layers that a request passes on its way to a view."""

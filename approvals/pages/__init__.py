@@ -1,0 +1,1 @@
+"""A request's page, and the pages that lead from it."""

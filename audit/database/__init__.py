@@ -1,0 +1,1 @@
+"""Talking to PostgreSQL where the ORM will not do."""

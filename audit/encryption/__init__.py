@@ -1,0 +1,1 @@
+"""Boxes, the keys that open them, and the master key that wraps those."""

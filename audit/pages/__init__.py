@@ -1,0 +1,1 @@
+"""The history's pages, and what every app's pages share."""

@@ -1,0 +1,1 @@
+"""Hiding sensitive values."""
