@@ -1,9 +1,13 @@
 """Whether the database's tables are this version's, and making them so."""
 
+from collections.abc import Collection
+
 from django.core.management import call_command
 from django.db import ProgrammingError, connection
 from django.db.migrations.exceptions import MigrationSchemaMissing
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
 from psycopg.errors import InsufficientPrivilege, InvalidSchemaName
 
 from agentflow.site import unlocking
@@ -11,10 +15,13 @@ from agentflow.site.errors import SetupError
 from audit.database.turns import turn
 
 _SHOWN = 3
+TOO_OLD = (
+    "was made by a build from before the first release. Nothing was changed. Open it once with commit fb09893 first."
+)
 
 
 def check(*, may_be_newer: bool = False) -> None:
-    executor = MigrationExecutor(connection)
+    executor = _executor()
     if not may_be_newer:
         _refuse_newer(executor)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
@@ -24,7 +31,7 @@ def check(*, may_be_newer: bool = False) -> None:
 def migrate() -> None:
     """Two hosts that start together take turns."""
     with turn("agentflow migrate", wait=True):
-        _refuse_newer(MigrationExecutor(connection))
+        _refuse_newer(_executor())
         unlocking.check()
         try:
             call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
@@ -38,6 +45,22 @@ def migrate() -> None:
                 f"The user in DATABASE_URL cannot migrate the database ({cause.diag.message_primary}): "
                 "make that user its owner."
             ) from error
+
+
+def is_squashed_away(applied: Collection[tuple[str, str]]) -> bool:
+    """Whether these migrations end among those that have been merged into one, from where no way leads on."""
+    loader = MigrationLoader(None, load=False)
+    loader.load_disk()
+    replaced = {tuple(each) for migration in loader.disk_migrations.values() for each in migration.replaces}
+    return (
+        not replaced.isdisjoint(applied) and not replaced.issubset(applied) and ("audit", "0001_tables") not in applied
+    )
+
+
+def _executor() -> MigrationExecutor:
+    if is_squashed_away(MigrationRecorder(connection).applied_migrations().keys()):
+        raise SetupError(f"This database {TOO_OLD}")
+    return MigrationExecutor(connection)
 
 
 def _refuse_newer(executor: MigrationExecutor) -> None:

@@ -1,21 +1,18 @@
 """Failed runs are grouped by their error, and a group is retried or cancelled as one."""
 
-import importlib
-
 import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from agentflow import Workflow, fail
 from agentflow.attention import failures, lines
-from agentflow.attention.models import ApprovedCall, Failure
-from agentflow.engine import controls, transition
+from agentflow.attention.models import Failure
+from agentflow.engine import transition
 from agentflow.engine.models import Run
 from agentflow.engine.repairs import batches, retrying
 from audit import clock
 from tests.attention.scenes import Order, beat, define_shop, keys, only_line
 from tests.support import storage
-from tests.support.refunds import define_refund
 from tests.support.waiting import in_background, until_blocked
 
 
@@ -159,17 +156,3 @@ def test_a_damaged_error_has_a_group_too(engine, cast, visitor):
     with storage.past_the_triggers() as cursor:
         cursor.execute("UPDATE engine_run SET ending_box = 'x'")
     assert only_line().count == 1 and "the record is damaged" in visitor(cast.operator).read("/dashboard/")
-
-
-def test_an_upgrade_lists_what_had_failed_or_been_approved_before(engine, cast):
-    fail_with(engine, define_shop(), "No stock")
-    run = engine.start((cast.reviewer and define_refund()).workflow)
-    engine.decide(engine.pending(controls.pause(run.id, "x"))[0], cast.reviewer)
-    before = keys()
-    migration = importlib.import_module("agentflow.attention.migrations.0002_triggers_and_indexes").Migration
-    Failure.objects.all().delete(), ApprovedCall.objects.all().delete()
-    with transaction.atomic(), connection.cursor() as cursor:
-        for operation in migration.operations:
-            cursor.execute(operation.reverse_sql[0])
-            cursor.execute(operation.sql[0])
-    assert keys() == before and len(before) == 2

@@ -17,6 +17,7 @@ from django.db.migrations.loader import MigrationLoader
 from agentflow.cli.commands.backups import catalog
 from agentflow.cli.commands.backups.archive import Reader, Refused
 from agentflow.cli.commands.backups.catalog import ask, quoted
+from agentflow.site import schema
 
 # Each comes as the statement that sets it aside and the one that brings it back, those that need an index first.
 # Triggers would note, count and refuse what is only being put back. The rest is far quicker done once, at the end.
@@ -66,10 +67,12 @@ def _not_concurrently(execute: Callable[..., Any], statement: str, *rest: Any) -
 
 
 def load(reader: Reader, tell: Callable[[str], None]) -> None:
+    made_by = {(app, name) for app, _, name in (each.partition(".") for each in reader.manifest.migrations)}
+    if schema.is_squashed_away(made_by):
+        raise Refused(f"The database in {reader.name} {schema.TOO_OLD}")
     tell("Making the tables")
     _drop_everything()
-    made_by = set(reader.manifest.migrations)
-    _migrate(lambda migration: f"{migration.app_label}.{migration.name}" in made_by)
+    _migrate(lambda each: not made_by.isdisjoint([(each.app_label, each.name), *each.replaces]))
     tables = {table.name: table for table in catalog.tables()}
     in_the_way = ask(_IN_THE_WAY, list(tables))
     for _, set_aside, _ in in_the_way:
