@@ -15,9 +15,7 @@ from agentflow.site.errors import SetupError
 from audit.database.turns import turn
 
 _SHOWN = 3
-TOO_OLD = (
-    "was made by a build from before the first release. Nothing was changed. Open it once with commit fb09893 first."
-)
+TOO_OLD = "was made before the first release. Nothing was changed. Let commit fb09893 migrate it first."
 
 
 def check(*, may_be_newer: bool = False) -> None:
@@ -52,9 +50,8 @@ def is_squashed_away(applied: Collection[tuple[str, str]]) -> bool:
     loader = MigrationLoader(None, load=False)
     loader.load_disk()
     replaced = {tuple(each) for migration in loader.disk_migrations.values() for each in migration.replaces}
-    return (
-        not replaced.isdisjoint(applied) and not replaced.issubset(applied) and ("audit", "0001_tables") not in applied
-    )
+    is_from_before = ("audit", "0001_tables") not in applied and not replaced.isdisjoint(applied)
+    return is_from_before and not replaced.issubset(applied)
 
 
 def _executor() -> MigrationExecutor:

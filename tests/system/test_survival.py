@@ -363,11 +363,13 @@ def test_postgresql_restarts_while_recovery_is_under_way_and_no_run_stays_runnin
     runs = [site.start(name, step="wait", call="") for name in names]
     for name in names:
         site.entered(name, "step")
-    [[now, shown]] = site.sql("SELECT now(), audit_now()")
+    [[now]] = site.sql("SELECT now()")
+    # An earlier test's runs may be orphaned meanwhile too.
+    ours = ", ".join(f"'{run['id']}'" for run in runs)
     site.sql(f"""
         CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             IF pg_postmaster_start_time() < '{now}'
-               AND (SELECT count(*) FROM audit_event WHERE kind = 'run.orphaned' AND at > '{shown}') > 2
+               AND (SELECT count(*) FROM audit_event WHERE kind = 'run.orphaned' AND trail IN ({ours})) > 2
             THEN PERFORM pg_sleep(600); END IF;
             RETURN NEW;
         END $$;
