@@ -1,0 +1,1 @@
+"""Homes that releases stored. Later versions must pass with the homes, their workflows and the test unchanged."""
