@@ -5,7 +5,7 @@ IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 IDENTITY := import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)
 STAMP := .venv/.installed
 
-.PHONY: install demo test test-all chaos bench lock venv
+.PHONY: install demo test test-all chaos mutants bench lock venv
 .NOTPARALLEL:
 
 # The stamp goes by content, because a checkout or a copy changes the times of files.
@@ -32,6 +32,12 @@ test test-all: install
 # About ten minutes, on a quiet machine. For another seed or size: make chaos CHAOS_OPTIONS="--seed 2 --runs 100 --faults 20"
 chaos: install
 	@exec .venv/bin/python -m tests.chaos --agents 100 $(CHAOS_OPTIONS)
+
+# About fifteen minutes. tests/mutation/guards.toml names the guards.
+mutants: install
+	for part in deciding verifier transitions; do \
+		PYTHONPATH=. .venv/bin/pytest -q -p tests.mutation.plugin --guards $$part -m "not thorough" -o faulthandler_timeout=0 || exit; \
+	done
 
 # About ten minutes, on a quiet machine. `python3 benchmarks/run.py --help` has the options.
 bench: install

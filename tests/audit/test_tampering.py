@@ -3,6 +3,7 @@
 import os
 import shutil
 from argparse import Namespace
+from unittest import mock
 
 import pytest
 from django.db import transaction
@@ -12,7 +13,7 @@ from agentflow.engine.models import Run
 from agentflow.site.errors import SetupError
 from audit import chain, journals
 from audit.encryption import keys
-from audit.models import Event, Seal, Sealer
+from audit.models import Event, Journal, Seal, Sealer
 from audit.seals import checkpoints, sealing, tree, witness, witnessing
 from audit.verification import Fault, verify
 from tests.audit.happenings import happen, slow_writer
@@ -275,3 +276,43 @@ def test_new_keys_are_never_made_for_an_installation_that_has_lost_its_own(run):
         with pytest.raises(keys.InstallationKeyMissing):
             keys._installation.__wrapped__()
         transaction.set_rollback(True)
+
+
+def test_without_a_whole_copy_at_the_witness_a_broken_seal_blames_no_event(run):
+    tamper(run, f"{DELETE_RUN}; DELETE FROM audit_seal WHERE start = 0")
+    assert found("whole trail was deleted. The seal that holds leaf 0 is missing") == (run.id, 1)
+    for copy in witness.folder().rglob("*"):
+        if copy.is_file() and copy.name != "checkpoint":
+            copy.write_bytes(copy.read_bytes().partition(b"\n")[2])
+    assert found("^The seal that holds leaf 0 is missing") == (None, None)
+    shutil.rmtree(witness.folder())
+    assert found("^The seal that holds leaf 0 is missing") == (None, None)
+
+
+def test_an_event_that_was_given_a_free_number_is_named_as_reordered(run):
+    tamper(run, f"UPDATE audit_event SET seq = 20 {EVENT} = 4")
+    assert found("was reordered: it is now event 20") == (run.id, 4)
+
+
+@pytest.mark.parametrize(
+    ("sql", "seq", "says"),
+    [
+        (f"DELETE FROM audit_event {EVENT} = 4", 4, "was removed.$"),
+        (f"DELETE FROM audit_event {EVENT} = 9", 9, "was cut short"),
+        ("UPDATE engine_run SET head = sha256('x') WHERE id = %(run)s", 9, "is not the trail's head"),
+    ],
+)
+def test_a_trail_that_is_not_yet_sealed_is_checked_by_its_chain(engine, cast, sql, seq, says):
+    run = engine.approve(engine.start(define_refund().workflow), cast.reviewer)
+    with storage.past_the_triggers():
+        Seal.objects.all().delete()
+        Sealer.objects.all().delete()
+    shutil.rmtree(witness.folder(), ignore_errors=True)
+    tamper(run, sql)
+    assert found(says) == (run.id, seq)
+
+
+def test_a_stored_state_as_of_an_event_that_had_none_is_found(database):
+    trail = happen()[0].trail
+    with mock.patch.object(Journal, "stored_state", return_value=(1, b"{}")):
+        assert found("rebuilds a state that differs") == (trail, 1)

@@ -292,6 +292,28 @@ def test_a_hostile_or_damaged_file_is_refused_with_its_cause(bundle, verify, cau
     assert code == 1 and said.startswith("The bundle does not verify.") and cause in said
 
 
+@pytest.mark.parametrize(
+    ("stated", "cause"),
+    [
+        (lambda digests: {"faults": ["Event 4 was removed."]}, "already damaged when this was exported. Event 4"),
+        (lambda digests: {"sha256": digests | {"checkpoint": "0" * 64}}, "checkpoint was changed"),
+        (lambda digests: {"sha256": {"checkpoint": digests["checkpoint"]}}, "must list"),
+    ],
+)
+def test_a_manifest_that_is_signed_and_wrong_is_refused(bundle, verify, stated, cause):
+    parts = signed_again(bundle, bundle.signer, **stated(bundle.manifest["sha256"]))
+    code, said = verify(zipped(parts), "--key", bundle.key)
+    assert code == 1 and cause in said
+
+
+def test_a_long_line_is_refused_only_past_the_limit_or_if_it_is_not_long_by_its_text(bundle, monkeypatch):
+    bundle.vote["about"] = "x" * 2_000_000
+    assert len(list(checking._lines(io.BytesIO(written([bundle.vote]))))) == 1
+    monkeypatch.setattr(checking, "_LONGEST_LINE", 1_500_000)
+    with pytest.raises(BadBundle, match="larger than any event"):
+        list(checking._lines(io.BytesIO(written([bundle.vote]))))
+
+
 def test_a_path_that_is_no_bundle_is_explained(verify, tmp_path):
     assert "No such file" in verify(tmp_path / "none.zip")[0]
     assert "has no manifest.json" in verify(tmp_path)[1]
