@@ -3,29 +3,32 @@
 from agentflow.client.asynchronous import AsyncClient
 from agentflow.client.blocking import Client
 from agentflow.client.errors import (
+    ApiError,
     CallFailed,
     ClientError,
     Expired,
     InDoubt,
     NotApproved,
-    Refused,
     Rejected,
     Unreachable,
 )
-from agentflow.client.records import Approval, Obligation, Run
+from agentflow.client.records import Approval, Call, Decision, Obligation, Run, RunError
 
 __all__ = [
+    "ApiError",
     "Approval",
     "AsyncClient",
+    "Call",
     "CallFailed",
     "Client",
     "ClientError",
+    "Decision",
     "Expired",
     "InDoubt",
     "NotApproved",
     "Obligation",
-    "Refused",
     "Rejected",
     "Run",
+    "RunError",
     "Unreachable",
 ]

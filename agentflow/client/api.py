@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, Unpack
 from urllib.parse import quote
 
 from agentflow.client import errors, values
-from agentflow.client.errors import Refused
+from agentflow.client.errors import ApiError
 from agentflow.client.line import HOLD_SECONDS, Line
 from agentflow.client.records import Approval, Obligation, Run
 from agentflow.client.terms import TIMEOUT, AskTerms
@@ -38,7 +38,7 @@ class Api:
         body = {"workflow": workflow, "input": input or {}, "key": key, "requested_by": requested_by, "labels": labels}
         return Run(**await self._line.exchange("/runs", values.plain(body)))
 
-    async def run(self, run: Run | str) -> Run:
+    async def get_run(self, run: Run | str) -> Run:
         """As it is now, by its id or its key."""
         return Run(**await self._line.exchange(_address("runs", run), query={}))
 
@@ -60,12 +60,14 @@ class Api:
                 raise TypeError(f"{name}= takes a timedelta, not {span!r}.")
             body[f"{name}_seconds"] = span.total_seconds()
         asked = Obligation(**await self._line.exchange("/obligations", values.plain(body)))
+        groups = " or ".join(asked.reviewers)
         if asked.is_undecidable and not asked.has_ended:
-            groups = " or ".join(asked.reviewers)
             logger.warning("Too few people in %s can decide %s. Is the group's name right?", groups, asked.url)
+        elif not asked.has_ended:
+            logger.info("%s waits for %s: %s", action, groups, asked.url)
         return asked
 
-    async def obligation(self, obligation: Obligation | str) -> Obligation:
+    async def get_obligation(self, obligation: Obligation | str) -> Obligation:
         """As it is now."""
         return Obligation(**await self._line.exchange(_address("obligations", obligation), query={}))
 
@@ -90,9 +92,9 @@ class Api:
         while True:
             try:
                 return Approval(**await self._line.exchange(f"{_address('obligations', obligation)}/redeem", body))
-            except Refused as refusal:
+            except ApiError as refusal:
                 if refusal.status == 409:
-                    found = await self.obligation(obligation)
+                    found = await self.get_obligation(obligation)
                     is_made = found.call is not None and found.call.status == "done"
                     raise (refusal if is_made else errors.of(found)) from None
                 if refusal.status != 423:

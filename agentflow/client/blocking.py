@@ -32,11 +32,11 @@ class Client:
         self._api = Api(self._lines[0])
 
     start = _blocking(Api.start)
-    run = _blocking(Api.run)
+    get_run = _blocking(Api.get_run)
     signal = _blocking(Api.signal)
     cancel = _blocking(Api.cancel)
     ask = _blocking(Api.ask)
-    obligation = _blocking(Api.obligation)
+    get_obligation = _blocking(Api.get_obligation)
     redeem = _blocking(Api.redeem)
     report = _blocking(Api.report)
     withdraw = _blocking(Api.withdraw)

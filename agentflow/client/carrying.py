@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from agentflow.client import api, errors, values
 from agentflow.client.api import Api, Outcome
-from agentflow.client.errors import ClientError, Refused
+from agentflow.client.errors import ApiError, ClientError
 from agentflow.client.line import Line
 from agentflow.client.records import Approval, Obligation
 from agentflow.workflow.errors import NotDone
@@ -53,10 +53,10 @@ async def carry_out(
         return await _as_it_ended(line, obligation)
     try:
         approval = await routes.redeem(obligation, report_within=report_within)
-    except Refused as refusal:
+    except ApiError as refusal:
         if refusal.status != 409:
             raise
-        return await _as_it_ended(line, await routes.obligation(obligation))
+        return await _as_it_ended(line, await routes.get_obligation(obligation))
     try:
         value = await make(approval)
     except BaseException as error:
@@ -71,7 +71,7 @@ async def carry_out(
 
 async def _as_it_ended(line: Line, obligation: Obligation) -> MadeEarlier:
     # Refused while the call is in doubt, so that its key goes on standing in the way of a repeat.
-    with suppress(Refused):
+    with suppress(ApiError):
         await api.close(line, obligation)
     if obligation.status == "approved" and obligation.call and obligation.call.status == "done":
         return MadeEarlier(obligation.call.result, obligation.arguments or {})
@@ -88,7 +88,7 @@ async def _report(line: Line, approval: Approval, outcome: Outcome, result: Any,
     try:
         try:
             await Api(line).report(approval, outcome, result=result if is_kept else None, message=message[:2000])
-        except Refused as refusal:
+        except ApiError as refusal:
             if refusal.status not in (400, 413, 422):
                 raise
             await Api(line).report(approval, outcome)

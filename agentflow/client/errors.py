@@ -1,20 +1,28 @@
 """Why a client could not do what it was asked. Each message is fit to show a person, or a model."""
 
+from typing import Any
+
 from agentflow.client.records import Obligation
 
 
 class ClientError(Exception):
-    pass
+    """The base of them all."""
 
 
 class Unreachable(ClientError):
     """agentflow did not answer for as long as the client's `patience`."""
 
 
-class Refused(ClientError):
+class ApiError(ClientError):
+    """The API answered with an error, such as for a wrong token. A reviewer's no is `Rejected`."""
+
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
         self.status = status
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Task queues and process pools pickle what is raised, and would rebuild it from the message alone.
+        return type(self), (self.status, str(self))
 
 
 class Ending(ClientError):
@@ -24,6 +32,9 @@ class Ending(ClientError):
         super().__init__(why)
         self.obligation = obligation
         """None if a rule refused a call that would have needed no approval."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.obligation, str(self))
 
 
 class NotApproved(Ending):

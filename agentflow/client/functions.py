@@ -6,13 +6,13 @@ import inspect
 import itertools
 import threading
 import typing
-import uuid
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from agentflow.client import keys
 from agentflow.client.carrying import Made
 from agentflow.client.gates import Gate, Proposal, digest
 from agentflow.client.line import Line
@@ -23,7 +23,6 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 Run = Callable[["Invocation", Line], Coroutine[Any, Any, Any]]
 
-_KEY = "idempotency_key"
 _under_way: set[tuple[str, int]] = set()
 _mutex = threading.Lock()
 
@@ -46,9 +45,8 @@ def wrap(function: F, terms: Mapping[str, Any], lines: tuple[Line, Line], run: R
         raise TypeError("A decorator hides that this is an async def. Put the gate directly on the function.")
     gate = Gate(getattr(function, "__name__", type(function).__name__), terms)
     signature = inspect.signature(function)
-    for option in ("editable", "hidden"):
-        names = gate.editable if option == "editable" else gate.terms.get("hidden", ())
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+    for option, names in (("editable", gate.editable), ("hidden", gate.hidden)):
         if not takes_any and (unknown := [name for name in names if name not in signature.parameters]):
             raise TypeError(f"{option}= names {unknown[0]!r}, which is not a parameter of {gate.name}.")
 
@@ -59,7 +57,7 @@ def wrap(function: F, terms: Mapping[str, Any], lines: tuple[Line, Line], run: R
         return finish(run(Invocation(gate, function, args, kwargs), lines[0]))
 
     wrapper: Any = functools.wraps(function)(gated_coroutine if _is_async(function) else gated)
-    wrapper.__signature__ = _without_the_key(signature)
+    wrapper.__signature__ = keys.signature_without(function)
     return cast(F, wrapper)
 
 
@@ -86,13 +84,13 @@ def _numbered(call: str) -> Iterator[int]:
 class Invocation:
     def __init__(self, gate: Gate, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
         self.gate, self._function = gate, function
-        self._bound = _without_the_key(inspect.signature(function)).bind(*args, **kwargs)
+        self._bound = keys.signature_without(function).bind(*args, **kwargs)
         self._bound.apply_defaults()
         parameters = self._bound.signature.parameters
         self._rest = next((name for name, each in parameters.items() if each.kind is each.VAR_KEYWORD), "")
         given = {name: item for name, item in self._bound.arguments.items() if name != self._rest}
         given |= self._bound.arguments.get(self._rest, {})
-        hidden = {"self", "cls", *gate.terms.get("hidden", ())}
+        hidden = {*_receiver_in(self._bound), *gate.hidden}
         visible = Proposal.of({name: item for name, item in given.items() if name not in hidden})
         # A copy, since whoever passed a list could change it while the reviewer reads.
         self._arguments = copy.deepcopy(visible.arguments)
@@ -117,11 +115,11 @@ class Invocation:
         for name, item in (self._arguments | edited).items():
             is_named = name in self._bound.signature.parameters and name != self._rest
             (self._bound.arguments if is_named else self._bound.arguments[self._rest])[name] = item
-        key = {_KEY: approval.effect_key if approval else uuid.uuid4().hex}
-        takes_key = inspect.signature(self._function) != self._bound.signature
-        value = self._function(*self._bound.args, **self._bound.kwargs, **(key if takes_key else {}))
-        while _is_async(self._function) and inspect.isawaitable(value):
-            value = await value
+        with keys.giving(approval) as key:
+            extra = {keys.PARAMETER: key} if keys.is_taken_by(self._function) else {}
+            value = self._function(*self._bound.args, **self._bound.kwargs, **extra)
+            while _is_async(self._function) and inspect.isawaitable(value):
+                value = await value
         if inspect.isawaitable(value) or inspect.isgenerator(value) or inspect.isasyncgen(value):
             # Its work would be done outside the gate, after the call had been reported as done.
             getattr(value, "close", lambda: None)()
@@ -147,14 +145,14 @@ class Invocation:
 
 
 def named_parameters(function: Callable[..., Any]) -> set[str]:
-    parameters = _without_the_key(inspect.signature(function)).parameters.values()
+    parameters = keys.signature_without(function).parameters.values()
     return {each.name for each in parameters if each.kind is not each.VAR_KEYWORD}
 
 
-def _without_the_key(signature: inspect.Signature) -> inspect.Signature:
-    """As with an action, a keyword-only `idempotency_key` is the gate's to give."""
-    kept = [each for each in signature.parameters.values() if (each.name, each.kind) != (_KEY, each.KEYWORD_ONLY)]
-    return signature.replace(parameters=kept)
+def _receiver_in(bound: inspect.BoundArguments) -> list[str]:
+    """A method's own object or class. Any other parameter of such a name is data, which reviewers must see."""
+    name, value = next(iter(bound.arguments.items()), ("", None))
+    return [name] if name == "self" or (name == "cls" and isinstance(value, type)) else []
 
 
 def _is_async(function: Any) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -51,8 +51,7 @@ class Gate:
             raise TypeError("A gate needs reviewers=, the group that approves its calls.")
         self.terms = cast(GateTerms, terms)
         self.name = self.terms.get("name", name)
-        editable = self.terms.get("editable", ())
-        self.editable = [editable] if isinstance(editable, str) else list(editable)
+        self.editable, self.hidden = names(self.terms.get("editable", ())), names(self.terms.get("hidden", ()))
 
     async def lets_pass(self, line: Line, proposal: Proposal) -> bool:
         """Whether it needs no approval, in which case it is in the history. Raises `Rejected` if a rule forbids it."""
@@ -88,6 +87,11 @@ class Gate:
         self, line: Line, obligation: Obligation, make: Callable[[Approval], Awaitable[T]]
     ) -> Made[T] | MadeEarlier:
         return await carrying.carry_out(line, obligation, make, report_within=self.terms.get("report_within"))
+
+
+def names(given: str | Sequence[str]) -> list[str]:
+    """One name alone would otherwise be taken for its letters."""
+    return [given] if isinstance(given, str) else list(given)
 
 
 def digest(plain: Any) -> str:

@@ -11,7 +11,7 @@ from langgraph.config import get_config
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt, interrupt
 
-from agentflow.client import functions, gates
+from agentflow.client import functions, gates, keys
 from agentflow.client.api import Api
 from agentflow.client.blocking import AnyClient, lines_of
 from agentflow.client.errors import Ending
@@ -31,7 +31,7 @@ def gate(*, client: AnyClient = None, **terms: Unpack[GateTerms]) -> Callable[[F
 
 def gated(tool: BaseTool | Callable[..., Any], *, client: AnyClient = None, **terms: Unpack[GateTerms]) -> BaseTool:
     """A copy of a tool, whose calls wait for approval. Of anything else, the model is told."""
-    made = tool if isinstance(tool, BaseTool) else as_tool(tool)
+    made = tool if isinstance(tool, BaseTool) else as_tool(keys.kept_from_the_model(tool))
     if not isinstance(made, StructuredTool):
         raise TypeError(f"{made.name} must be a function, or a tool that was made of one with @tool.")
     schema = made.tool_call_schema
@@ -40,8 +40,10 @@ def gated(tool: BaseTool | Callable[..., Any], *, client: AnyClient = None, **te
     run = functools.partial(_as_a_tool, has_artifact=made.response_format != "content")
     for part in ("func", "coroutine"):
         if function := getattr(made, part):
+            if keys.is_taken_by(function) and keys.PARAMETER in shown:
+                raise TypeError(f"{made.name} would have its model choose {keys.PARAMETER}. Gate it without @tool.")
             # What the graph injects, such as its state, is not the model's to choose.
-            hidden = [*functions.named_parameters(function) - shown.keys(), *terms.get("hidden", ())]
+            hidden = [*functions.named_parameters(function) - shown.keys(), *gates.names(terms.get("hidden", ()))]
             changes[part] = functions.wrap(
                 function, {"name": made.name, **terms, "hidden": hidden}, lines_of(client), run
             )
@@ -56,7 +58,7 @@ def resume(
     output = graph.invoke(None, config, **options) if state.next and not state.interrupts else state.values
     while ours := _ours(graph.get_state(config).interrupts):
         for each in ours:
-            finish(routes.wait(finish(routes.obligation(each.value[_MARK]))))
+            finish(routes.wait(finish(routes.get_obligation(each.value[_MARK]))))
         output = graph.invoke(Command(resume={each.id: True for each in ours}), config, **options)
     return output
 
@@ -69,7 +71,7 @@ async def aresume(
     output = await graph.ainvoke(None, config, **options) if state.next and not state.interrupts else state.values
     while ours := _ours((await graph.aget_state(config)).interrupts):
         for each in ours:
-            await routes.wait(await routes.obligation(each.value[_MARK]))
+            await routes.wait(await routes.get_obligation(each.value[_MARK]))
         output = await graph.ainvoke(Command(resume={each.id: True for each in ours}), config, **options)
     return output
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import httpx2
 
-from agentflow.client.errors import ClientError, Refused, Unreachable
+from agentflow.client.errors import ApiError, ClientError, Unreachable
 
 logger = logging.getLogger("agentflow.client")
 
@@ -75,23 +75,23 @@ class Line:
         seconds = self.patience.total_seconds()
         failing_since, pause = None, 0.1
         while True:
+            asked_for = 0
             try:
                 response = await self._send(request)
                 if response.status_code not in _PASSING:
                     self._has_heard = True
                     return _read(response)
-                why = _detail(response)
+                why, asked_for = _detail(response), _retry_after(response)
             except httpx2.TransportError as error:
                 why = str(error) or type(error).__name__
             if failing_since is None:
                 failing_since = time.monotonic()
                 logger.warning("agentflow at %s does not answer (%s). Trying again.", self._options["base_url"], why)
             # An address that has never answered is more likely wrong than down.
-            if time.monotonic() - failing_since >= (
-                seconds if self._has_heard else min(seconds, _FIRST_CONTACT_SECONDS)
-            ):
+            allowed = seconds if self._has_heard else min(seconds, _FIRST_CONTACT_SECONDS)
+            if (left := failing_since + allowed - time.monotonic()) <= 0:
                 raise Unreachable(f"agentflow at {self._options['base_url']} does not answer: {why}")
-            await self.pause(pause * random.uniform(0.5, 1))
+            await self.pause(min(left, max(asked_for, pause * random.uniform(0.5, 1))))
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     async def _send(self, request: dict[str, Any]) -> httpx2.Response:
@@ -129,11 +129,17 @@ class BlockingLine(Line):
 
 def _read(response: httpx2.Response) -> Any:
     if not response.is_success:
-        raise Refused(response.status_code, _detail(response))
+        raise ApiError(response.status_code, _detail(response))
     try:
         return response.json()
     except ValueError:
         raise ClientError(f"What answers at {response.url.host} is not agentflow's API. Check AGENTFLOW_URL.") from None
+
+
+def _retry_after(response: httpx2.Response) -> int:
+    """In seconds, as agentflow writes it. A proxy's date counts for nothing."""
+    written = response.headers.get("Retry-After", "")
+    return int(written) if written.isdecimal() else 0
 
 
 def _detail(response: httpx2.Response) -> str:

@@ -10,7 +10,7 @@ from agents import FunctionTool, Runner, RunResult, RunState, ToolApprovalItem, 
 from agents.tool import maybe_invoke_function_tool_failure_error_function, set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 
-from agentflow.client import errors
+from agentflow.client import errors, keys
 from agentflow.client.api import Api
 from agentflow.client.blocking import AnyClient, lines_of
 from agentflow.client.carrying import Made
@@ -19,6 +19,7 @@ from agentflow.client.gates import Gate, Proposal, digest
 from agentflow.client.line import Line
 from agentflow.client.records import Approval, Obligation
 from agentflow.client.terms import ToolTerms
+from agentflow.workflow.errors import NotDone
 
 __all__ = ["gated", "resume"]
 
@@ -30,7 +31,7 @@ def gated(
     tool: FunctionTool | Callable[..., Any], *, client: AnyClient = None, **terms: Unpack[ToolTerms]
 ) -> FunctionTool:
     """A copy of a tool, whose calls interrupt the run until `resume` has them approved."""
-    made = tool if isinstance(tool, FunctionTool) else function_tool(tool)
+    made = tool if isinstance(tool, FunctionTool) else function_tool(keys.kept_from_the_model(tool))
     outer = copy.copy(made)
     outer.needs_approval = True
     outer.on_invoke_tool = _Invoker(made, Gate(made.name, terms, ToolTerms), lines_of(client)[1])
@@ -106,10 +107,12 @@ class _Invoker:
         if call not in cleared:
             return f"{self._tool.name} did not run: only agentflow's `resume` can approve it."
         if (obligation := cleared[call]) is None:
-            return await self._tool.on_invoke_tool(context, written)
+            with keys.giving(None):
+                return await self._tool.on_invoke_tool(context, written)
 
         async def make(approval: Approval) -> Any:
-            return await self._raising.on_invoke_tool(context, json.dumps(approval.arguments))
+            with keys.giving(approval):
+                return await self._raising.on_invoke_tool(context, json.dumps(approval.arguments))
 
         try:
             ending = await self._gate.carry_out(self.line, obligation, make)
@@ -123,7 +126,7 @@ class _Invoker:
             )
             if told is None:
                 raise
-            return f"{told} It may have taken effect: do not call it again."
+            return told if isinstance(error, NotDone) else f"{told} It may have taken effect: do not call it again."
         return ending.value if isinstance(ending, Made) else ending.result
 
 

@@ -18,7 +18,7 @@ from pydantic_ai import (
     WrapperToolset,
 )
 
-from agentflow.client import errors, gates
+from agentflow.client import errors, gates, keys
 from agentflow.client.api import Api
 from agentflow.client.blocking import AnyClient, lines_of
 from agentflow.client.carrying import Made
@@ -40,8 +40,9 @@ def gated(
 ) -> AbstractToolset[Any]:
     """A toolset of one function, or around another toolset, whose calls are deferred until they are approved."""
     Gate("", terms, EditableToolTerms)
-    toolset = tools if isinstance(tools, AbstractToolset) else FunctionToolset([tools])
-    return _Gated(toolset, terms, lines_of(client)[1])
+    if isinstance(tools, AbstractToolset):
+        return _Gated(tools, terms, lines_of(client)[1], is_one_function=False)
+    return _Gated(FunctionToolset([keys.kept_from_the_model(tools)]), terms, lines_of(client)[1], is_one_function=True)
 
 
 def reviewed(requests: DeferredToolRequests, *, client: AnyClient = None) -> DeferredToolResults:
@@ -58,7 +59,7 @@ async def _reviewed(requests: DeferredToolRequests, routes: Api) -> DeferredTool
     results = DeferredToolResults()
     for call in requests.approvals:
         if asked := requests.metadata.get(call.tool_call_id, {}).get(_MARK):
-            settled = await routes.wait(await routes.obligation(asked))
+            settled = await routes.wait(await routes.get_obligation(asked))
             results.approvals[call.tool_call_id] = settled.status == "approved" or ToolDenied(str(errors.of(settled)))
             results.metadata[call.tool_call_id] = {_MARK: asked}
     return results
@@ -68,27 +69,29 @@ async def _reviewed(requests: DeferredToolRequests, routes: Api) -> DeferredTool
 class _Gated(WrapperToolset[Any]):
     terms: EditableToolTerms
     line: Line
+    is_one_function: bool
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        editable = [each for each in Gate(name, self.terms).editable if each in tool_args]
-        gate = Gate(name, {**self.terms, "editable": editable})
+        gate = self._gate_of(name, tool_args)
         proposal, edits = Proposal.of(tool_args, tool.tool_def.parameters_json_schema), dict[str, Any]()
 
         async def make(approval: Approval) -> Any:
             edits.update(proposal.edits_in(approval.arguments))
             arguments = _validated(tool, approval.arguments) if edits else tool_args
-            return await self.wrapped.call_tool(name, arguments, ctx, tool)
+            with keys.giving(approval):
+                return await self.wrapped.call_tool(name, arguments, ctx, tool)
 
         try:
             if ctx.tool_call_approved and (earlier := (ctx.tool_call_metadata or {}).get(_MARK)):
                 # By its id, since validating again may give other arguments, as with a default of "now".
-                asked = await Api(self.line).obligation(earlier)
+                asked = await Api(self.line).get_obligation(earlier)
                 if asked.action != gate.name:
                     raise errors.NotApproved(asked, f"{name} did not run: the approval is for {asked.action}.")
             elif await gate.lets_pass(self.line, proposal):
-                return await self.wrapped.call_tool(name, tool_args, ctx, tool)
+                with keys.giving(None):
+                    return await self.wrapped.call_tool(name, tool_args, ctx, tool)
             else:
                 asked = await gate.ask(self.line, proposal, _place(ctx))
                 if not ctx.tool_call_approved:
@@ -98,7 +101,15 @@ class _Gated(WrapperToolset[Any]):
             return str(ending_otherwise)
         if isinstance(ending, Made):
             return gates.told_of(edits, ending.value)
-        return gates.told_of(proposal.edits_in(ending.arguments) if editable else {}, ending.result)
+        return gates.told_of(proposal.edits_in(ending.arguments) if gate.editable else {}, ending.result)
+
+    def _gate_of(self, tool: str, arguments: dict[str, Any]) -> Gate:
+        editable = [each for each in gates.names(self.terms.get("editable", ())) if each in arguments]
+        terms = {**self.terms, "editable": editable}
+        if "name" in self.terms and not self.is_one_function:
+            # Under one name, neither reviewers nor rules could tell which of its tools is called.
+            terms["name"] = f"{self.terms['name']}.{tool}"
+        return Gate(tool, terms)
 
 
 def _place(ctx: RunContext[Any]) -> list[Any]:

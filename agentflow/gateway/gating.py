@@ -12,7 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 from mcp import types
 
-from agentflow.client import ClientError, Refused, carrying
+from agentflow.client import ApiError, ClientError, carrying
 from agentflow.client.api import Api, Outcome
 from agentflow.client.gates import digest
 from agentflow.client.line import Line
@@ -62,8 +62,8 @@ class Gating:
         if not (isinstance(handle, str) and handle.replace("-", "").isalnum() and handle.isascii()):
             return error(_NO_SUCH_HANDLE)
         try:
-            job = self._jobs.get(handle) or self._watch(await Api(self._line).obligation(handle))
-        except Refused as refusal:
+            job = self._jobs.get(handle) or self._watch(await Api(self._line).get_obligation(handle))
+        except ApiError as refusal:
             return error(_NO_SUCH_HANDLE if refusal.status == 404 else str(refusal))
         return await self._answer(job)
 
@@ -90,7 +90,7 @@ class Gating:
     def _watch(self, obligation: Obligation) -> _Job:
         if obligation.id not in self._jobs:
             if not self._is_as_this_gateway_asks(obligation):
-                raise Refused(404, _NO_SUCH_HANDLE)
+                raise ApiError(404, _NO_SUCH_HANDLE)
             self._jobs[obligation.id] = _Job(obligation)
             self._tasks.start_soon(self._see_through, self._jobs[obligation.id])
         return self._jobs[obligation.id]

@@ -9,6 +9,7 @@ from typing import TypedDict
 
 import pytest
 
+from agentflow import NotDone
 from agentflow.client import Rejected
 from approvals.errors import Malformed
 from tests.outside.agents import shop
@@ -71,6 +72,45 @@ def test_a_tool_that_raises_is_in_doubt(work, desk):
     desk.decide()
     working.exception(60)
     assert desk.calls() == ["in_doubt"]
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_the_idempotency_key_is_the_gates_to_give_and_not_the_models(work, desk, monkeypatch):
+    keys = {}
+
+    def refund(order: str, amount: Decimal, *, idempotency_key: str) -> str:
+        """Pay an order back."""
+        keys[order] = idempotency_key
+        return "Refunded"
+
+    monkeypatch.setattr(shop, "refund_into", lambda folder: refund)
+    working = work("A", "SMALL", when=lambda order: order != "SMALL")
+    asked = desk.decide()
+    working.result(60)
+    assert (keys["A"], len(set(keys.values()))) == (f"{asked.id}-0", 2)
+    assert asked.request["arguments"] == shop.arguments("A")
+
+
+@pytest.mark.parametrize("framework", ["openai_agents"])
+def test_a_model_is_not_warned_off_a_call_that_did_nothing(work, desk, monkeypatch):
+    def refund(order: str, amount: Decimal) -> str:
+        raise NotDone("The account is closed.")
+
+    monkeypatch.setattr(shop, "refund_into", lambda folder: refund)
+    working = work("A")
+    desk.decide()
+    assert ("may have taken effect" in working.result(60), desk.calls()) == (False, ["failed"])
+
+
+@pytest.mark.parametrize("framework", ["pydantic_ai"])
+def test_the_tools_of_a_named_toolset_are_told_apart(work, desk, tmp_path, monkeypatch):
+    from pydantic_ai import FunctionToolset
+
+    toolset = FunctionToolset([shop.refund_into(tmp_path)])
+    monkeypatch.setattr(shop, "refund_into", lambda folder: toolset)
+    working = work("A", name="shop")
+    assert desk.decide().action == "shop.refund"
+    assert working.result(60) == "Refunded 120.00 on A"
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

@@ -1,16 +1,21 @@
 import asyncio
 import functools
+import pickle
 import subprocess
 import sys
 import threading
+import time
 from datetime import date, timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 
+import httpx2
 import pytest
 from pydantic import BaseModel
 
 from agentflow import Facts, File, NotDone
 from agentflow.client import (
+    ApiError,
     AsyncClient,
     CallFailed,
     Client,
@@ -18,10 +23,11 @@ from agentflow.client import (
     Expired,
     InDoubt,
     NotApproved,
-    Refused,
     Rejected,
     Unreachable,
 )
+from agentflow.client.functions import finish
+from agentflow.client.line import BlockingLine
 from agentflow.engine.obstacles import stops
 from approvals import obligations
 from approvals.models import Obligation
@@ -82,7 +88,7 @@ def test_a_run_is_started_signalled_and_waited_for(agentflow, engine, listener):
     engine.work()
     state = ended.result(30).state
     assert (state["amount"], state["file"]["size"], state["anything"]) == ("1.10", 1, {"on": "2030-01-31"})
-    with pytest.raises(Refused, match="There is no workflow 'other'"):
+    with pytest.raises(ApiError, match="There is no workflow 'other'"):
         agentflow.start("other")
 
 
@@ -147,7 +153,7 @@ def test_under_a_key_a_call_is_never_made_again(gate, refund, desk, error, statu
     assert (made.exception(30), desk.calls()) == (error, [status])
     again = in_background(lambda: gated("A-1"))
     assert isinstance(again.exception(30), then) if then else again.result(30) == date(2030, 1, 31)
-    assert isinstance(in_background(lambda: gated("A-1", Decimal(5))).exception(30), Refused)
+    assert isinstance(in_background(lambda: gated("A-1", Decimal(5))).exception(30), ApiError)
     assert len(refund.calls) == 1
 
 
@@ -244,7 +250,7 @@ def test_mistakes_are_named_before_anyone_is_asked(site, agentflow, refund, monk
     for unshowable in (object(), iter([1])):
         with pytest.raises(TypeError, match="cannot be shown order"):
             agentflow.gate(reviewers="g")(refund)(unshowable)
-    with pytest.raises(Refused, match="valid token"):
+    with pytest.raises(ApiError, match="valid token"):
         Client(token="wrong").gate(reviewers="g")(refund)("A-1")
     site.stop()
     with pytest.raises(Unreachable):
@@ -252,7 +258,7 @@ def test_mistakes_are_named_before_anyone_is_asked(site, agentflow, refund, monk
     site.start()
     monkeypatch.delenv("AGENTFLOW_URL")
     with pytest.raises(ClientError, match="Set AGENTFLOW_URL"):
-        Client().run("a")
+        Client().get_run("a")
     assert (refund.calls, Obligation.objects.count()) == ([], 0)
 
 
@@ -266,3 +272,48 @@ def test_work_that_would_be_done_after_the_gate_is_never_reported_as_done(site, 
     made = in_background(lambda: gate(lambda amount: pay(amount))(5))
     desk.decide()
     assert ("still to be done" in str(made.exception(30)), desk.calls()) == (True, ["in_doubt"])
+
+
+def test_only_a_methods_own_object_goes_unshown(agentflow, desk):
+    class Airline:
+        @classmethod
+        @agentflow.gate(reviewers="finance")
+        def book(cls, flight): ...
+
+    def book(cls): ...
+
+    def upgrade(flight, cls): ...
+
+    gate = agentflow.gate(reviewers="finance")
+    for call, shown in [
+        (lambda: Airline.book("AF1"), {"flight": "AF1"}),
+        (lambda: gate(book)("first"), {"cls": "first"}),
+        (lambda: gate(upgrade)("AF1", "first"), {"flight": "AF1", "cls": "first"}),
+    ]:
+        made = in_background(call)
+        assert desk.decide().request["arguments"] == shown
+        made.result(30)
+
+
+def test_one_hidden_name_needs_no_list(agentflow, desk):
+    @agentflow.gate(reviewers="finance", hidden="password")
+    def sign_in(**given): ...
+
+    made = in_background(lambda: sign_in(user="sample", password="secret"))
+    assert desk.decide().request["arguments"] == {"user": "sample"}
+    made.result(30)
+
+
+def test_errors_cross_from_one_process_to_another():
+    refused, rejected = pickle.loads(pickle.dumps([ApiError(403, "Not yours."), Rejected(None, "No.")]))
+    assert (refused.status, str(refused), type(rejected), str(rejected)) == (403, "Not yours.", Rejected, "No.")
+
+
+@pytest.mark.parametrize(("asked", "least", "most"), [("20", 20, 20), ("9999", 55, 60), ("soon", 0, 0.1)])
+def test_it_pauses_for_as_long_as_it_is_asked_to_within_its_patience(monkeypatch, asked, least, most):
+    answers, pauses = [httpx2.Response(429, headers={"Retry-After": asked}), httpx2.Response(200, json="fine")], []
+    line = BlockingLine("http://127.0.0.1", "token", timedelta(minutes=1))
+    line._pool = httpx2.Client(transport=httpx2.MockTransport(lambda request: answers.pop(0)), **line._options)
+    monkeypatch.setattr("agentflow.client.line.time", SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append))
+    assert (finish(line.exchange("/runs", query={})), len(pauses)) == ("fine", 1)
+    assert least <= pauses[0] <= most
