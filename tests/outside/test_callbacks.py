@@ -76,7 +76,10 @@ def test_a_name_that_leads_inside_is_reached_only_if_the_admin_said_so(agent, de
     assert [json.loads(each.body)["type"] for each in receiver.requests] == ["obligation.settled"] * is_internal
 
 
-@pytest.mark.parametrize(("found", "if_internal"), [("10.0.0.1", True), ("::ffff:10.0.0.1", True), ("fe80::1", False)])
+@pytest.mark.parametrize(
+    ("found", "if_internal"),
+    [("10.0.0.1", True), ("::ffff:10.0.0.1", True), ("64:ff9b::10.0.0.1", True), ("fe80::1", False)],
+)
 def test_which_addresses_a_name_may_lead_to(found, if_internal):
     assert [allowing.may_reach(AllowedAddress(is_internal=each), found) for each in (False, True)] == [
         False,

@@ -13,7 +13,11 @@ from audit import clock, journals
 
 NOT_ALLOWED = "This address is not on the list of callback addresses, which an admin keeps"
 _PLAIN = re.compile(r"[!-~]{1,2000}")
+# Of the whole, since `urlsplit` takes the host of `name[::1]` from its brackets, and `http.client` does not.
+_HOST_AND_PORT = re.compile(r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]*)?")
 _PORTS = {"http": 80, "https": 443}
+# Mapped addresses, and NAT64's. Both lead to the IPv4 address in their last four bytes.
+_CARRYING_IPV4 = (ipaddress.ip_network("::ffff:0:0/96"), ipaddress.ip_network("64:ff9b::/96"))
 
 
 class Place(NamedTuple):
@@ -32,8 +36,8 @@ def read(url: str) -> Place:
     with suppress(ValueError):
         parts = urlsplit(url)
         segments = re.split(r"[/\\;]", unquote(unquote(parts.path)))
-        is_plain = _PLAIN.fullmatch(url) and not {"\\", "#"} & set(url) and "@" not in parts.netloc
-        is_host = re.fullmatch(r"[a-z0-9_.:-]+", parts.hostname or "") and parts.port != 0
+        is_plain = _PLAIN.fullmatch(url) and not {"\\", "#"} & set(url)
+        is_host = _HOST_AND_PORT.fullmatch(parts.netloc.lower()) and parts.port != 0
         if is_plain and is_host and parts.scheme in _PORTS and not {".", ".."} & set(segments):
             return Place(parts.scheme, parts.hostname or "", parts.port or _PORTS[parts.scheme], parts.path.rstrip("/"))
     raise ValueError("Must be an address such as https://agent.example.com/hooks, with no user name and no ..")
@@ -52,7 +56,8 @@ def entry_for(url: str) -> AllowedAddress | None:
 def may_reach(entry: AllowedAddress, found: str) -> bool:
     """Whoever owns an allowed name could point it inside this network, or at a cloud's metadata service."""
     address = ipaddress.ip_address(found)
-    address = getattr(address, "ipv4_mapped", None) or address
+    if any(address in network for network in _CARRYING_IPV4):
+        address = ipaddress.IPv4Address(address.packed[-4:])
     if address.is_link_local or address.is_multicast or address.is_unspecified:
         return False
     return address.is_global or entry.is_internal

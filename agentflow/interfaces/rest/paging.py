@@ -46,7 +46,7 @@ def of_rows(
 
 def some_rows(rows: QuerySet[M], order: Sequence[str], paging: Paging) -> tuple[list[M], str | None]:
     """With the cursor of the following page."""
-    name = rows.model._meta.label
+    name = " ".join([rows.model._meta.label, *order])
     if paging.cursor:
         rows = rows.filter(_after(order, _read(paging.cursor, name)))
     found = list(rows.order_by(*order)[: paging.size + 1])
