@@ -3,7 +3,7 @@
 import pytest
 from django.db import connection
 
-from agentflow.interfaces.representations import ObligationOut
+from agentflow.interfaces.rest.schemas import ObligationOut
 from approvals.models import Decision
 from tests.engine.test_further_choices import ANSWER, define_loan, define_question
 from tests.support.refunds import define_refund

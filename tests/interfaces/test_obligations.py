@@ -3,7 +3,7 @@ from decimal import Decimal
 
 from agentflow import Alert, Facts, Wording
 from agentflow.accounts import people
-from agentflow.interfaces.representations import ObligationOut
+from agentflow.interfaces.rest.schemas import ObligationOut
 from approvals import obligations
 from approvals.models import Decision, Obligation
 from tests.support.refunds import define_refund

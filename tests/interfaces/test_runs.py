@@ -9,8 +9,8 @@ from pydantic import BaseModel, field_validator
 
 from agentflow import Workflow, done, fail
 from agentflow.engine.models import Run
-from agentflow.interfaces.representations import RunOut
 from agentflow.interfaces.rest import paging
+from agentflow.interfaces.rest.schemas import RunOut
 from audit.models import Attachment
 from tests.support import storage
 

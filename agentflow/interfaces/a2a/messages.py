@@ -10,13 +10,12 @@ from pydantic import ValidationError
 from agentflow.accounts.models import Account
 from agentflow.engine import signals, starting, transition
 from agentflow.engine.models import Run
-from agentflow.interfaces import listening
+from agentflow.interfaces import listening, starts
 from agentflow.interfaces.a2a import pushing, tasks
 from agentflow.interfaces.a2a.errors import ContentTypeNotSupported, UnsupportedOperation
 from agentflow.interfaces.a2a.models import Received
 from agentflow.interfaces.callbacks import subscribing
 from agentflow.interfaces.problems import invalid
-from agentflow.interfaces.rest import runs
 from agentflow.workflow.definition import workflows
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import field_for_a_file
@@ -72,7 +71,7 @@ def _earlier(account: Account, received: Received, message: Message) -> Run | No
 
 
 def _starting(account: Account, message: Message, wishes: Mapping[str, Any]) -> Act:
-    runs.require_starter(account)
+    starts.require_starter(account)
     loaded = workflows.newest()
     if not isinstance(skill := wishes.get("skill", next(iter(loaded)) if len(loaded) == 1 else None), str):
         raise invalid({"message.metadata.skill": f"Name the skill. There are: {', '.join(loaded) or 'none'}"})
@@ -90,12 +89,12 @@ def _starting(account: Account, message: Message, wishes: Mapping[str, Any]) -> 
             raise ContentTypeNotSupported(f"{skill} takes {'one file' if place else 'no file part'}.")
         given[place] = files[0]
     try:
-        start = runs.StartIn(
+        start = starts.StartIn(
             workflow=skill, input=given, key=None, requested_by=wishes.get("requestedBy"), labels=wishes.get("labels")
         )
     except ValidationError as error:
         raise InvalidInput.from_pydantic(error) from None
-    begin = runs.prepare_start(account, start)
+    begin = starts.prepare(account, start)
     return lambda: (begin()[0], message.get("contextId") or str(uuid.uuid4()))
 
 
@@ -105,13 +104,7 @@ def _answering(account: Account, message: Message, wishes: Mapping[str, Any]) ->
     if message.get("contextId", context) != context:
         raise invalid({"message.contextId": "This task is in another context"})
     wanted = _wanted_by(run)
-    usual = (
-        listening.MESSAGE
-        if listening.MESSAGE in wanted.signals
-        else wanted.signals[0]
-        if not wanted.signals[1:]
-        else None
-    )
+    usual = wanted.signals[0] if len(wanted.signals) == 1 else listening.MESSAGE
     if (name := wishes.get("signal", usual)) not in wanted.signals:
         raise invalid({"message.metadata.signal": f"Must be {' or '.join(wanted.signals)}"})
     text, data, files = _parts(message)

@@ -12,10 +12,10 @@ from agentflow.accounts.models import Account
 from agentflow.accounts.scopes import Scope
 from agentflow.engine import access, signals
 from agentflow.engine.models import Run
-from agentflow.interfaces import listening
+from agentflow.interfaces import listening, starts
 from agentflow.interfaces.problems import Problem
 from agentflow.interfaces.representations import describe_obligation, describe_run
-from agentflow.interfaces.rest import naming, runs, workflows
+from agentflow.interfaces.rest import naming, workflows
 from agentflow.interfaces.rest.outside import OutcomeIn, RedeemIn
 from agentflow.interfaces.rest.wire import Fields
 from agentflow.outside import asking, redeeming, reporting
@@ -91,15 +91,15 @@ def withdraw_request(account: Account, given: Handle) -> dict[str, Any]:
 
 def list_workflows(account: Account, given: Fields) -> dict[str, Any]:
     """The workflows that can be started, each with the schema of its input."""
-    runs.require_starter(account)
+    starts.require_starter(account)
     return {"workflows": workflows.summaries()}
 
 
-def start_workflow(account: Account, given: runs.StartIn) -> dict[str, Any]:
+def start_workflow(account: Account, given: starts.StartIn) -> dict[str, Any]:
     """Start a run of a workflow. Gives a handle for `check`. With a key, starting again gives the same run."""
-    run, _ = runs.prepare_start(account, given)()
+    run, _ = starts.prepare(account, given)()
     if run.started_by != account.username:
-        raise Problem(409, runs.KEY_IS_TAKEN)
+        raise Problem(409, starts.KEY_IS_TAKEN)
     return _of_run(run)
 
 
@@ -119,7 +119,7 @@ TOOLS = {
         Tool(report_outcome, Report, Scope.ASK),
         Tool(withdraw_request, Handle, Scope.ASK),
         Tool(list_workflows, Fields, Scope.START_RUNS, is_read_only=True),
-        Tool(start_workflow, runs.StartIn, Scope.START_RUNS),
+        Tool(start_workflow, starts.StartIn, Scope.START_RUNS),
         Tool(signal_run, Signal, Scope.SIGNAL_RUNS),
     )
 }
@@ -142,7 +142,7 @@ def _run(account: Account, given: Handle) -> Run:
     own = access.visible_to(account).filter(started_by=account.username, rolls_back=None).select_related("keyring")
     if not given.handle.startswith(RUN) or (found := own.filter(id=id_in(given.handle)).first()) is None:
         raise Problem(404, _NOT_FOUND)
-    runs.require_starter(account)
+    starts.require_starter(account)
     return found
 
 

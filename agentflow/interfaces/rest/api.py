@@ -14,6 +14,7 @@ from ninja.operation import Operation
 from agentflow.interfaces.problems import MEDIA_TYPE
 from agentflow.interfaces.rest import (
     feed,
+    history,
     mending,
     obligations,
     outside,
@@ -104,7 +105,7 @@ api = Api(
     docs_decorator=_for_accounts,
 )
 # The others come before `runs`, the last route of which takes any path for a key.
-for routes in (steering, mending, revealing, runs, obligations, outside, workflows, feed):
+for routes in (steering, mending, revealing, history, runs, obligations, outside, workflows, feed):
     api.add_router("", routes.router)
 for kind in (Exception, HttpError, ValidationError):
     api.add_exception_handler(kind, problems.handle)

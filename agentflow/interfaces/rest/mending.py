@@ -13,11 +13,11 @@ from agentflow.engine import access
 from agentflow.engine.models import Run
 from agentflow.engine.repairs import batches, corrections, forks, rollback
 from agentflow.interfaces.problems import Problem, invalid
-from agentflow.interfaces.representations import RunOut
 from agentflow.interfaces.rest import replaying, runs
 from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.runs import RunName, Which
+from agentflow.interfaces.rest.schemas import RunOut
 from agentflow.interfaces.rest.steering import Nothing
 from agentflow.interfaces.rest.wire import Fields, Filter, answer
 from agentflow.workflow.errors import InvalidInput

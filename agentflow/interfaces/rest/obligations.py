@@ -10,10 +10,11 @@ from pydantic import Field
 from agentflow.accounts.scopes import Scope
 from agentflow.engine import access as run_access
 from agentflow.engine.models import Run
-from agentflow.interfaces.representations import ObligationOut, ObligationStatus, describe_obligation
+from agentflow.interfaces.representations import describe_obligation
 from agentflow.interfaces.rest import naming, paging, replaying
 from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
+from agentflow.interfaces.rest.schemas import ObligationOut, ObligationStatus
 from agentflow.interfaces.rest.wire import Fields, Filter, Waiting, answer
 from agentflow.live.holding import hold
 from approvals import access, deciding, refusals

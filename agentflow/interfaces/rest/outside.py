@@ -12,10 +12,11 @@ from pydantic import BaseModel, Field, StrictBool
 
 from agentflow.accounts.scopes import Scope
 from agentflow.interfaces.callbacks import subscribing
-from agentflow.interfaces.representations import ObligationOut, RedemptionOut, describe_obligation, describe_redemption
+from agentflow.interfaces.representations import describe_obligation, describe_redemption
 from agentflow.interfaces.rest import naming, obligations, replaying
 from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
+from agentflow.interfaces.rest.schemas import ObligationOut, RedemptionOut
 from agentflow.interfaces.rest.steering import Nothing
 from agentflow.interfaces.rest.wire import Fields, answer
 from agentflow.outside import asking, passing, redeeming, reporting

@@ -10,11 +10,12 @@ from agentflow.accounts.scopes import Scope
 from agentflow.engine import access, revealing
 from agentflow.engine.models import Run
 from agentflow.interfaces.problems import Problem
-from agentflow.interfaces.representations import ObligationOut, RunOut, describe_obligation, describe_run
+from agentflow.interfaces.representations import describe_obligation, describe_run
 from agentflow.interfaces.rest import obligations, replaying, runs
 from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.runs import RunName, Which
+from agentflow.interfaces.rest.schemas import ObligationOut, RunOut
 from agentflow.interfaces.rest.steering import Nothing
 from agentflow.interfaces.rest.wire import answer
 from approvals.models import Obligation

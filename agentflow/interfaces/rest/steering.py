@@ -11,11 +11,11 @@ from agentflow.accounts.scopes import Scope
 from agentflow.engine import controls, signals
 from agentflow.engine.models import Run
 from agentflow.engine.repairs import retrying
-from agentflow.interfaces.representations import RunOut
 from agentflow.interfaces.rest import replaying, runs
 from agentflow.interfaces.rest.authentication import BearerToken, Call
 from agentflow.interfaces.rest.problems import documented
 from agentflow.interfaces.rest.runs import RunName, Which
+from agentflow.interfaces.rest.schemas import RunOut
 from agentflow.interfaces.rest.wire import Fields, answer
 
 router = Router(tags=["Runs"])

@@ -30,7 +30,7 @@ def receive(request: HttpRequest, name: str) -> HttpResponse:
     except Problem as error:
         problem = error
     except InvalidInput as error:
-        problem = invalid({field or "body": why for field, why in error.problems.items()})
+        problem = invalid(error.problems)
     except DATABASE_LOST:
         problem = Problem(503, "The database cannot be reached. Send the event again: it will count once.")
     else:
