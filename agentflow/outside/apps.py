@@ -1,4 +1,4 @@
-"""Registers who stands behind a free-standing obligation, and what this app's events say."""
+"""Registers who stands behind a free-standing obligation, the export of their calls, and what this app's events say."""
 
 from django.apps import AppConfig
 
@@ -8,14 +8,16 @@ class OutsideConfig(AppConfig):
 
     def ready(self) -> None:
         from agentflow.outside import copies
+        from agentflow.outside.exporting import CALLS
         from agentflow.outside.owner import OutsideOwner
         from approvals import owners
         from approvals.models import Obligation
-        from audit import verification
+        from audit import exporting, verification
         from audit.sentences import Sentence, register
 
         for kind in ("", Obligation.subject_kind):
             owners.register(kind, OutsideOwner())
+        exporting.TABLES["outside"] = CALLS
         verification.copies.register(copies.copies)
         register(
             {

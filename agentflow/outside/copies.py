@@ -6,7 +6,7 @@ from django.db.models import Exists, F, OuterRef, TextField, Value
 from django.db.models.functions import Concat
 
 from agentflow.outside.models import OutsideCall
-from agentflow.outside.redeeming import REDEEMED
+from agentflow.outside.redeeming import RECALLED, REDEEMED
 from audit.models import Event
 from audit.verification.copies import Copy
 
@@ -15,7 +15,7 @@ def copies() -> Iterator[Copy]:
     calls = OutsideCall.objects.annotate(trail=F("obligation_id"))
     yield Copy(
         "redemption of the obligation",
-        Event.objects.filter(kind__in=[REDEEMED, "call.recalled"]).values_list("trail", "ref", "at"),
+        Event.objects.filter(kind__in=[REDEEMED, RECALLED]).values_list("trail", "ref", "at"),
         calls.exclude(redeemed_at=None).values_list("trail", "obligation_id", "redeemed_at"),
     )
     endings = Event.objects.filter(kind__in=[f"call.{each}" for each in ("done", "failed", "dropped", "in_doubt")])

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from agentflow.accounts.models import Account
 from agentflow.engine import starting
-from agentflow.outside import asking
+from agentflow.outside import asking, redeeming
 from agentflow.outside.models import CallLog
 from agentflow.workflow import limits
 from approvals.rules import rulings, totals, versions
@@ -21,10 +21,9 @@ from audit.models import Keyring
 from audit.trails import Trail
 
 _LOGS = uuid.uuid5(keys.INSTALLATION, "call logs")
-# One statement, since an agent waits for this before each of its reads.
+# One statement, since an agent waits for this before each of its reads. Only if it finds a stop is that looked at.
 _STANDING = """
-    SELECT audit_now(), (SELECT stamp FROM rules_policy),
-        EXISTS (SELECT FROM engine_stop WHERE lifted_at IS NULL AND workflow = '' AND action IN ('', %s))
+    SELECT audit_now(), (SELECT stamp FROM rules_policy), EXISTS (SELECT FROM engine_stop WHERE lifted_at IS NULL)
 """
 
 
@@ -49,9 +48,9 @@ def judge(
     name = account.username
     case = Case(action=action, arguments=arguments, labels=labels, asked_by=name, started_by=name, requested_by=None)
     with transaction.atomic():
-        [(now, stamp, is_stopped)] = repeating.fetch(_STANDING, [action])
+        [(now, stamp, is_any_stop)] = repeating.fetch(_STANDING)
         version = seen if (seen := versions.last_seen()).stamp == stamp else versions.current()
-        if refused or is_stopped:
+        if refused or (is_any_stop and redeeming.stop_covering(action)):
             verdict = Verdict("refuse", "Its caller is set up to refuse it." if refused else "The stop switch is on.")
         else:
             verdict = _by_the_rules(case, now, version)

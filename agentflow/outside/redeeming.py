@@ -20,7 +20,7 @@ from audit import codec
 from audit.models import SYSTEM, Event
 from audit.trails import Trail
 
-REDEEMED = "call.redeemed"
+REDEEMED, RECALLED = "call.redeemed", "call.recalled"
 REPORT_WITHIN = timedelta(minutes=10)
 
 
@@ -109,6 +109,7 @@ def withdraw(seen: Obligation, actor: str) -> Obligation:
 
 
 def stop_covering(action: str) -> Stop | None:
+    """An outside call belongs to no workflow, so only a stop of everything or of its action covers it."""
     return stops.in_force().filter(workflow="", action__in=["", action]).first()
 
 
@@ -157,7 +158,7 @@ def _forgotten(call: OutsideCall) -> ForgottenCall | None:
 def _count_as_made(trail: Trail[Obligation], call: OutsideCall, forgotten: ForgottenCall) -> None:
     call.redeemed_at = trail.now
     data = {"key": forgotten.key, "made_at": forgotten.started_at, "found_by": forgotten.settled_by}
-    trail.append("call.recalled", about=call.obligation.action, ref=call.obligation_id, data=data)
+    trail.append(RECALLED, about=call.obligation.action, ref=call.obligation_id, data=data)
     reporting.conclude(trail, call, EffectStatus.DONE, {"result": None}, SYSTEM)
 
 

@@ -7,6 +7,7 @@ from django.test import Client
 
 from agentflow.accounts import people, tokens
 from agentflow.attention import lines
+from agentflow.engine.models import Stop
 from agentflow.engine.obstacles import restores, stops
 from agentflow.outside import upkeep
 from agentflow.outside.models import CallLog, OutsideCall
@@ -126,6 +127,16 @@ def test_the_stop_switch_holds_an_approval_and_spends_nothing(agent, approved):
     assert agent.post("/calls", {"action": "read"}).body["verdict"] == "refuse"
     stops.lift(stop.id, "sample-operator")
     assert post(agent, approved, "redeem", key="a").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("scope", "is_held"),
+    [({"action": "pay_back"}, True), ({"action": "other"}, False), ({"workflow": "refund"}, False)],
+)
+def test_a_narrow_stop_covers_a_redemption_and_a_passing_call_alike(agent, approved, scope, is_held):
+    stops.record(Stop(**scope), "sample-operator")
+    told = (post(agent, approved, "redeem").status_code, agent.post("/calls", {"action": "pay_back"}).body["verdict"])
+    assert told == ((423, "refuse") if is_held else (200, "pass"))
 
 
 def test_whoever_stands_behind_the_agent_or_requested_it_cannot_approve(cast, desk):
