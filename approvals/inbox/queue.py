@@ -1,5 +1,6 @@
 """Which requests wait for an account. It only lists: who may decide is for `access.standing` to say."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,23 +33,57 @@ class _Person:
 
     def has_a_say(self) -> tuple[str, list[Any]]:
         """As SQL, with its values."""
-        names = [name.lower() for name in (self.username, self.email) if name]
-        # Lowering by the rules of a language costs more than all the rest of counting an inbox.
-        collation = '"C"' if all(map(str.isascii, names)) else '"default"'
-        is_barred = f"lower(barred::text COLLATE {collation})::text[] && %s::text[]"
-        return f"NOT {is_barred} AND %s <> ALL(counted)", [names, self.username]
+        names = tuple(name.casefold() for name in (self.username, self.email) if name)
+        return f"NOT {_barred_folded(names)} && %s::text[] AND %s <> ALL(counted)", [list(names), self.username]
+
+
+@functools.lru_cache(maxsize=1024)
+def _barred_folded(names: tuple[str, ...]) -> str:
+    """SQL for `barred`, folded as `access.bars` folds it, as far as it could come to one of these folded names.
+
+    PostgreSQL's own lowering depends on its locale, is slow, and keeps “ß” apart from “ss”.
+    """
+    sql = 'lower(barred::text COLLATE "C")'
+    for letter, folded in _foldings().items():
+        if any(folded in name for name in names):
+            sql = f"replace({sql}, '{letter}', '{folded}')"
+    return f"{sql}::text[]"
+
+
+@functools.cache
+def _foldings() -> dict[str, str]:
+    """Beyond ASCII. Only Unicode's first two planes have letters with a case."""
+    return {letter: folded for letter in map(chr, range(0x80, 0x20000)) if (folded := letter.casefold()) != letter}
+
+
+def _circumstances(account: Account) -> tuple[dict[str, _Person], bool]:
+    """For whom it stands in, and whether it has snoozed anything.
+
+    Kept on the account, which is loaded for each request: a page and the bar above it both ask.
+    """
+    known: tuple[dict[str, _Person], bool] | None = getattr(account, "_inbox", None)
+    if known is None:
+        [(may_stand_in, has_snoozed)] = repeating.fetch(_IS_ANY_FOR, [account.pk, account.pk])
+        known = _givers(account) if may_stand_in else {}, has_snoozed
+        account._inbox = known  # type: ignore[attr-defined]
+    return known
+
+
+def _givers(account: Account) -> dict[str, _Person]:
+    found: dict[str, _Person] = {}
+    if account.has_perm("approvals.review"):
+        people = access.reviewers().filter(pk__in=access.delegations_to(account).values("giver"))
+        givers = get_user_model().objects.filter(pk__in=people).order_by("pk")
+        for username, email, group in givers.values_list("username", "email", "groups__name"):
+            found.setdefault(username, _Person(username, email)).groups.append(group)
+    return found
 
 
 class Queue:
     def __init__(self, account: Account) -> None:
         self.account = account
         self._own = _Person(account.username, account.email, access.groups_of(account))
-        self._givers: dict[str, _Person] = {}
-        [(may_stand_in, self._has_snoozed)] = repeating.fetch(_IS_ANY_FOR, [account.pk, account.pk])
-        if may_stand_in and account.has_perm("approvals.review"):
-            givers = get_user_model().objects.filter(pk__in=access.delegations_to(account).values("giver"))
-            for username, email, group in givers.order_by("pk").values_list("username", "email", "groups__name"):
-                self._givers.setdefault(username, _Person(username, email)).groups.append(group)
+        self._givers, self._has_snoozed = _circumstances(account)
 
     def waiting(self) -> QuerySet[Obligation]:
         return self._pending.exclude(snoozes.hides_from(self.account)) if self._has_snoozed else self._pending.all()
@@ -92,6 +127,8 @@ class Queue:
             rights.append((f"owner_kind = '{OF_THE_POLICY}' AND {has_a_say}", names))
         if account.has_perm("approvals.settle_doubts"):
             rights.append((_TO_OPERATORS, []))
+        if account.has_perm("approvals.act_as_agent"):
+            rights = [("false", [])]
         by_any = " OR ".join(sql for sql, _ in rights), [value for _, values in rights for value in values]
         pending = Obligation.objects.filter(RawSQL(*by_any, BooleanField()), status=Status.PENDING)
         return pending.order_by(*MOST_URGENT_FIRST)

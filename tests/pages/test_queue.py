@@ -3,15 +3,20 @@
 import re
 from datetime import timedelta
 from decimal import Decimal
+from uuid import uuid4
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agentflow.accounts import people
+from approvals import access
 from approvals.inbox import claims, similar
+from approvals.inbox.queue import Queue
 from approvals.models import Decision, Delegation, Obligation, SavedFilter
 from audit import clock
+from audit.access import as_it_is_now
+from audit.database import repeating
 from audit.encryption import keys
 from audit.pages import paging
 from tests.pages.test_inbox import open_one, titles
@@ -232,3 +237,51 @@ def test_a_long_list_is_counted_only_so_far_and_can_still_be_paged(cast, monkeyp
         (4, 1, False, "7"),
         (4, 1, False, "7"),
     ]
+
+
+def test_the_queue_holds_exactly_what_access_lets_each_person_decide(engine, cast):
+    # By a name as it is barred, the account's own. Only folding, and no lowering, makes most of these equal.
+    names = {"SAMPLE-Zoë": "sample-ZOË", "sample-STRASSE": "sample-straße", "Sample-Weiß": "sample-weiss"}
+    names |= {"sample-ΟΔΟΣ": "sample-οδοσ", "sample-İpek": "sample-İPEK", "sample-\u212aim": "sample-kim"}
+    barred = [people.add(name, ["reviewer"], ["finance"]) for name in names.values()]
+    type(cast.reviewer).objects.filter(pk=cast.reviewer.pk).update(email="Sample@Example.com")
+    for name in [*names, "sample@EXAMPLE.com", "sample-ipek", "NULL", 'a "b", {c}\\']:
+        open_one(f"Barring {name}", barred=["a customer", name])
+    engine.decide(open_one("Half", quorum=2), cast.reviewer)
+    engine.decide(open_one("Passed on", asked_stages=TWO_STAGES), cast.second_reviewer)
+    engine.decide(open_one("Settled"), cast.reviewer)
+    telling.ask(kind="in_doubt", timeout=None, barred=[cast.operator.username])
+    admin = people.add("sample-second-admin", ["admin", "reviewer"], ["finance"])
+    agent = people.add("sample-reviewing-agent", ["agent", "reviewer"], ["finance"])
+    delegates = [people.add(f"sample-delegate-{n}", ["reviewer"]) for n in range(3)]
+    for giver, delegate in zip([barred[1], admin, agent, cast.reviewer], [*delegates, cast.outsider], strict=True):
+        stand_in(giver, delegate)
+    others = [cast.reviewer, cast.outsider, cast.operator, cast.reviewing_operator, cast.auditor, cast.admin]
+    enact(by=cast.admin, second_admin=True)
+    enact(SMALL, by=cast.admin, second_admin=True)
+
+    for account in map(as_it_is_now, [*barred, *delegates, *others, admin, agent]):
+        owed = access.owed_by(account).filter(status="pending")
+        decidable = {each.title for each in owed if claims.could_decide(account, each)}
+        assert {each.title for each in Queue(account).waiting()} == decidable, account.username
+
+
+def test_a_page_looks_for_delegations_and_snoozes_once(cast, visitor, monkeypatch):
+    reviewer, asked, fetch = visitor(cast.reviewer), [], repeating.fetch
+    monkeypatch.setattr(repeating, "fetch", lambda sql, *values: asked.append(sql) or fetch(sql, *values))
+    for address in ("/inbox/", open_one("Item").get_absolute_url()):
+        asked.clear()
+        reviewer.read(address)
+        assert sum("approvals_snooze" in sql for sql in asked) == 1
+
+
+def test_an_inbox_of_over_a_thousand_says_so_and_can_be_paged_to_its_end(cast, visitor):
+    first = open_one("Item first")
+    stored = {each.attname: getattr(first, each.attname) for each in Obligation._meta.concrete_fields}
+    later = {"title": "Item later", "deadline": first.deadline + timedelta(hours=1)}
+    Obligation.objects.bulk_create(Obligation(**stored | later | {"id": uuid4()}) for _ in range(1030))
+    reviewer = visitor(cast.reviewer)
+    assert "999+ requests, most urgent first" in (front := reviewer.read("/inbox/")) and "Page 1 Next" in front
+    assert 'class="count">99+<' in reviewer.get("/inbox/").content.decode()
+    assert "1 of 999+" in reviewer.read(first.get_absolute_url())
+    assert "1,031 requests" in (end := reviewer.read("/inbox/", page=42)) and "Page 42 of 42" in end
