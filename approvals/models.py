@@ -1,7 +1,8 @@
 """Obligations, and the decisions that settle them."""
 
+import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 from uuid import UUID, uuid4
 
 from django.conf import settings
@@ -167,6 +168,12 @@ class Obligation(Subject):
     @property
     def stages(self) -> list[stages.Stage]:
         return stages.of(self.request)
+
+    def unclaimed(self) -> Self:
+        """A copy, by which to judge who could decide it were it not for anyone's claim."""
+        twin = copy.copy(self)
+        twin.assignee = ""
+        return twin
 
     def groups_at(self, index: int) -> list[str]:
         """Who may decide at this stage. No move or escalation touches one that a rule or the action requires."""

@@ -1,7 +1,5 @@
 """Putting a request before someone else: a reviewer hands it to a person, and an admin moves it to a group."""
 
-import copy
-
 from django.db.models import Q
 
 from approvals import access, happenings, owners, staffing
@@ -66,9 +64,7 @@ def is_offered(obligation: Obligation, account: Account) -> bool:
 
 def why_not_hand(account: Account, obligation: Obligation) -> str | None:
     """It takes someone who could decide it, were it not for anyone's claim."""
-    unclaimed = copy.copy(obligation)
-    unclaimed.assignee = ""
-    return _why_fixed(account, obligation) or access.why_not(account, unclaimed)
+    return _why_fixed(account, obligation) or access.why_not(account, obligation.unclaimed())
 
 
 def why_not_move(account: Account, obligation: Obligation) -> str | None:

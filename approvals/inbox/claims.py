@@ -1,10 +1,8 @@
 """Claiming a request, so that two people do not work on the same one."""
 
-import copy
-
 from approvals import access, owners
 from approvals.errors import NotAllowed, Outdated
-from approvals.models import OF_THE_POLICY, Obligation
+from approvals.models import Obligation
 from audit.access import Account
 
 
@@ -17,10 +15,6 @@ def release(seen: Obligation, account: Account, holder: str) -> None:
     _hand(seen, account, holder, to="")
 
 
-def is_claimable(obligation: Obligation) -> bool:
-    return not obligation.is_for_operators and obligation.owner_kind != OF_THE_POLICY
-
-
 def could_decide(account: Account, obligation: Obligation) -> bool:
     """Were it not for anyone's claim."""
     return _why_not(account, obligation) is None
@@ -28,7 +22,7 @@ def could_decide(account: Account, obligation: Obligation) -> bool:
 
 def _hand(seen: Obligation, account: Account, holder: str, *, to: str) -> None:
     with owners.locked(seen) as (trail, obligation):
-        if not is_claimable(obligation):
+        if not access.is_for_groups(obligation):
             raise NotAllowed("Only a request to a group of reviewers can be claimed.")
         if reason := _why_not(account, obligation):
             raise NotAllowed(reason)
@@ -47,6 +41,4 @@ def _why_not(account: Account, obligation: Obligation) -> str | None:
         return f"This request is already {obligation.status}."
     if account.username in obligation.counted:
         return "Your approval, or one given for you, already counts."
-    unclaimed = copy.copy(obligation)
-    unclaimed.assignee = ""
-    return access.why_not(account, unclaimed)
+    return access.why_not(account, obligation.unclaimed())

@@ -31,7 +31,7 @@ def in_inbox(request: HttpRequest, obligation: Obligation) -> dict[str, Any]:
         "place_query": query(request, filters),
         "last": last_decision(request),
         "could_decide": claims.could_decide(account, obligation),
-        "is_claimable": claims.is_claimable(obligation),
+        "is_claimable": access.is_for_groups(obligation),
         "can_owe": access.can_owe(account),
         "snooze": filters.queue.snooze_of(obligation),
         "snooze_lengths": list(snoozes.LENGTHS),

@@ -1,12 +1,10 @@
 """Whom a happening concerns, and whether it is still news. Both are judged again before each attempt."""
 
-import copy
-
 from django.contrib.auth import get_user_model
 from django.db.models import Q
 
 from approvals import access
-from approvals.models import OF_THE_POLICY, Choice, Delegation, Obligation
+from approvals.models import Choice, Delegation, Obligation
 from approvals.notifications.models import Delivery
 from audit.access import ROLE_PREFIX, Account, as_it_is_now
 from audit.clock import Now
@@ -21,7 +19,7 @@ def of(obligation: Obligation, what: str) -> list[Account]:
         return []
     if what in OF_THE_CALL:
         near = Q(username__in=_approvers(obligation))
-    elif what == "undecidable" or obligation.is_for_operators or obligation.owner_kind == OF_THE_POLICY:
+    elif what == "undecidable" or not access.is_for_groups(obligation):
         near = Q(groups__name__in=[ROLE_PREFIX + "operator", ROLE_PREFIX + "admin"])
     else:
         delegates = Delegation.objects.filter(ends_at__gt=Now()).values("delegate")
@@ -47,9 +45,7 @@ def _without_dead_claim(obligation: Obligation) -> Obligation:
     holder = get_user_model().objects.filter(username=obligation.assignee).first()
     if holder and (current := as_it_is_now(holder)) and access.why_not(current, obligation) is None:
         return obligation
-    unclaimed = copy.copy(obligation)
-    unclaimed.assignee = ""
-    return unclaimed
+    return obligation.unclaimed()
 
 
 def is_news(delivery: Delivery, obligation: Obligation) -> bool:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from django.contrib import messages
-from django.contrib.auth import get_user_model
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
+from approvals import staffing
 from approvals.errors import Outdated, Refused
 from approvals.inbox.queue import Queue
 from approvals.models import Obligation, Status
@@ -15,7 +15,7 @@ from approvals.rules import backtest, changes, document, files, known_actions, v
 from approvals.rules.forms import FORMS, DraftForm
 from approvals.rules.models import POLICY_ID
 from approvals.rules.versions import Version
-from audit.access import ROLE_PREFIX, account_of
+from audit.access import account_of
 from audit.models import Event
 
 _VERSIONS_SHOWN = 10
@@ -115,6 +115,4 @@ def _as_typed(version: Version, form: type[DraftForm], name: str | None) -> dict
 def _without_reviewers(policy: document.Document) -> list[str]:
     named = {group for rule in policy.rules for group in rule.reviewers}
     named |= {group for limit in policy.limits for group in (limit.group, limit.above)}
-    reviewers = get_user_model().objects.filter(is_active=True, groups__name=ROLE_PREFIX + "reviewer").values("id")
-    staffed = get_user_model().objects.filter(id__in=reviewers).values_list("groups__name", flat=True)
-    return sorted(named - set(staffed))
+    return sorted(named - staffing.roster(named).keys())
