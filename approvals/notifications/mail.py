@@ -1,5 +1,6 @@
 """A message as mail, sent over SMTP, or in the demo kept for a page."""
 
+import ipaddress
 import smtplib
 import ssl
 from contextlib import closing, suppress
@@ -16,6 +17,8 @@ from approvals.notifications import wording
 from approvals.notifications.models import Delivery
 from approvals.notifications.wording import Message
 from audit import wire
+
+_SIGN_IN_FIRST = 530
 
 
 def send(delivery: Delivery, message: Message, to: str) -> None:
@@ -40,8 +43,12 @@ def send(delivery: Delivery, message: Message, to: str) -> None:
         raise wire.Undelivered(f"The mail server refused the name or password ({error.smtp_code}).") from None
     except smtplib.SMTPResponseException as error:
         is_final = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
-        raise wire.Undelivered(f"The mail server answered {error.smtp_code}.", is_final=is_final) from None
-    except smtplib.SMTPNotSupportedError as error:
+        advice = " It wants a name and a password, or STARTTLS." if error.smtp_code == _SIGN_IN_FIRST else ""
+        raise wire.Undelivered(f"The mail server answered {error.smtp_code}.{advice}", is_final=is_final) from None
+    except smtplib.SMTPServerDisconnected as error:
+        raise wire.unreachable(error) from None
+    # All that is left: an extension that it does not offer, or no way of signing in that smtplib knows.
+    except smtplib.SMTPException as error:
         raise wire.Undelivered(f"The mail server lacks something: {error}") from None
     except OSError as error:
         raise wire.unreachable(error) from None
@@ -52,10 +59,19 @@ def keep(delivery: Delivery, message: Message) -> None:
 
 
 def _connect(host: str, port: int, security: str) -> smtplib.SMTP:
-    me = urlsplit(settings.AGENTFLOW_URL).hostname
+    me = _own_name()
     if security == "tls":
         return smtplib.SMTP_SSL(host, port, me, timeout=wire.TIMEOUT_SECONDS, context=ssl.create_default_context())
     return smtplib.SMTP(host, port, me, timeout=wire.TIMEOUT_SECONDS)
+
+
+def _own_name() -> str:
+    """For the greeting, in which RFC 5321 allows an IP address only in brackets."""
+    host = urlsplit(settings.AGENTFLOW_URL).hostname or "localhost"
+    try:
+        return f"[{host}]" if ipaddress.ip_address(host).version == 4 else f"[IPv6:{host}]"
+    except ValueError:
+        return host
 
 
 def _compose(delivery: Delivery, message: Message, to: str) -> EmailMessage:

@@ -65,7 +65,7 @@ class MailServer:
 
     async def handle_DATA(self, server, session, envelope):
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
-        mail.recipients = envelope.rcpt_tos
+        mail.recipients, mail.greeting = envelope.rcpt_tos, session.host_name
         mail.text, mail.html = (mail.get_body([kind]).get_content() for kind in ("plain", "html"))
         self.offered.append(mail)
         if self.script:

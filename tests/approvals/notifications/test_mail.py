@@ -128,3 +128,34 @@ def test_only_the_demo_shows_its_mail_and_it_needs_no_set_up(cast, visitor, sett
     ask()
     deliver()
     assert (sample.get("/demo/mail").status_code, Delivery.objects.count()) == (404, 3)
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("http://127.0.0.1:8000", "[127.0.0.1]"),
+        ("http://[::1]:8000", "[IPv6:::1]"),
+        ("https://agentflow.example.com", "agentflow.example.com"),
+    ],
+)
+def test_the_server_is_greeted_with_a_name_or_an_address_in_brackets(smtp, settings, url, name):
+    settings.AGENTFLOW_URL = url
+    ask()
+    deliver()
+    assert smtp.mails[0].greeting == name
+
+
+@pytest.mark.parametrize(
+    ("options", "username", "cause"),
+    [
+        ({"auth_required": True}, "", "wants a name and a password"),
+        ({"auth_require_tls": False, "auth_exclude_mechanism": ["LOGIN", "PLAIN"]}, "desk", "lacks something"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Requiring AUTH")
+def test_a_mismatch_about_signing_in_is_not_called_a_failed_connection(cast, options, username, cause):
+    with MailServer(**options) as server:
+        set_up_mail(server.port, username=username, password="sample")
+        give_addresses(cast.reviewer)
+        ask()
+        assert server.take() == [] and cause in Delivery.objects.get().error
