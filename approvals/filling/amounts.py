@@ -5,11 +5,12 @@ from decimal import Decimal
 
 _LONGEST = 60
 _SPACES = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'", "\u2212": "-"})
-_EITHER = re.compile(r"([1-9][0-9]{0,2})[.,]([0-9]{3})")
-_PLAIN = re.compile(r"(?P<whole>[0-9]+)(?:[.,](?P<part>[0-9]+))?")
+_EITHER = re.compile(r"0*([1-9][0-9]{0,2})[.,]([0-9]{3})")
+_PLAIN = re.compile(r"(?=.)(?P<whole>[0-9]*)(?:[.,](?P<part>[0-9]+))?")
 _GROUPED = re.compile(
     r"(?P<whole>[1-9][0-9]{0,2}(?P<mark>[., '])[0-9]{3}(?:(?P=mark)[0-9]{3})*)(?:(?!(?P=mark))[.,](?P<part>[0-9]+))?"
 )
+_IN_LAKHS = re.compile(r"(?P<whole>[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.(?P<part>[0-9]+))?")
 
 
 def read(typed: str, *, is_whole: bool = False) -> Decimal:
@@ -24,8 +25,8 @@ def read(typed: str, *, is_whole: bool = False) -> Decimal:
             f"{text} can be read in two ways. Type {left}{right} if you mean thousands, "
             f"or {left}.{right}0 if you mean decimals."
         )
-    found = len(digits) <= _LONGEST and (_PLAIN.fullmatch(digits) or _GROUPED.fullmatch(digits))
-    if not found:
+    found = _PLAIN.fullmatch(digits) or _GROUPED.fullmatch(digits) or _IN_LAKHS.fullmatch(digits)
+    if not found or len(digits) > _LONGEST:
         raise ValueError(f"Type a number, such as {'1234' if is_whole else '1234.50'}, with no currency or unit.")
     whole = re.sub("[^0-9]", "", found["whole"])
     return Decimal(f"{sign}{whole}.{found['part']}" if found["part"] else sign + whole)

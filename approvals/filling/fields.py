@@ -83,6 +83,7 @@ class Scalar(Field):
         self._shown = scalars.write(self.shape, self.stored, self.sheet.zone)
         self.text = scalars.with_plain_newlines(revealed(self.sheet.get(self.name, self._shown)))
         self.widget = {"choice": "select", "text": "textarea", "json": "textarea"}.get(self.shape.kind, "input")
+        self._is_unreadable = False
 
     def read(self) -> Any:
         # A picker may send a whole minute with its seconds.
@@ -97,7 +98,7 @@ class Scalar(Field):
         try:
             return scalars.read(self.shape, self.text, self.stored, self.sheet.zone)
         except (ValueError, OverflowError) as error:
-            self.error = str(error)
+            self.error, self._is_unreadable = str(error), True
             return self.stored
 
     @property
@@ -118,9 +119,9 @@ class Scalar(Field):
 
     @property
     def input_type(self) -> str:
-        """A picker would drop what it cannot show: a mistake, or an offset."""
+        """A picker would drop what it cannot show: text that is no date, or an offset."""
         has_offset = any(sign in self.text[10 if self.shape.kind != "time" else 0 :] for sign in "+-Z")
-        return "text" if self.error or has_offset else _PICKERS.get(self.shape.kind, "text")
+        return "text" if self._is_unreadable or has_offset else _PICKERS.get(self.shape.kind, "text")
 
     @property
     def has_seconds(self) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -27,8 +28,10 @@ def write(shape: Shape, stored: Any, zone: tzinfo) -> str:
         return str(shape.options.index(stored)) if stored in shape.options else ""
     if shape.kind == "json":
         return revealed(json.dumps(codec.plain(stored), indent=2, ensure_ascii=False))
-    if isinstance(stored, datetime):
-        stored = (stored.astimezone(zone) if stored.tzinfo else stored).replace(tzinfo=None)
+    if isinstance(stored, datetime) and stored.tzinfo:
+        # The end of time, which often stands for "never", is beyond the calendar in other zones. It keeps its offset.
+        with suppress(OverflowError):
+            stored = stored.astimezone(zone).replace(tzinfo=None)
     if isinstance(stored, datetime | time):
         return stored.isoformat(timespec="seconds" if stored.second else "minutes")
     return with_plain_newlines(revealed(str(stored if isinstance(stored, Decimal) else codec.plain(stored))))

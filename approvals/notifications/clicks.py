@@ -79,7 +79,7 @@ def _read(body: bytes) -> Click | None:
         obligation_id, digest, *seal = action["value"].split()
         if payload["type"] == "block_actions" and re.fullmatch(MEMBER_ID, member):
             return Click(member, str(action["action_id"]), UUID(obligation_id), digest, "".join(seal))
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     return None
 

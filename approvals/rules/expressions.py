@@ -28,6 +28,7 @@ _CHARACTERS_A_STEP = 200
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _NUMERAL = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+_BEYOND_JUDGING = "A number is infinite, not a number, or too large or small to judge."
 _LISTS = (list, tuple, set, frozenset)
 EXACT = decimal.Context(prec=200)
 """Wide enough that adding or multiplying two numbers of ours never rounds."""
@@ -58,7 +59,7 @@ def _plain(value: Any) -> Any:
     if type(value) in (int, float, Decimal):
         value = Decimal(repr(value) if isinstance(value, float) else value)
         if not value.is_finite() or abs(value.adjusted()) > _MAX_DIGITS:
-            raise Mistake("A number is infinite, not a number, or too large or small to judge.")
+            raise Mistake(_BEYOND_JUDGING)
     elif isinstance(value, datetime):
         return (value.astimezone(UTC) if value.tzinfo else value).isoformat()
     elif isinstance(value, date | UUID):
@@ -188,15 +189,19 @@ class Expression:
             case ast.Constant(value=float()):
                 # As it was written, which a float may not hold.
                 written = str(ast.get_source_segment(self._source, node))
-                node.value = _plain(Decimal(written))
+                try:
+                    node.value = _plain(Decimal(written))
+                except decimal.InvalidOperation:
+                    raise Mistake(_BEYOND_JUDGING) from None
                 if _THOUSANDS.fullmatch(written):
                     self.ambiguous.append(written)
             case ast.Constant(value=value) if not isinstance(value, str | int | None):
                 raise Mistake("A value must be a number, text in quotes, true, false or null.")
-            case ast.Attribute(value=ast.Name(id="totals"), attr=name):
-                self.totals.add(name)
-            case ast.Attribute(value=ast.Name(id="args"), attr=name):
-                self.arguments.add(name)
+            case (
+                ast.Attribute(value=ast.Name(id=whole), attr=name)
+                | ast.Subscript(value=ast.Name(id=whole), slice=ast.Constant(value=str(name)))
+            ) if whole in ("totals", "args"):
+                (self.totals if whole == "totals" else self.arguments).add(name)
             case ast.BoolOp(values=values):
                 self.checks |= dict.fromkeys(values, truth)
             case ast.IfExp(test=test):

@@ -27,7 +27,7 @@ def read(text: str) -> tuple[Document, int | None]:
         hint = ' Use straight quotes, such as "this".' if re.search("= *[“”‘’]", text) else ""
         raise Faulty("", f"This is not TOML: {error}.{hint}") from None
     based_on = given.pop("based_on", None)
-    if based_on is not None and type(based_on) is not int:
+    if based_on is not None and not (type(based_on) is int and 0 <= based_on < 2**31):
         raise Faulty("", "based_on must be the number of a version.")
     if not given:
         raise Faulty("", "This file is empty. To remove every rule, import one that says: rules = []")

@@ -7,7 +7,7 @@ from babel.numbers import format_decimal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from approvals.filling import amounts, scalars
+from approvals.filling import amounts, fields, scalars, shapes
 
 LOCALES = ["en_US", "de_DE", "fr_FR", "de_CH", "sv_SE", "pt_BR", "pl_PL"]
 
@@ -27,7 +27,26 @@ def test_what_can_be_read_in_two_ways_is_queried_and_both_suggestions_work(typed
 
 
 @pytest.mark.parametrize(
-    "typed", ["", "1,23,4", "1.234.50", "12 34", "1,234,5", "1e3", "NaN", "€5", "5-", "--5", "1_000", "٣", "9" * 61]
+    "typed",
+    [
+        "",
+        ".",
+        "1.23.456",
+        "123,45,678",
+        "1,23,456,78",
+        "1,23,4",
+        "1.234.50",
+        "12 34",
+        "1,234,5",
+        "1e3",
+        "NaN",
+        "€5",
+        "5-",
+        "--5",
+        "1_000",
+        "٣",
+        "9" * 61,
+    ],
 )
 def test_anything_else_is_refused(typed):
     with pytest.raises(ValueError, match="Type a number"):
@@ -55,3 +74,23 @@ def test_however_a_country_writes_an_amount_it_is_never_misread(units, places, l
 def test_a_field_for_whole_numbers_gives_no_advice_about_decimals():
     with pytest.raises(ValueError, match="whole number with no point or comma, such as 1000"):
         scalars.read(SimpleNamespace(kind="integer"), "1.000", 1, UTC)
+
+
+@pytest.mark.parametrize(
+    ("typed", "amount"),
+    [(".5", "0.5"), ("-,50", "-0.50"), (".500", "0.500"), ("12,34,567.00", "1234567.00"), ("1,00,00,000", "10000000")],
+)
+def test_a_leading_zero_may_be_left_out_and_digits_may_be_grouped_in_lakhs(typed, amount):
+    assert str(amounts.read(typed)) == amount
+
+
+@pytest.mark.parametrize(
+    ("typed", "error", "kind"),
+    [("", "Fill this in.", "date"), ("2020-01-02", "It must be in the future.", "date"), ("soon", "A date.", "text")],
+)
+def test_a_mistake_takes_the_date_picker_away_only_if_it_could_not_show_what_was_typed(typed, error, kind):
+    sheet = fields.Sheet({}, UTC, {"day": typed}, None)
+    field = fields.make(sheet, {"type": "string", "format": "date"}, "day", "day", shapes.ABSENT, True)
+    field.read()
+    field.blame([], error)
+    assert field.input_type == kind

@@ -92,3 +92,8 @@ def test_a_mistake_is_found_on_reading(text, cause):
 @given(st.decimals(0, 10**12, places=2), st.decimals(0, 10**12, places=2))
 def test_money_compares_as_decimals_do(amount, limit):
     assert read(f"args.amount <= {limit}").value({"args": {"amount": amount}}) is (amount <= limit)
+
+
+def test_a_total_or_an_argument_is_noticed_in_brackets_too():
+    expression = read("totals['paid'] + totals.sent > args['amount'] + args.lines[0]")
+    assert (expression.totals, expression.arguments) == ({"paid", "sent"}, {"amount", "lines"})
