@@ -1,8 +1,10 @@
 """What differs between two stored values, or two texts, as a page shows it."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from audit import attachments, codec
@@ -11,6 +13,13 @@ from audit.sensitive import screens
 _CONTEXT = 3
 # Matching lines takes quadratic time at worst. Longer texts are shown whole, one after the other.
 _MOST_MATCHED = 2000
+# So does matching words, of which only this many in a text are tried.
+_MOST_WORDS = 2000
+# In a passage that is less alike than this, marks would only pick out chance likenesses.
+_ALIKE = 0.5
+# In a longer line, one changed word is hard to find by eye.
+_SHORT = 80
+_WORD = re.compile(r"[^ \t]+")
 _NOTHING = object()
 
 
@@ -18,6 +27,13 @@ _NOTHING = object()
 class Line:
     kind: str
     text: str
+    marks: Sequence[int] = ()
+    """Where each stretch of differing words begins, and where it ends."""
+
+    @property
+    def pieces(self) -> list[str]:
+        """Its text, cut so that every second piece is marked."""
+        return [self.text[start:end] for start, end in pairwise([0, *self.marks, len(self.text)])]
 
 
 @dataclass(frozen=True)
@@ -36,9 +52,10 @@ class Change:
 
     @property
     def lines(self) -> list[Line]:
-        are_texts = isinstance(self.old, str) and isinstance(self.new, str)
-        is_masked = screens.current().conceals([self.old, self.new], self.path) if are_texts else False
-        return lines(self.old, self.new) if are_texts and "\n" in self.old + self.new and not is_masked else []
+        old, new = self.old, self.new
+        if not (isinstance(old, str) and isinstance(new, str)) or screens.current().conceals([old, new], self.path):
+            return []
+        return lines(old, new) if "\n" in old + new or min(len(old), len(new)) > _SHORT else []
 
     @property
     def is_only_spacing(self) -> bool:
@@ -68,9 +85,13 @@ def lines(old: str, new: str) -> list[Line]:
     if max(len(was), len(now)) > _MOST_MATCHED:
         return [*_as("removed", was), *_as("added", now)]
     found: list[Line] = []
+    words_left = _MOST_WORDS
     for verb, old_from, old_to, new_from, new_to in difflib.SequenceMatcher(None, was, now).get_opcodes():
         before, after = was[old_from:old_to], now[new_from:new_to]
-        if verb != "equal":
+        if verb == "replace" and (words := len(_WORD.findall(" ".join([*before, *after])))) <= words_left:
+            words_left -= words
+            found += _with_marks(before, after)
+        elif verb != "equal":
             found += [*_as("removed", before), *_as("added", after)]
         elif (skipped := len(before) - 2 * _CONTEXT) > 1:
             gap = Line("skipped", f"{skipped:,} lines are the same")
@@ -78,6 +99,32 @@ def lines(old: str, new: str) -> list[Line]:
         else:
             found += _as("same", before)
     return found
+
+
+def _with_marks(before: list[str], after: list[str]) -> list[Line]:
+    """Words are matched across lines, so a paragraph that is wrapped anew shows only what it says differently."""
+    matcher = difflib.SequenceMatcher(None, *(_WORD.findall(" ".join(each)) for each in (before, after)))
+    if matcher.quick_ratio() < _ALIKE or matcher.ratio() < _ALIKE:
+        return [*_as("removed", before), *_as("added", after)]
+    blocks = matcher.get_matching_blocks()
+    kept_before = {block.a + step for block in blocks for step in range(block.size)}
+    kept_after = {block.b + step for block in blocks for step in range(block.size)}
+    return [*_marked("removed", before, kept_before), *_marked("added", after, kept_after)]
+
+
+def _marked(kind: str, texts: list[str], kept: set[int]) -> Iterator[Line]:
+    """`kept` has the places of the words that are on both sides, counted through all the lines."""
+    place = 0
+    for text in texts:
+        marks: list[int] = []
+        for word in _WORD.finditer(text):
+            if place not in kept:
+                if marks and place - 1 not in kept:
+                    marks[-1] = word.end()
+                else:
+                    marks += word.span()
+            place += 1
+        yield Line(kind, text, marks)
 
 
 def _as(kind: str, texts: Sequence[str]) -> Iterator[Line]:

@@ -1,6 +1,8 @@
 """Evidence may quote anyone, so none of it may run, load or mislead."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from lxml import html
 
 from agentflow import Diff, File, Image, Link, Markdown
@@ -77,3 +79,36 @@ def test_a_long_diff_leaves_out_only_lines_that_are_the_same():
         ("added", "fifty"),
         ("skipped", "43 lines are the same"),
     ]
+
+
+def test_the_words_that_differ_are_marked_and_stay_text(page_with):
+    page = page_with(Diff("Terms", "We pay 1,200.00 within thirty days", "We pay 1,200.00\nwithin <b>six ty</b> days"))
+    assert [(each.getparent().tag, each.text) for each in page.iter("mark")] == [
+        ("del", "thirty"),
+        ("ins", "<b>six ty</b>"),
+    ]
+    assert page.xpath("//ins")[1].text_content() == "Added: within <b>six ty</b> days"
+
+
+def test_a_long_text_on_one_line_is_compared_by_words_and_a_short_one_is_shown_whole():
+    long = "We have looked at your claim, and will pay the full cost of the repair within thirty days."
+    [change] = changes.between(long, long.replace("full", "half"))
+    assert [line.pieces[1] for line in change.lines] == ["full", "half"]
+    assert changes.between("Pay A", "Pay B")[0].lines == []
+
+
+@given(*[st.text("ab \n", max_size=30)] * 2)
+def test_marks_change_no_text_and_leave_the_same_words_unmarked_on_both_sides(old, new):
+    lines = changes.lines(f"c d e f g h {old}".replace("\n", "\nx "), f"c d e f g h i {new}".replace("\n", "\ny "))
+    assert all("".join(line.pieces) == line.text for line in lines)
+    if any(len(line.pieces) > 1 for line in lines):
+        was, now = (
+            " ".join(piece for line in lines if line.kind == kind for piece in line.pieces[::2]).split()
+            for kind in ("removed", "added")
+        )
+        assert was == now
+
+
+@pytest.mark.parametrize("old", ["Nothing alike at all", "We pay in sixty days" + " and so on" * 1000], ids=len)
+def test_a_passage_that_is_rewritten_or_very_long_has_no_marks(old):
+    assert [len(line.pieces) for line in changes.lines(old, "We pay in ten days" + old[20:])] == [1, 1]

@@ -29,7 +29,10 @@ function listen(live) {
   let source, retry, silence, pointer = { at: -AIMING_MS };
 
   live.setAttribute("hx-select-oob", [...shown.keys()].map((id) => `#${id}`).join(","));
-  document.addEventListener("pointermove", (event) => (pointer = { at: performance.now(), over: event.target }));
+  // A finger does not move before it lands.
+  for (const kind of ["pointermove", "pointerdown"]) {
+    document.addEventListener(kind, (event) => (pointer = { at: performance.now(), over: event.target }));
+  }
 
   document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
     const old = detail.target;
