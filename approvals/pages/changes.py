@@ -103,7 +103,7 @@ def lines(old: str, new: str) -> list[Line]:
 
 def _with_marks(before: list[str], after: list[str]) -> list[Line]:
     """Words are matched across lines, so a paragraph that is wrapped anew shows only what it says differently."""
-    matcher = difflib.SequenceMatcher(None, *(_WORD.findall(" ".join(each)) for each in (before, after)))
+    matcher = difflib.SequenceMatcher(None, _WORD.findall(" ".join(before)), _WORD.findall(" ".join(after)))
     if matcher.quick_ratio() < _ALIKE or matcher.ratio() < _ALIKE:
         return [*_as("removed", before), *_as("added", after)]
     blocks = matcher.get_matching_blocks()
