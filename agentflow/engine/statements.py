@@ -1,4 +1,4 @@
-"""The engine's only SQL. A start, a claim and a commit are one statement each: the ORM costs three times more."""
+"""The SQL of the hot path. A start, a claim and a commit are one statement each: the ORM costs three times more."""
 
 import functools
 import itertools
@@ -23,6 +23,11 @@ Snapshot = dict[str, Any]
 class Condition(NamedTuple):
     sql: str
     values: Sequence[Any]
+
+
+class Ready(NamedTuple):
+    epoch: int
+    lost_workers: int
 
 
 # A run keeps its version while any live worker has that. Otherwise a worker with a later one takes it, to migrate it.
@@ -107,9 +112,10 @@ def claim(
     return None
 
 
-def is_ready(run_id: UUID) -> bool:
+def find_ready(run_id: UUID) -> Ready | None:
     """A run is often offered twice, and the second time must cost little."""
-    return bool(repeating.fetch("SELECT 1 FROM engine_run WHERE id = %s AND status = 'ready'", [run_id]))
+    found = repeating.fetch("SELECT epoch, lost_workers FROM engine_run WHERE id = %s AND status = 'ready'", [run_id])
+    return Ready(*found[0]) if found else None
 
 
 def start(run: Run, events: Sequence[Event]) -> None:

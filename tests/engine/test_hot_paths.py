@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from agentflow import Workflow, done
 from agentflow.engine import scheduler
 from agentflow.engine.models import Run
-from agentflow.engine.worker import runner
+from agentflow.engine.worker import claiming, crew, runner
 from agentflow.workflow.undoing import RolledBack
 from approvals import access
 from approvals.models import OF_THE_POLICY, Decision, Kind, Obligation
@@ -74,7 +74,13 @@ def test_an_idle_scheduler_looks_once_for_duties_and_once_for_messages(engine, c
 
 def test_the_claim_itself_passes_over_a_run_that_has_lost_too_many_workers(engine, ready):
     Run.objects.update(lost_workers=2)
-    assert not runner.advance(ready.id, engine.leases, unless_lost=2)
-    assert engine.fresh(ready).status == "ready"
+    with pytest.raises(claiming.Suspect) as passed_over:
+        runner.advance(ready.id, engine.leases, unless_lost=2)
+    assert (engine.fresh(ready).status, engine.fresh(ready).epoch) == ("ready", passed_over.value.epoch)
     assert runner.advance(ready.id, engine.leases, unless_lost=3)
     assert engine.fresh(ready).status == "completed"
+
+
+def test_a_run_that_is_offered_again_costs_the_claim_and_one_read(engine, ready):
+    again, threads = claiming.Offer(engine.work(ready).id), crew.Crew(engine.leases, 1)
+    assert statements(lambda: threads._advance(again)) == len(["the claim", "whether it is ready"])

@@ -28,14 +28,23 @@ class Offer(NamedTuple):
     is_urgent: bool = False
 
 
+class Suspect(Exception):
+    """The run is ready, but has lost too many workers to be given this one."""
+
+    def __init__(self, epoch: int) -> None:
+        self.epoch = epoch
+
+
 def claim(run_id: UUID, unless_lost: int | None) -> tuple[Run, datetime] | None:
-    """With no limit on its workflow, it takes one statement."""
+    """With no limit on its workflow, it takes one statement. Raises `Suspect`, given `unless_lost`."""
     terms = run_id, settings.AGENTFLOW_LEASE, deploys.code(), unless_lost
     in_code = _declared()
     if claimed := statements.claim(*terms, unless_limited=list(in_code)):
         return claimed
-    if not statements.is_ready(run_id):
+    if (ready := statements.find_ready(run_id)) is None:
         return None
+    if unless_lost is not None and ready.lost_workers >= unless_lost:
+        raise Suspect(ready.epoch)
     if (seen := deploys.claimable().filter(id=run_id).only("workflow", "is_urgent").first()) is None:
         return None
     with transaction.atomic():

@@ -11,14 +11,12 @@ from uuid import UUID
 
 from django.db import connection
 
-from agentflow.engine.models import Run
 from agentflow.engine.versions import deploys
 from agentflow.engine.worker import claiming, runner
 from agentflow.engine.worker.backlog import Backlog
 from agentflow.engine.worker.claiming import Offer
 from agentflow.engine.worker.isolation import SUSPECT_AFTER, Isolation
 from agentflow.engine.worker.leases import Leases
-from audit.database import rows
 from audit.database.outages import DATABASE_LOST
 
 logger = logging.getLogger(__name__)
@@ -30,7 +28,6 @@ _THREADS_TO_A_SPARE = 8
 # Threads that compute only take the GIL from one another. So few runs begin at once, and more as those prove to wait.
 _FEW = 4
 _WAITS_AFTER_SECONDS = 0.1
-_SUSPECT = "id = %s AND status = 'ready' AND lost_workers >= %s"
 
 
 class Crew:
@@ -93,23 +90,17 @@ class Crew:
             is_full = self.busy >= self.threads or len(young) >= _FEW + self.busy - len(young)
             if (offer := self._backlog.take(only_urgent=is_full)) is None:
                 return
-            self._pool.submit(self._advance, offer, now)
+            self._pool.submit(self._take, offer, now)
             self.busy += 1
             young.append(now)
 
-    def _advance(self, offer: Offer, began: float) -> None:
-        run_id = offer.run_id
+    def _take(self, offer: Offer, began: float) -> None:
         try:
             # A run that is left ready will be found again.
             with suppress(*DATABASE_LOST):
-                if not runner.advance(run_id, self._leases, unless_lost=SUSPECT_AFTER):
-                    for suspect in rows.where(Run, _SUSPECT, run_id, SUSPECT_AFTER):
-                        self._isolation.advance(run_id, suspect.epoch)
-                elif offer.workflow in claiming.met:
-                    for following in claiming.next_of(offer.workflow, deploys.claimable()):
-                        self.offer(following)
+                self._advance(offer)
         except BaseException:
-            logger.exception("The worker could not advance run %s.", run_id)
+            logger.exception("The worker could not advance run %s.", offer.run_id)
         finally:
             connection.close()
             with self._mutex:
@@ -117,3 +108,13 @@ class Crew:
                 with suppress(ValueError):
                     self._began.remove(began)
                 self._hand_out()
+
+    def _advance(self, offer: Offer) -> None:
+        try:
+            was_claimed = runner.advance(offer.run_id, self._leases, unless_lost=SUSPECT_AFTER)
+        except claiming.Suspect as suspect:
+            self._isolation.advance(offer.run_id, suspect.epoch)
+            return
+        if was_claimed and offer.workflow in claiming.met:
+            for following in claiming.next_of(offer.workflow, deploys.claimable()):
+                self.offer(following)

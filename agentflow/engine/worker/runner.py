@@ -40,7 +40,7 @@ def advance(
     *,
     unless_lost: int | None = None,
 ) -> bool:
-    """False if the run was passed over, as one is that has lost `unless_lost` workers in a row."""
+    """False if the run was passed over. Raises `claiming.Suspect` if it has lost `unless_lost` workers in a row."""
     try:
         if leases.draining.is_set():
             return False
