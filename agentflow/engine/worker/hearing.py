@@ -12,6 +12,7 @@ from uuid import UUID
 from celery import signals
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
+from kombu.exceptions import ContentDisallowed, DecodeError
 from redis import ConnectionError as RedisLost
 
 from agentflow.engine import doorbell
@@ -88,9 +89,10 @@ class Ear:
         def handle(message: Any, *_: Any) -> None:
             self._heard_at = time.monotonic()
             message.ack()
+            # Celery would acknowledge one that it cannot decode a second time, which raises and ends the worker.
             try:
                 task.run(message.headers, *message.decode()[0])
-            except (AttributeError, LookupError, TypeError, ValueError):
+            except (ContentDisallowed, DecodeError, AttributeError, LookupError, TypeError, ValueError):
                 logger.warning("A message in the queue is not one of ours, and is ignored.")
 
         return handle
