@@ -6,8 +6,9 @@ from itertools import pairwise
 
 _NODE_HEIGHT, _ROW, _GAP, _MARGIN = 30, 58, 18, 4
 _CHARACTER, _PADDING, _LONGEST_LABEL = 7.6, 28, 28
-_LANE = 12
+_LANE, _BEND = 12, 3
 
+Point = tuple[float, float]
 Edge = tuple[str, str]
 Slot = str | tuple[Edge, int]
 """A place in a row: a step, or a long edge that passes through."""
@@ -24,7 +25,11 @@ class Node:
     height: int = _NODE_HEIGHT
 
     @property
-    def centre(self) -> tuple[float, float]:
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def centre(self) -> Point:
         return self.x + self.width / 2, self.y + self.height / 2
 
 
@@ -57,7 +62,7 @@ def draw(
     row_widths = [sum(widths[slot] for slot in row) + _GAP * (len(row) - 1) for row in rows]
     width = max(row_widths)
 
-    centres: dict[Slot, tuple[float, float]] = {}
+    centres: dict[Slot, Point] = {}
     for index, row in enumerate(rows):
         x = _MARGIN + (width - row_widths[index]) / 2
         for slot in row:
@@ -73,8 +78,13 @@ def draw(
     arrows = [Arrow(_downwards([centres[slot] for slot in route]), edge in taken) for edge, route in routes.items()]
     edge_of_drawing = _MARGIN + width
     for edge in backward:
-        edge_of_drawing += _LANE
-        arrows.append(Arrow(_back(nodes[edge[0]], nodes[edge[1]], edge_of_drawing + _LANE / 2), edge in taken))
+        source, target = nodes[edge[0]], nodes[edge[1]]
+        if source is target:
+            path = _loop(source)
+        else:
+            edge_of_drawing += _LANE
+            path = _back(source, target, edge_of_drawing + _LANE / 2, nodes.values())
+        arrows.append(Arrow(path, edge in taken))
     height = 2 * _MARGIN + (len(rows) - 1) * _ROW + _NODE_HEIGHT
     # The path taken is drawn last, on top.
     return Drawing(edge_of_drawing + _LANE, height, list(nodes.values()), sorted(arrows, key=lambda arrow: arrow.taken))
@@ -130,7 +140,7 @@ def _width(slot: Slot, notes: Mapping[str, str]) -> float:
     return round(len(f"{_label(slot)} · {notes[slot]}" if slot in notes else _label(slot)) * _CHARACTER + _PADDING)
 
 
-def _downwards(points: list[tuple[float, float]]) -> str:
+def _downwards(points: list[Point]) -> str:
     half, parts = _NODE_HEIGHT / 2, []
     for (x1, y1), (x2, y2) in pairwise(points):
         middle = (y1 + y2) / 2 - 3
@@ -138,7 +148,39 @@ def _downwards(points: list[tuple[float, float]]) -> str:
     return "M " + " L ".join(parts)
 
 
-def _back(source: Node, target: Node, lane: float) -> str:
-    """Round the right-hand side, from a step to itself or to one above it."""
-    x1, y1, x2, y2 = source.x + source.width, source.centre[1] + 5, target.x + target.width, target.centre[1] - 5
-    return f"M {x1} {y1} H {lane - 5} q 5 0 5 -5 V {y2 + 5} q 0 -5 -5 -5 H {x2 + 1}"
+def _loop(node: Node) -> str:
+    """From a step to itself, in the gap beside it."""
+    x, y = node.right, node.centre[1]
+    return _rounded([(x, y + 10), (x + 10, y + 10), (x + 10, y - 10), (x + 1, y - 10)])
+
+
+def _back(source: Node, target: Node, lane: float, nodes: Collection[Node]) -> str:
+    """Up the right-hand side, from a step to one above it. Steps that are in the way are passed between the rows."""
+
+    def to_the_lane(node: Node, y: float, between_rows: float) -> list[Point]:
+        if not any(other.y == node.y and other.x > node.x for other in nodes):
+            return [(node.right + 1, y), (lane, y)]
+        beside = node.right + _GAP - 4
+        return [(node.right + 1, y), (beside, y), (beside, between_rows), (lane, between_rows)]
+
+    leaving = to_the_lane(source, source.centre[1] - 4, source.y - 11)
+    arriving = to_the_lane(target, target.centre[1] + 4, target.y + target.height + 7)
+    return _rounded([*leaving, *reversed(arriving)])
+
+
+def _rounded(points: list[Point]) -> str:
+    """A line through the points, each of which is straight across or up from the last."""
+
+    def just_off(corner: Point, towards: Point) -> str:
+        x, y = (at + max(min(to - at, _BEND), -_BEND) for at, to in zip(corner, towards, strict=True))
+        return _written((x, y))
+
+    bends = [
+        f"L {just_off(corner, before)} Q {_written(corner)} {just_off(corner, after)}"
+        for before, corner, after in zip(points, points[1:], points[2:], strict=False)
+    ]
+    return " ".join([f"M {_written(points[0])}", *bends, f"L {_written(points[-1])}"])
+
+
+def _written(point: Point) -> str:
+    return f"{point[0]:.1f} {point[1]:.1f}"

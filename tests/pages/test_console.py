@@ -2,11 +2,12 @@ import enum
 import re
 from datetime import date
 from decimal import Decimal
+from itertools import pairwise
 from typing import Annotated
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -137,6 +138,21 @@ def test_any_workflow_is_drawn_with_every_edge_and_no_step_on_another(targets):
         assert 0 <= node.x <= drawing.width - node.width
         beside = [other for other in drawing.nodes if other.y == node.y and other is not node]
         assert all(other.x >= node.x + node.width or node.x >= other.x + other.width for other in beside)
+
+
+@given(st.lists(st.sets(st.integers(0, 7), max_size=4), min_size=8, max_size=8))
+@example([{1, 2}, {0, 1}, set(), set(), set(), set(), set(), set()])
+def test_no_edge_that_leads_back_passes_behind_a_step_or_leaves_the_drawing(targets):
+    drawing = draw({f"step{n}": [f"step{to}" for to in sorted(each)] for n, each in enumerate(targets)}, "step0")
+    for path in (arrow.path for arrow in drawing.arrows if "C" not in arrow.path):
+        numbers = [float(each) for each in re.findall(r"-?[\d.]+", path)]
+        xs, ys = numbers[::2], numbers[1::2]
+        assert max(xs) < drawing.width and 0 < min(ys) <= max(ys) < drawing.height
+        for across, down, node in (
+            (*s, n) for s in zip(pairwise(xs), pairwise(ys), strict=True) for n in drawing.nodes
+        ):
+            is_beside = max(across) < node.x or min(across) > node.right - 0.1
+            assert is_beside or max(down) < node.y or min(down) > node.y + node.height, (path, node)
 
 
 def test_the_dashboard_counts_a_known_day(engine, cast, visitor):
