@@ -45,12 +45,12 @@ def correct(request: HttpRequest, run_id: UUID) -> HttpResponse:
             return redirect(run)
     except InvalidInput as error:
         form.add_problems(error)
-    except IllegalTransition:
+    except IllegalTransition as refusal:
         run = find_run(account, run_id)
         # Only the edits are carried over, or saving again would put back what has changed meanwhile.
         typed = {**form.edits(), "reason": form.cleaned_data["reason"]}
         form = CorrectionForm(workflow.state, run.read_state().value, run.seq, typed)
-        form.add_error(None, _STALE)
+        form.add_error(None, str(refusal) if run.seq == seq else _STALE)
         return _show(request, run, form, 409)
     return _show(request, run, form, 422)
 

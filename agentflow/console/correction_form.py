@@ -15,13 +15,15 @@ from pydantic.fields import FieldInfo
 from agentflow.console.start_form import choices_of, without_none
 from agentflow.engine.repairs.corrections import MAX_REASON
 from agentflow.workflow.errors import InvalidInput
+from approvals.filling import amounts
 from audit import codec
 from audit.sensitive import screens
 from audit.text import revealed
 
 _PREFIX = "state."
 _LONGEST = 100_000
-_ON_ONE_LINE = (int, float, Decimal, date, datetime, time, UUID)
+_NUMBERS = (int, float, Decimal)
+_ON_ONE_LINE = (*_NUMBERS, date, datetime, time, UUID)
 
 
 class _Value(forms.Field):
@@ -35,7 +37,7 @@ class _Value(forms.Field):
         kind, text = without_none(annotation), "" if plain is None else str(plain)
         self._nullable = NoneType in get_args(annotation)
         self._choices = {"True": True, "False": False} if kind is bool else choices_of(kind)
-        self._is_json = False
+        self._kind, self._is_json = kind, False
         hint = "Empty means none." if self._nullable else ""
         widget: forms.Widget
         if self._choices and (text in self._choices or plain is None):
@@ -67,9 +69,17 @@ class _Value(forms.Field):
         )
 
     def read(self, text: str) -> Any:
+        """Raises ValueError, with what to type instead."""
         if self._is_json:
-            return codec.parse_json(text) if text.strip() else None
-        return None if not text and self._nullable else self._choices.get(text, text)
+            try:
+                return codec.parse_json(text) if text.strip() else None
+            except ValueError as error:
+                raise ValueError(f"This is not valid JSON: {error}") from None
+        if not text and self._nullable:
+            return None
+        if self._kind in _NUMBERS:
+            return f"{amounts.read(text, is_whole=self._kind is int):f}"
+        return self._choices.get(text, text)
 
 
 class CorrectionForm(forms.Form):
@@ -109,7 +119,7 @@ class CorrectionForm(forms.Form):
             try:
                 self.changes[name.removeprefix(_PREFIX)] = self._values[name].read(text)
             except ValueError as error:
-                self.add_error(name, f"This is not valid JSON: {error}")
+                self.add_error(name, str(error))
 
     def add_problems(self, error: InvalidInput) -> None:
         for path, why in error.problems.items():

@@ -8,8 +8,9 @@ from decimal import Decimal
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from pydantic import BaseModel
 
-from agentflow import NotDone
+from agentflow import NotDone, Workflow, ask, done
 from agentflow.engine import controls, signals
 from agentflow.engine.repairs import batches, corrections
 from tests.browser.trips import define_trips
@@ -163,6 +164,28 @@ def test_a_correction_changes_only_the_fields_that_were_edited(engine, cast, vis
     )
     assert engine.fresh(run).read_state().value == before | {"price": Decimal("10.10"), "insured": True}
     assert re.search("sample-admin corrected the state.*A slip", admin.words(saved))
+
+
+def test_a_corrected_amount_is_read_as_people_type_it_and_never_guessed_at(engine, cast, visitor, run):
+    admin, address = visitor(cast.admin), f"/runs/{controls.pause(run.id, 'x').id}/correct/"
+    sent = as_shown(admin, run)
+    assert "1.500 can be read in two ways" in admin.words(admin.post(address, sent | {"state.price": "1.500"}))
+    assert engine.fresh(run).read_state().value["price"] == 480
+    admin.post(address, sent | {"state.price": "1.500,10"})
+    assert str(engine.fresh(run).read_state().value["price"]) == "1500.10"
+
+
+def test_a_correction_that_a_pending_sign_off_rules_out_says_so(engine, cast, visitor):
+    class Draft(BaseModel):
+        text: str = "first"
+
+    ways = dict.fromkeys(("approved", "rejected", "timed_out"), "end")
+    flow, terms = Workflow("draft", state=Draft, start="sign"), {"reviewers": "finance", "timeout": timedelta(days=1)}
+    flow.step(name="sign", to=["end"])(lambda state, ctx: ask(None, title="Sign it", **terms, **ways))
+    flow.step(name="end")(lambda state, ctx: done())
+    run, admin = controls.pause(engine.start(flow, {}).id, "x"), visitor(cast.admin)
+    refused = admin.post(f"/runs/{run.id}/correct/", as_shown(admin, run) | {"state.text": "second"})
+    assert refused.status_code == 409 and "A sign-off is pending" in admin.words(refused)
 
 
 def test_a_stale_correction_is_refused_and_would_not_put_old_values_back(engine, cast, visitor, run):
