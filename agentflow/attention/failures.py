@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.db.models import Count, Max, Min, QuerySet
 from django.urls import reverse
 
-from agentflow.attention.line import Kind, Line, Link, counted, named, rows_of
+from agentflow.attention.line import Kind, Line, Link, counted, rows_of, workflow_name
 from agentflow.attention.models import Failure
 from agentflow.engine import controls, transition
 from agentflow.engine.models import Run
@@ -130,7 +130,7 @@ def _of_groups(groups: list[Any]) -> Iterator[Line]:
         if first := firsts.get(each["first"]) or Failure.objects.filter(group=each["group"]).order_by("id").first():
             yield Line(
                 Kind.FAILED,
-                f"{counted(each['count'], 'run', 'runs')} of {named(first.workflow)} failed at {first.step}",
+                f"{counted(each['count'], 'run', 'runs')} of {workflow_name(first.workflow)} failed at {first.step}",
                 f"The cause is “{first.cause.replace('_', ' ')}”.",
                 "Mend the cause, and then retry the group. Cancel what can never succeed.",
                 (Link("See the runs", rows_of(Kind.FAILED, first.group)),),

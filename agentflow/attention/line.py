@@ -87,5 +87,6 @@ def counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 
-def named(workflow: str) -> str:
+def workflow_name(workflow: str) -> str:
+    """As people read it."""
     return f"{workflow.removesuffix(rollback.SUFFIX)} (rollback)" if workflow.endswith(rollback.SUFFIX) else workflow

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from django.db.models import Count, QuerySet
 from django.urls import reverse
 
-from agentflow.attention.line import Halts, Kind, Line, Link, counted, named, rows_of
+from agentflow.attention.line import Halts, Kind, Line, Link, counted, rows_of, workflow_name
+from agentflow.engine import presence
 from agentflow.engine.models import Process, Run
-from agentflow.engine.statuses import FINISHED, Status
+from agentflow.engine.statuses import UNFINISHED as UNFINISHED
+from agentflow.engine.statuses import Status
 
-UNFINISHED = [status for status in Status.values if status not in FINISHED]
 _NEEDING_CODE = [Status.READY.value, Status.WAITING.value, Status.PAUSED.value]
 
 
@@ -37,9 +38,7 @@ def runs_of(which: str) -> QuerySet[Run]:
 
 def unattended(standing: Sequence[Standing], workers: Sequence[Process]) -> Iterator[Line]:
     """A worker with a later version takes a run too, to migrate it. With no worker at all, another line says so."""
-    newest = Counter[str]()
-    for name, _, number in (each.rpartition(":") for worker in workers for each in worker.workflows):
-        newest[name] = max(newest[name], int(number))
+    newest = presence.newest_versions(workers)
     left: defaultdict[tuple[str, int], Counter[str]] = defaultdict(Counter)
     for each in standing if workers else ():
         if each.status in _NEEDING_CODE and (each.workflow not in newest or newest[each.workflow] < each.version):
@@ -53,7 +52,7 @@ def unattended(standing: Sequence[Standing], workers: Sequence[Process]) -> Iter
 
 def _line(kind: Kind, workflow: str, version: int, by_status: Counter[str]) -> Line:
     which, ready, total = f"{workflow}:{version}", by_status[Status.READY], by_status.total()
-    runs = f"{counted(total, 'run', 'runs')} of {named(workflow)}"
+    runs = f"{counted(total, 'run', 'runs')} of {workflow_name(workflow)}"
     if kind == Kind.UNSERVED:
         headline = f"No live worker serves the queue of {runs}"
         remedy = "Start a worker that loads the workflow, and has it in AGENTFLOW_QUEUES or leaves that unset."

@@ -1,6 +1,5 @@
 """The list of runs, a run's page, and what an operator can do from it."""
 
-from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -12,6 +11,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from agentflow.attention.line import workflow_name
 from agentflow.console import causes, story
 from agentflow.console.family import with_undoing
 from agentflow.console.finding import find_run
@@ -19,13 +19,10 @@ from agentflow.console.signal_form import SignalForm
 from agentflow.engine import access, controls, signals
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.repairs import batches, retrying, rollback
-from agentflow.engine.statuses import FINISHED, Status
+from agentflow.engine.statuses import UNFINISHED, Status
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow.definition import workflows
-from approvals.models import Obligation
-from approvals.models import Status as ObligationStatus
 from audit.access import account_of
-from audit.clock import Now
 from audit.pages import downloads, paging
 
 _CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": retrying.retry, "cancel": controls.cancel}
@@ -33,7 +30,7 @@ _CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": retryi
 
 def _workflow_choices() -> list[tuple[str, str]]:
     names = [*workflows.newest(), *(name + rollback.SUFFIX for name in workflows.newest())]
-    return [("", "Any"), *((name, story.workflow_name(name)) for name in names)]
+    return [("", "Any"), *((name, workflow_name(name)) for name in names)]
 
 
 class _Steps(forms.Field):
@@ -50,7 +47,6 @@ class RunFilters(paging.Filters):
     cause = forms.CharField(max_length=100, widget=forms.HiddenInput)
     parent = forms.UUIDField(widget=forms.HiddenInput)
     waiting_for = forms.ChoiceField(choices=Stand.choices, widget=forms.HiddenInput)
-    overdue = forms.BooleanField(widget=forms.HiddenInput)
     step = _Steps()
     unfinished = forms.BooleanField(widget=forms.HiddenInput)
     before = forms.UUIDField(widget=forms.HiddenInput)
@@ -72,19 +68,11 @@ class RunFilters(paging.Filters):
         for word in chosen["q"].split():
             matches = Q(title__icontains=word) | Q(key__icontains=word)
             runs = runs.filter(matches | Q(id__range=ids) if (ids := paging.id_range(word)) else matches)
-        if chosen["overdue"]:
-            runs = runs.filter(id__in=overdue_lately().values("owner_id"))
         if chosen["unfinished"]:
-            runs = runs.filter(status__in=[each for each in Status.values if each not in FINISHED])
+            runs = runs.filter(status__in=UNFINISHED)
         conditions = {name: chosen[name] for name in ("status", "workflow", "cause", "parent")}
         conditions |= {"stand": chosen["waiting_for"], "step__in": chosen["step"]}
         return runs.filter(**{name: value for name, value in conditions.items() if value})
-
-
-def overdue_lately() -> QuerySet[Obligation]:
-    """A request expires as soon as it is overdue, so counting only pending ones would nearly always give 0."""
-    missed = Obligation.objects.filter(status__in=[ObligationStatus.PENDING, ObligationStatus.EXPIRED])
-    return missed.filter(deadline__lte=Now(), deadline__gt=Now() - timedelta(days=7))
 
 
 def listed(runs: QuerySet[Run]) -> QuerySet[Run]:

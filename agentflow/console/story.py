@@ -7,10 +7,11 @@ from typing import Any
 from django.db.models import Q
 from django.urls import reverse
 
+from agentflow.attention.line import workflow_name as workflow_name
 from agentflow.console import agents, causes, costs, drawing, family
 from agentflow.engine import access, presence
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
-from agentflow.engine.repairs import corrections, rollback
+from agentflow.engine.repairs import corrections
 from agentflow.engine.reviews import choices
 from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
 from agentflow.engine.versions import catalog
@@ -91,10 +92,6 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
     except (Unreadable, Diverged) as error:
         story["damage"] = str(error)
     return story
-
-
-def workflow_name(name: str) -> str:
-    return f"{name.removesuffix(rollback.SUFFIX)} (rollback)" if name.endswith(rollback.SUFFIX) else name
 
 
 def detail_of(data: dict[str, Any]) -> dict[str, Any]:
@@ -191,7 +188,5 @@ def _draw(run: Run) -> drawing.Drawing | None:
 
 
 def _has_no_worker(run: Run) -> bool:
-    """One with a newer version takes the run too, to migrate it."""
-    loaded = presence.live(presence.WORKER).values_list("workflows", flat=True)
-    known = (each.rpartition(":") for workflows in loaded for each in workflows)
-    return not any(name == run.workflow and int(version) >= run.version for name, _, version in known)
+    newest = presence.newest_versions(presence.live(presence.WORKER))
+    return run.workflow not in newest or newest[run.workflow] < run.version

@@ -62,7 +62,6 @@ _publisher.conf.update(
 
 
 def ring(run_id: UUID, workflow: str = "", is_urgent: bool = False) -> bool:
-    # In headers, which a worker of an earlier release passes over.
     queue = queue_of(workflow) if workflow else None
     return _publish(ADVANCE, str(run_id), queue=queue, workflow=workflow, is_urgent=is_urgent)
 

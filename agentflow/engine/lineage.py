@@ -36,6 +36,11 @@ def root(run: Run) -> Run:
     return run
 
 
+def maker_of(effect_id: UUID) -> Run:
+    """The run that made a call, with only its workflow and version. An undo acts for that, and not for its rollback."""
+    return Run.objects.only("workflow", "version").get(effects=effect_id)
+
+
 def forked_by(run: Run) -> str | None:
     """Who made the fork that the run is, or descends from."""
     if run.origin_id is None:

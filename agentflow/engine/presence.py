@@ -3,6 +3,7 @@
 import os
 import socket
 import uuid
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -44,6 +45,11 @@ class Presence:
 
 def live(role: str) -> QuerySet[Process]:
     return Process.objects.filter(role=role, seen_at__gt=Now() - SILENT_AFTER)
+
+
+def newest_versions(workers: Iterable[Process]) -> dict[str, int]:
+    """Of each workflow that any of them serves. A run of that version, or of an earlier one, will be taken."""
+    return dict(sorted(each for worker in workers for each in worker.workflow_versions))
 
 
 def forget_the_silent() -> None:

@@ -26,7 +26,7 @@ from agentflow.engine.models import Effect, Run, Stand
 from agentflow.engine.obstacles import recalling, restores, stops, turns
 from agentflow.engine.statuses import CONCLUDED, Status
 from agentflow.engine.transition import changing
-from agentflow.engine.worker import queues, routines
+from agentflow.engine.worker import routines
 from agentflow.memory import writing
 from agentflow.memory.models import Entry
 from approvals import obligations, reminders, staffing
@@ -177,7 +177,7 @@ def _unblock(run_id: UUID) -> None:
 
 def _ring_again(now: datetime) -> None:
     due = list(_Due.to_ring.values_list("id", "workflow", "is_urgent", "ring_at", "not_before", "updated_at")[:_RINGS])
-    attended = queues.attended() if due else set()
+    attended = presence.newest_versions(presence.live(presence.WORKER)) if due else {}
     for run_id, workflow, is_urgent, ring_at, not_before, updated_at in due:
         # A queue that the other workers do not serve would only grow.
         if (workflow in attended or not attended) and not doorbell.ring(run_id, workflow, is_urgent):

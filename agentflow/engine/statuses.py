@@ -46,6 +46,7 @@ EFFECT_TRANSITIONS: dict[str, set[str]] = {
 }
 
 FINISHED = [status for status, onward in RUN_TRANSITIONS.items() if not onward]
+UNFINISHED = [status for status in Status.values if status not in FINISHED]
 CONCLUDED = ["done", "undone", "failed", "dropped"]
 
 

@@ -12,7 +12,7 @@ from django.db.models import Count, Max, Min, QuerySet
 
 from agentflow.engine.costs.spending import Total
 from agentflow.engine.models import CostOutcome, Run
-from agentflow.engine.statuses import FINISHED, Status
+from agentflow.engine.statuses import UNFINISHED, Status
 from agentflow.figures import counted, summing, sums
 from agentflow.figures.models import ALL, EVER, TIMES, Measure, Progress, Sum
 from agentflow.figures.periods import Period
@@ -20,7 +20,6 @@ from audit.models import Event
 
 K = TypeVar("K", bound=Hashable)
 
-UNFINISHED = [each for each in Status.values if each not in FINISHED]
 _AT_REST = [Status.WAITING.value, Status.PAUSED.value, Status.FAILED.value]
 """These can be very many, and are counted from an index of their own."""
 _BEHIND_AFTER = timedelta(seconds=15)

@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from agentflow.engine import starting
 from agentflow.engine.models import Run
-from agentflow.engine.statuses import FINISHED, Status
+from agentflow.engine.statuses import UNFINISHED, Status
 from agentflow.schedules import access, changing
 from agentflow.schedules.changing import Refused
 from agentflow.schedules.inputs import MOMENT_LABEL, NAME_LABEL, Input
@@ -30,9 +30,7 @@ ON_TIME = timedelta(minutes=5)
 
 _BY_HAND = "schedule.run_by_hand"
 # A failed run waits for a person, perhaps for ever. One that lacks a migration goes on by itself.
-_UNDER_WAY = Q(status__in=[each for each in Status if each not in (*FINISHED, Status.FAILED)]) | Q(
-    status=Status.FAILED, cause="no_migration"
-)
+_UNDER_WAY = Q(status__in=UNFINISHED) & (~Q(status=Status.FAILED) | Q(cause="no_migration"))
 
 
 def key_of(schedule: Schedule, moment: datetime) -> str:

@@ -30,17 +30,11 @@ def troubles(schedules: Sequence[Schedule] | None = None) -> list[Trouble]:
     listed = [each for each in (existing() if schedules is None else schedules) if each.paused_by in ("", SYSTEM)]
     if not listed:
         return []
-    now, newest = clock.now(), _newest_versions()
+    # Having no live worker at all is a trouble of its own, and not each schedule's.
+    now, workers = clock.now(), presence.live(presence.WORKER)
+    newest = presence.newest_versions(workers) if workers else None
     lapsed = access.without_the_right(each.requested_by for each in listed)
     return [Trouble(each, *found) for each in listed for found in _of(each, now, newest, lapsed)]
-
-
-def _newest_versions() -> dict[str, int] | None:
-    """None without a live worker, which is a trouble of its own."""
-    if not (loaded := list(presence.live(presence.WORKER).values_list("workflows", flat=True))):
-        return None
-    named = (each.rpartition(":") for workflows in loaded for each in workflows)
-    return dict(sorted((name, int(version)) for name, _, version in named))
 
 
 def _of(

@@ -4,9 +4,8 @@ from datetime import timedelta
 
 from agentflow import Limit
 from agentflow.attention import standing
-from agentflow.engine.models import Stop
+from agentflow.engine.models import Run, Stop
 from agentflow.engine.obstacles import limits, stops
-from agentflow.engine.worker import queues
 from agentflow.schedules import changing
 from approvals.notifications.models import Delivery
 from audit.models import Event
@@ -59,11 +58,12 @@ def test_an_approved_call_that_waits_under_a_limit_says_so(engine, cast):
     assert keys() == ["not_run:limited"]
 
 
-def test_the_runs_of_an_unserved_queue_are_those_that_the_engine_names(engine):
+def test_the_runs_of_an_unserved_queue_are_counted_and_listed(engine):
     for name in ("shop", "shop", "served"):
         engine.start(define_shop(name).workflow, work=False)
     line = only_line(workflows=["served:1"], queues=["served"])
-    assert (line.kind, line.count) == ("unserved", 2) and set(standing.runs_of(line.which)) == set(queues.unserved())
+    assert (line.kind, line.count) == ("unserved", 2)
+    assert set(standing.runs_of(line.which)) == set(Run.objects.filter(workflow="shop"))
 
 
 def test_a_schedule_that_skips_a_time_is_listed_until_that_is_dismissed(engine, cast, visitor):

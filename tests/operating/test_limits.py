@@ -168,7 +168,8 @@ def test_a_worker_takes_only_the_workflows_of_its_queues(engine, monkeypatch):
     monkeypatch.setenv("AGENTFLOW_QUEUES", " napping, ")
     presence.Presence(presence.WORKER).beat(**deploys.loaded())
     left, taken = engine.start(refund, SMALL), engine.start(napping)
-    assert (left.status, taken.status, list(queues.unserved())) == ("ready", "waiting", [left])
+    assert (left.status, taken.status) == ("ready", "waiting")
+    assert presence.newest_versions(presence.live(presence.WORKER)).keys() == {"napping", "napping/rollback"}
     monkeypatch.setattr(scheduler.doorbell, "ring", lambda run_id, *_: rung.append(run_id) or True)
     engine.after(None, seconds=3)
     assert left.id not in rung

@@ -228,9 +228,9 @@ def test_a_request_that_nobody_can_decide_is_flagged_and_then_counted_as_overdue
     engine.after(run, days=3)
     words = operator.read("/dashboard/")
     assert "0 pending approvals" in words and "1 request was not decided in time" in words
-    assert run.title in operator.read("/runs/", overdue="on")
+    assert run.get_absolute_url() in operator.get("/dashboard/attention/overdue/").content.decode()
     engine.after(run, days=7)
-    assert "No run matches" in operator.read("/runs/", overdue="on")
+    assert "This has cleared" in operator.read("/dashboard/attention/overdue/")
 
 
 def test_an_operator_sees_why_a_call_did_not_run(engine, cast, visitor):

@@ -8,12 +8,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from agentflow.attention import lines, standing
+from agentflow.attention import lines
 from agentflow.attention.line import OPERATE, Halts, counted
 from agentflow.console.overview import showing
 from agentflow.console.runs import listed
 from agentflow.engine.models import Run
-from agentflow.engine.statuses import Status
+from agentflow.engine.statuses import UNFINISHED, Status
 from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
 from audit.access import account_of
@@ -41,7 +41,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         "now": look.now,
         "verdict": _verdict(look, counts[Status.READY]),
         "lines": showing.for_reader(look.lines, account),
-        "by_status": [(status, counts[status]) for status in standing.UNFINISHED],
+        "by_status": [(status, counts[status]) for status in UNFINISHED],
         "approvals": sum(each["count"] for each in groups),
         "by_group": groups[:_MOST_GROUPS],
         "latest": listed(Run.objects.all())[:_LATEST],

@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_safe
 
 from agentflow.attention import approved, failures, lines, requests, standing
-from agentflow.attention.line import OPERATE, Kind, Line, named
+from agentflow.attention.line import OPERATE, Kind, Line, workflow_name
 from agentflow.attention.models import Failure
 from agentflow.console.overview import showing
 from agentflow.engine.models import Run
@@ -74,7 +74,9 @@ def _lapsing(lapses_at: datetime | None, now: datetime) -> str:
 
 
 def _of_run(run: Run, when: str, error: str = "") -> Row:
-    return Row(run.title, run.get_absolute_url(), f"{named(run.workflow)} at {run.step}", when, run.updated_at, error)
+    return Row(
+        run.title, run.get_absolute_url(), f"{workflow_name(run.workflow)} at {run.step}", when, run.updated_at, error
+    )
 
 
 def _of_requests(listed: QuerySet[Obligation], when: str, account: Account) -> list[Row]:

@@ -32,8 +32,8 @@ class Row:
     @property
     def loaded(self) -> list[str]:
         """Without the rollbacks, since each comes with its workflow."""
-        known = sorted(each.rpartition(":") for each in self.process.workflows)
-        return [f"{name} v{version}" for name, _, version in known if not name.endswith(rollback.SUFFIX)]
+        known = self.process.workflow_versions
+        return [f"{name} v{version}" for name, version in known if not name.endswith(rollback.SUFFIX)]
 
 
 @require_safe

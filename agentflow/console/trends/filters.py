@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 
-from agentflow.console import story
+from agentflow.attention.line import workflow_name
 from agentflow.figures import periods, reading
 from agentflow.figures.periods import Period
 from agentflow.workflow.definition import workflows
@@ -40,7 +40,7 @@ class ChartFilters(paging.Filters):
         self._is_given, self._now = any(data.get(name) for name in self.base_fields), now
         super().__init__({name: data.get(name) for name in self.base_fields} | {"period": data.get("period") or _USUAL})
         names = sorted({*workflows.newest(), *reading.workflows(), (data.get("workflow") or "").strip()} - {""})
-        choices = [("", "All"), *((name, story.workflow_name(name)) for name in names)]
+        choices = [("", "All"), *((name, workflow_name(name)) for name in names)]
         self.fields["workflow"].widget = forms.Select(choices=choices)
 
     @property

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
-from agentflow.console import story
+from agentflow.attention.line import workflow_name
 from agentflow.console.trends import charts, wording
 from agentflow.console.trends.charts import Chart, Figure, Series, Table
 from agentflow.console.trends.filters import ChartFilters
@@ -96,7 +96,7 @@ class Sheet:
         """Those with the most of the amount `by`. Each name leads to this page, for that workflow alone."""
         rows = []
         for name in sorted(amounts, key=lambda each: (-amounts[each][by], each))[:MOST_ROWS]:
-            label = Figure(story.workflow_name(name), self.narrowed_to(name))
+            label = Figure(workflow_name(name), self.narrowed_to(name))
             rows.append((label, [make(self.whole.of(name), amounts[name]) for make in columns.values()]))
         return Table("by-workflow", ["Workflow", *columns], rows)
 

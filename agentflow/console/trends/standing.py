@@ -7,11 +7,13 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
-from agentflow.console import drawing, story
+from agentflow.attention.line import workflow_name
+from agentflow.console import drawing
 from agentflow.console.trends import wording
 from agentflow.console.trends.charts import Figure, Table
 from agentflow.console.trends.sheet import MOST_ROWS, Sheet
 from agentflow.engine.repairs import rollback
+from agentflow.engine.statuses import UNFINISHED
 from agentflow.engine.versions import catalog
 from agentflow.figures import reading
 from agentflow.workflow.definition import workflows
@@ -46,7 +48,7 @@ def now(sheet: Sheet) -> dict[str, Any] | None:
     outline = code.outline() if code else {}
     rows = []
     for step in [*(each for each in outline if each in totals), *sorted(totals.keys() - outline.keys())]:
-        cells = [listed(by_status[step][status], sorted(parts[step]), status=status) for status in reading.UNFINISHED]
+        cells = [listed(by_status[step][status], sorted(parts[step]), status=status) for status in UNFINISHED]
         rows.append((Figure(step), [totals[step], *cells]))
     notes = {step: each.text for step, each in totals.items()}
     picture = code and drawing.draw(outline, code.first_step, notes=notes)
@@ -55,6 +57,6 @@ def now(sheet: Sheet) -> dict[str, Any] | None:
         "total": listed(sizes[name], [], unfinished="on"),
         "drawing": picture,
         "nodes": [(node, totals.get(node.name)) for node in picture.nodes] if picture else [],
-        "table": Table("standing", ["Step", "In all", *map(str.capitalize, reading.UNFINISHED)], rows),
-        "others": [(story.workflow_name(each), sheet.narrowed_to(each), sizes[each]) for each in ranked[1:]],
+        "table": Table("standing", ["Step", "In all", *map(str.capitalize, UNFINISHED)], rows),
+        "others": [(workflow_name(each), sheet.narrowed_to(each), sizes[each]) for each in ranked[1:]],
     }

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from django.db import transaction
 
-from agentflow.engine.models import Credential, Effect, Run
+from agentflow.engine import lineage
+from agentflow.engine.models import Credential, Effect
 from agentflow.engine.versions import catalog
 from agentflow.workflow import credentials as named
 from agentflow.workflow import redacting
@@ -62,8 +63,7 @@ def lend(effect: Effect, action: Action) -> Mapping[str, str]:
 
 
 def _values(effect: Effect, action: Action) -> Mapping[str, str]:
-    # An undo has the grants of the workflow that made the call.
-    run = effect.run if effect.undoes_id is None else Run.objects.get(effects=effect.undoes_id)
+    run = effect.run if effect.undoes_id is None else lineage.maker_of(effect.undoes_id)
     granted = found[0].credentials if (found := catalog.route(run.workflow, run.version)) else ()
     if refusal := named.why_not_granted(action.name, action.credentials, run.workflow, granted):
         raise TryAgain(refusal)

@@ -19,7 +19,7 @@ class Process(models.Model):
     actions = ArrayField(models.TextField(), default=list)
     busy = models.IntegerField(default=0)
     threads = models.IntegerField(default=0)
-    # Under its own name, the column would shadow a run's in `statements.CLAIMABLE`, in earlier releases too.
+    # Under its own name, the column would shadow a run's in `statements.CLAIMABLE`.
     version = models.TextField(blank=True, db_default="", db_column="agentflow_version", help_text="Of agentflow.")
     release = models.TextField(blank=True, db_default="", help_text="AGENTFLOW_RELEASE.")
     queues = ArrayField(models.TextField(), default=list, db_default=[], help_text="Those it serves; none means all.")
@@ -30,6 +30,11 @@ class Process(models.Model):
 
     class Meta:
         default_permissions = ()
+
+    @property
+    def workflow_versions(self) -> list[tuple[str, int]]:
+        """`workflows`, which has each as `name:version`, in order."""
+        return sorted((name, int(version)) for name, _, version in (each.rpartition(":") for each in self.workflows))
 
 
 class Stop(models.Model):

@@ -40,6 +40,7 @@ def load(run: Run) -> dict[str, Any]:
         never = Failure("It was not started, because another child did not complete.", "not_started")
         entry["outcomes"] = [outcomes.get(ordinal, never) for ordinal in range(first, last + 1)]
     elif "workflow" in entry:
+        # An eval's case has no child run, and gives that one's final state itself.
         entry["outcomes"] = [_FinalState(*entry["workflow"], tree=codec.pack(entry["result"]))]  # type: ignore[misc]
     return entry
 

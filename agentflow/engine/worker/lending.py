@@ -90,10 +90,9 @@ class RunScope:
 
     @property
     def workflow(self) -> str:
-        """An undo acts for the workflow that made the call, which may be a descendant of the one rolled back."""
-        if self._undoes is None:
+        if (undone := self._undoes) is None:
             return self._run.workflow
-        return self._query(lambda: Run.objects.values_list("workflow", flat=True).get(effects=self._undoes))
+        return self._query(lambda: lineage.maker_of(undone)).workflow
 
     @property
     def labels(self) -> Mapping[str, str]:

@@ -2,11 +2,6 @@
 
 import os
 
-from django.db.models import QuerySet
-
-from agentflow.engine import presence
-from agentflow.engine.models import Run
-from agentflow.engine.statuses import Status
 from agentflow.workflow.definition import workflows
 from agentflow.workflow.errors import DefinitionError
 
@@ -25,13 +20,3 @@ def served() -> list[str]:
             f"{VARIABLE} names {unknown[0]!r}, which is not a loaded workflow. Loaded: {', '.join(loaded) or 'none'}."
         )
     return chosen() or loaded
-
-
-def attended() -> set[str]:
-    """The workflows that some live worker serves."""
-    loaded = presence.live(presence.WORKER).values_list("workflows", flat=True)
-    return {each.rpartition(":")[0] for versions in loaded for each in versions}
-
-
-def unserved() -> QuerySet[Run]:
-    return Run.objects.filter(status=Status.READY).exclude(workflow__in=attended())
