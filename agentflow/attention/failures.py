@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -9,7 +10,7 @@ from django.db import connection, transaction
 from django.db.models import Count, Max, Min, QuerySet
 from django.urls import reverse
 
-from agentflow.attention.line import Kind, Line, Link, counted, rows_of, workflow_name
+from agentflow.attention.line import Halts, Kind, Line, Link, counted, rows_of, workflow_name
 from agentflow.attention.models import Failure
 from agentflow.engine import controls, transition
 from agentflow.engine.models import Run
@@ -128,15 +129,28 @@ def _of_groups(groups: list[Any]) -> Iterator[Line]:
     for each in groups:
         # It may have been retried since it was counted.
         if first := firsts.get(each["first"]) or Failure.objects.filter(group=each["group"]).order_by("id").first():
-            yield Line(
-                Kind.FAILED,
-                f"{counted(each['count'], 'run', 'runs')} of {workflow_name(first.workflow)} failed at {first.step}",
-                f"The cause is “{first.cause.replace('_', ' ')}”.",
-                "Mend the cause, and then retry the group. Cancel what can never succeed.",
-                (Link("See the runs", rows_of(Kind.FAILED, first.group)),),
-                which=first.group,
-                count=each["count"],
-                since=first.at,
-                latest=each["last"],
-                example=first.run_id,
-            )
+            yield _of_group(first, each["count"], each["last"])
+
+
+def _of_group(first: Failure, count: int, latest: datetime) -> Line:
+    runs = f"{counted(count, 'run', 'runs')} of {workflow_name(first.workflow)}"
+    line = Line(
+        Kind.FAILED,
+        f"{runs} failed at {first.step}",
+        f"The cause is “{first.cause.replace('_', ' ')}”.",
+        "Mend the cause, and then retry the group. Cancel what can never succeed.",
+        (Link("See the runs", rows_of(Kind.FAILED, first.group)),),
+        which=first.group,
+        count=count,
+        since=first.at,
+        latest=latest,
+        example=first.run_id,
+    )
+    if first.cause != "no_migration":
+        return line
+    return replace(
+        line,
+        headline=f"The workers' code cannot carry on {runs} at {first.step}",
+        remedy="Deploy a migration, or the code from before. The runs then go on by themselves.",
+        halts=Halts.SOME,
+    )

@@ -26,6 +26,8 @@ class Look:
     runs: list[standing.Standing]
     workers: list[Process]
     schedulers: list[Process]
+    silent: list[Process]
+    """Those that were lost in the last hour, whether or not others have taken their place."""
 
 
 def current() -> list[Line]:
@@ -57,4 +59,5 @@ def look(following: Collection[str] = ()) -> Look:
         *([] if restores.holding() else machinery.late_seal(bool(schedulers), now)),
     ]
     found.sort(key=lambda line: (line.is_routine, _URGENCY[line.kind]))
-    return Look(now, found, runs, workers, schedulers)
+    silent = [each for each in known if each not in workers and each not in schedulers]
+    return Look(now, found, runs, workers, schedulers, silent)

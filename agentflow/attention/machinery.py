@@ -30,12 +30,12 @@ def processes(known: Sequence[Process], now: datetime) -> Iterator[Line]:
         yield Line(
             Kind.NO_WORKER,
             "No worker is taking messages",
-            "A worker is alive, but nothing reaches it through Redis. It finds runs only by looking for them."
+            "A worker is alive, but it is stopping, or Redis does not reach it and it has to look for its runs."
             if workers
             else "No worker has a heartbeat, so no step runs and no call is made. Nothing is lost.",
-            "See that Redis is running, and that the workers can reach REDIS_URL."
+            "Unless workers are being restarted, see that Redis is running and that they can reach REDIS_URL."
             if workers
-            else "Start one with “agentflow worker”. If one should be running, its log says why it is not.",
+            else _how_to_start(presence.WORKER),
             links,
             since=None if workers else last_heard(presence.WORKER),
             halts=Halts.EVERYTHING,
@@ -45,11 +45,16 @@ def processes(known: Sequence[Process], now: datetime) -> Iterator[Line]:
             Kind.NO_SCHEDULER,
             "No scheduler is running",
             "Deadlines, timers, schedules, notifications and seals wait, and so do the runs of a lost worker.",
-            "Start one with “agentflow scheduler”. If one should be running, its log says why it is not.",
+            _how_to_start(presence.SCHEDULER),
             links,
             since=last_heard(presence.SCHEDULER),
             halts=Halts.EVERYTHING,
         )
+
+
+def _how_to_start(role: str) -> str:
+    """`up` and systemd restart a process that has ended, and leave alone one that has frozen."""
+    return f"Start one with “agentflow {role}”. If one should be running, read its log, and end it if it has frozen."
 
 
 def stops() -> Iterator[Line]:

@@ -9,7 +9,10 @@ class Cause(NamedTuple):
 
 
 CAUSES = {
-    "error": Cause("An error"),
+    "error": Cause(
+        "An error",
+        "Mend its cause, or take back the deploy that brought it, and then retry. Cancel what can never succeed.",
+    ),
     "timeout": Cause("A step timed out"),
     "failed": Cause("The workflow gave up"),
     "not_done": Cause("A call was refused"),

@@ -15,10 +15,11 @@ from agentflow.engine.repairs import corrections
 from agentflow.engine.reviews import choices
 from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
 from agentflow.engine.versions import catalog
+from agentflow.workflow.definition import workflows
 from approvals import access as obligations
 from approvals import owners
 from approvals.models import Obligation
-from audit import attachments
+from audit import attachments, clock
 from audit.access import Account
 from audit.encryption.cipher import Erased, Unreadable
 from audit.models import Event
@@ -70,7 +71,7 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
         "after_all": _call_done_after_all(run),
         "earlier": page.older,
         "drawing": _draw(run),
-        "unattended": run.status == Status.READY and _has_no_worker(run),
+        **_prospects(run),
     }
     if run.erased_at:
         return story | {"timeline": _condense([_line(run, each, False, links, {}) for each in reversed(page.rows)])}
@@ -187,6 +188,19 @@ def _draw(run: Run) -> drawing.Drawing | None:
     return drawing.draw(workflow.outline(), workflow.first_step, taken, fold(run.step))
 
 
-def _has_no_worker(run: Run) -> bool:
-    newest = presence.newest_versions(presence.live(presence.WORKER))
-    return run.workflow not in newest or newest[run.workflow] < run.version
+def _prospects(run: Run) -> dict[str, Any]:
+    """What the live workers mean for a run that has yet to go on."""
+    if run.is_finished or run.status == Status.FAILED:
+        return {}
+    workers = presence.live(presence.WORKER)
+    is_served = presence.newest_versions(workers).get(run.workflow, -1) >= run.version
+    if run.lease_until is not None:
+        return {"has_silent_worker": not is_served or run.lease_until <= clock.now()}
+    if not is_served:
+        return {"unattended": run.status == Status.READY}
+    has_its_version = any((run.workflow, run.version) in each.workflow_versions for each in workers)
+    # Heartbeats do not tell of migrations, so this goes by the code that is loaded here.
+    newest = workflows.newest().get(run.workflow)
+    if not has_its_version and newest and newest.version > run.version and not catalog.route(run.workflow, run.version):
+        return {"unmigrated_to": newest.version}
+    return {}

@@ -40,6 +40,7 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     context = {
         "now": look.now,
         "verdict": _verdict(look, counts[Status.READY]),
+        "silent": look.silent,
         "lines": showing.for_reader(look.lines, account),
         "by_status": [(status, counts[status]) for status in UNFINISHED],
         "approvals": sum(each["count"] for each in groups),

@@ -20,6 +20,7 @@ class Shown:
     cause: str
     remedy: str
     detail: str
+    is_retriable: bool = False
 
     @property
     def id(self) -> str:
@@ -35,7 +36,7 @@ class Shown:
     @property
     def retry(self) -> str:
         """The words on its button, if it has one."""
-        return f"Retry {self._batch}" if self.line.example else ""
+        return f"Retry {self._batch}" if self.is_retriable else ""
 
     @property
     def cancel(self) -> str:
@@ -59,4 +60,6 @@ def _shown(line: Line, example: Run | None, account: Account) -> Shown:
     if example is None or not example.cause:
         return Shown(line, links, line.cause, line.remedy, line.detail)
     cause = causes.of(example.cause)
-    return Shown(line, links, f"{cause.label}.", cause.advice or line.remedy, failures.error_of(example))
+    # Until a worker has code that fits, a retry only fails again. From then on, none is needed.
+    is_retriable = example.cause != "no_migration"
+    return Shown(line, links, f"{cause.label}.", cause.advice or line.remedy, failures.error_of(example), is_retriable)
