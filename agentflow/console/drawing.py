@@ -165,6 +165,9 @@ def _back(source: Node, target: Node, lane: float, nodes: Collection[Node]) -> s
 
     leaving = to_the_lane(source, source.centre[1] - 4, source.y - 11)
     arriving = to_the_lane(target, target.centre[1] + 4, target.y + target.height + 7)
+    if source.y - target.y == _ROW and len(leaving) == len(arriving) > 2:
+        # Both are between the same two rows already, and need not go out to the lane.
+        leaving, arriving = leaving[:-1], [*arriving[:-2], (arriving[-2][0], leaving[-1][1])]
     return _rounded([*leaving, *reversed(arriving)])
 
 

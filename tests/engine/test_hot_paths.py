@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from agentflow import Workflow, done
 from agentflow.engine import scheduler
 from agentflow.engine.models import Run
-from agentflow.engine.worker import claiming, crew, runner
+from agentflow.engine.worker import claiming, crew, isolation, runner
 from agentflow.workflow.undoing import RolledBack
 from approvals import access
 from approvals.models import OF_THE_POLICY, Decision, Kind, Obligation
@@ -79,6 +79,14 @@ def test_the_claim_itself_passes_over_a_run_that_has_lost_too_many_workers(engin
     assert (engine.fresh(ready).status, engine.fresh(ready).epoch) == ("ready", passed_over.value.epoch)
     assert runner.advance(ready.id, engine.leases, unless_lost=3)
     assert engine.fresh(ready).status == "completed"
+
+
+def test_a_suspect_is_handed_to_a_process_of_its_own_at_its_epoch(engine, ready, monkeypatch):
+    Run.objects.update(lost_workers=isolation.SUSPECT_AFTER, epoch=4)
+    handed = []
+    monkeypatch.setattr(isolation.Isolation, "advance", lambda _, *turn: handed.append(turn))
+    crew.Crew(engine.leases, 1)._advance(claiming.Offer(ready.id))
+    assert (handed, engine.fresh(ready).status) == ([(ready.id, 4)], "ready")
 
 
 def test_a_run_that_is_offered_again_costs_the_claim_and_one_read(engine, ready):

@@ -141,7 +141,7 @@ def test_any_workflow_is_drawn_with_every_edge_and_no_step_on_another(targets):
 
 
 @given(st.lists(st.sets(st.integers(0, 7), max_size=4), min_size=8, max_size=8))
-@example([{1, 2}, {0, 1}, set(), set(), set(), set(), set(), set()])
+@example([{1, 2}, {0, 1, 3}, {4}, {1}, set(), set(), set(), set()])
 def test_no_edge_that_leads_back_passes_behind_a_step_or_leaves_the_drawing(targets):
     drawing = draw({f"step{n}": [f"step{to}" for to in sorted(each)] for n, each in enumerate(targets)}, "step0")
     for path in (arrow.path for arrow in drawing.arrows if "C" not in arrow.path):
