@@ -7,17 +7,19 @@ from typing import Any
 from django.db.models import Q
 from django.urls import reverse
 
+from agentflow.attention.line import workflow_name as workflow_name
 from agentflow.console import agents, causes, costs, drawing, family
 from agentflow.engine import access, presence
 from agentflow.engine.models import Effect, Interrupt, Run, Stand
-from agentflow.engine.repairs import corrections, rollback
+from agentflow.engine.repairs import corrections
 from agentflow.engine.reviews import choices
 from agentflow.engine.statuses import RUN_TRANSITIONS, EffectStatus, Status
 from agentflow.engine.versions import catalog
+from agentflow.workflow.definition import workflows
 from approvals import access as obligations
 from approvals import owners
 from approvals.models import Obligation
-from audit import attachments
+from audit import attachments, clock
 from audit.access import Account
 from audit.encryption.cipher import Erased, Unreadable
 from audit.models import Event
@@ -69,7 +71,7 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
         "after_all": _call_done_after_all(run),
         "earlier": page.older,
         "drawing": _draw(run),
-        "unattended": run.status == Status.READY and _has_no_worker(run),
+        **_prospects(run),
     }
     if run.erased_at:
         return story | {"timeline": _condense([_line(run, each, False, links, {}) for each in reversed(page.rows)])}
@@ -91,10 +93,6 @@ def tell(run: Run, account: Account, before: int | None, before_message: int | N
     except (Unreadable, Diverged) as error:
         story["damage"] = str(error)
     return story
-
-
-def workflow_name(name: str) -> str:
-    return f"{name.removesuffix(rollback.SUFFIX)} (rollback)" if name.endswith(rollback.SUFFIX) else name
 
 
 def detail_of(data: dict[str, Any]) -> dict[str, Any]:
@@ -190,8 +188,19 @@ def _draw(run: Run) -> drawing.Drawing | None:
     return drawing.draw(workflow.outline(), workflow.first_step, taken, fold(run.step))
 
 
-def _has_no_worker(run: Run) -> bool:
-    """One with a newer version takes the run too, to migrate it."""
-    loaded = presence.live(presence.WORKER).values_list("workflows", flat=True)
-    known = (each.rpartition(":") for workflows in loaded for each in workflows)
-    return not any(name == run.workflow and int(version) >= run.version for name, _, version in known)
+def _prospects(run: Run) -> dict[str, Any]:
+    """What the live workers mean for a run that has yet to go on."""
+    if run.is_finished or run.status == Status.FAILED:
+        return {}
+    workers = presence.live(presence.WORKER)
+    is_served = presence.newest_versions(workers).get(run.workflow, -1) >= run.version
+    if run.lease_until is not None:
+        return {"has_silent_worker": not is_served or run.lease_until <= clock.now()}
+    if not is_served:
+        return {"unattended": run.status == Status.READY}
+    has_its_version = any((run.workflow, run.version) in each.workflow_versions for each in workers)
+    # Heartbeats do not tell of migrations, so this goes by the code that is loaded here.
+    newest = workflows.newest().get(run.workflow)
+    if not has_its_version and newest and newest.version > run.version and not catalog.route(run.workflow, run.version):
+        return {"unmigrated_to": newest.version}
+    return {}
