@@ -1,12 +1,10 @@
-"""The one action that all the examples have: a letter, which the sandbox keeps and sends nowhere."""
+"""The one action that several examples share: a letter."""
 
 from agentflow import action
 
-from .sandbox import client as sandbox
-from .sandbox.outcomes import saying_if_nothing_happened
+from . import systems
 
 
 @action(idempotent=True)
 def send_letter(to: str, subject: str, text: str, *, idempotency_key: str) -> str:
-    with saying_if_nothing_happened():
-        return sandbox.send_notice(to=to, subject=subject, text=text, key=idempotency_key)
+    return systems.mail(to, subject, text, key=idempotency_key)

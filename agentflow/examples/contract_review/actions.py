@@ -6,8 +6,7 @@ from pydantic import Field
 
 from agentflow import action
 
-from ..sandbox import client as sandbox
-from ..sandbox.outcomes import saying_if_nothing_happened
+from .. import systems
 
 LONGEST = 150_000
 
@@ -17,12 +16,10 @@ def file_draft(
     title: str, text: Annotated[str, Field(pattern=r"\S", max_length=LONGEST)], *, idempotency_key: str
 ) -> str:
     """Gives the text, which a lawyer may have changed."""
-    with saying_if_nothing_happened():
-        sandbox.call("/drafts", {"key": idempotency_key, "title": title, "text": text})
+    systems.post("/drafts", {"key": idempotency_key, "title": title, "text": text})
     return text
 
 
 @action(idempotent=True)
 def send_contract(to: str, title: str, text: str, *, idempotency_key: str) -> str:
-    with saying_if_nothing_happened():
-        return sandbox.send_notice(to=to, subject=f"For your signature: {title}", text=text, key=idempotency_key)
+    return systems.mail(to, f"For your signature: {title}", text, key=idempotency_key)

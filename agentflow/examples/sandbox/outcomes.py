@@ -1,15 +1,11 @@
 """What the sandbox's answers mean to the engine, for the examples' actions."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agentflow import NotDone, TryAgain
 
 from . import client
-
-# An action may claim to be idempotent only if the bank really honours keys.
-BANK_HAS_KEYS = os.environ.get("AGENTFLOW_SANDBOX_IDEMPOTENCY", "").strip().lower() != "off"
 
 
 @contextmanager

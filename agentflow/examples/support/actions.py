@@ -8,8 +8,7 @@ from pydantic import Field
 
 from agentflow import NotDone, action
 
-from ..sandbox import client as sandbox
-from ..sandbox.outcomes import BANK_HAS_KEYS, saying_if_nothing_happened
+from .. import systems
 from .orders import ORDERS, Order
 
 
@@ -23,18 +22,17 @@ def find_order(order: str) -> Order:
 
 # The limits are code, not instructions: one refund an order, so that a large one cannot pass as many small ones,
 # never more than was paid, and only to the account that paid.
-@action(idempotent=BANK_HAS_KEYS, once=lambda order: order, timeout=timedelta(minutes=1))
+@action(idempotent=systems.BANK_HAS_KEYS, once=lambda order: order, timeout=timedelta(minutes=1))
 def refund_order(order: str, amount: Annotated[Decimal, Field(gt=0, decimal_places=2)], *, idempotency_key: str) -> str:
     """Refund an amount in euros, and get the payment's id. An order can be refunded only once."""
     paid = find_order(order)
     if amount > paid.total:
         raise NotDone(f"Only {paid.total} was paid for order {order}.")
-    with saying_if_nothing_happened():
-        return sandbox.pay(
-            account=paid.account,
-            name=paid.customer,
-            amount=amount,
-            currency=paid.currency,
-            reference=f"Refund of order {order}",
-            key=idempotency_key,
-        )
+    return systems.pay(
+        account=paid.account,
+        name=paid.customer,
+        amount=amount,
+        currency=paid.currency,
+        reference=f"Refund of order {order}",
+        key=idempotency_key,
+    )
