@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
 RULES = "Fixed rules, not a model"
+SCRIPT = "Scripted sample model, not a real one"
 
 Results = dict[str, list[str]]
 """What each tool has answered so far, oldest first."""

@@ -2,7 +2,8 @@
 
 from datetime import date
 
-from agentflow.examples.pay_invoice import samples
+from agentflow import File
+from agentflow.examples.pay_invoice import pay_invoice, samples
 from agentflow.examples.pay_invoice.checks import check, why_not_payable
 from agentflow.examples.pay_invoice.invoice import identity, money
 from agentflow.examples.pay_invoice.reader import read_invoice
@@ -62,3 +63,11 @@ def test_the_samples_are_named_as_samples_and_use_both_syntaxes():
     assert len(dict(files)) == len(files)
     assert all(read_invoice(content)[0].supplier.startswith("Sample ") for _, content in files)
     assert {b"CrossIndustryInvoice" in content for _, content in files} == {True, False}
+
+
+def test_the_days_trouble_is_a_dispute_and_a_failed_run(agentflow, outside):
+    samples.place_orders()
+    files = [samples.unordered(TODAY), *samples.troubled(TODAY)]
+    unordered, disputed, cut = (agentflow.start(pay_invoice, {"file": File.from_bytes(*each)}) for each in files)
+    assert (unordered.step, disputed.step) == ("review", "await_supplier")
+    assert cut.error == "The file is cut short: it ends before the invoice does."

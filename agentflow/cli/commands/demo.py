@@ -1,5 +1,6 @@
 """The command `agentflow demo`: `up` with the examples, and then the sample accounts and work."""
 
+import json
 import os
 import subprocess
 from argparse import Namespace
@@ -7,8 +8,12 @@ from collections.abc import Mapping
 
 from agentflow.cli.commands import up
 from agentflow.cli.supervising.supervisor import python_module
+from agentflow.examples.rulebook import RULES, SCRIPT
 from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
+
+# What stands in for a model costs nothing. These invented prices give the pages of costs something to add up.
+_SAMPLE_PRICES = json.dumps({name: {"input": "3", "output": "15"} for name in (RULES, SCRIPT)})
 
 
 def demo(options: Namespace) -> None:
@@ -17,7 +22,7 @@ def demo(options: Namespace) -> None:
         host=options.host,
         port=options.port,
         workflows=["agentflow.examples", *options.workflows],
-        environment={"AGENTFLOW_DEMO": "1"},
+        environment={"AGENTFLOW_DEMO": "1", "AGENTFLOW_PRICES": os.environ.get("AGENTFLOW_PRICES") or _SAMPLE_PRICES},
         on_ready=_seed,
     )
 

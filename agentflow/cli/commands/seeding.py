@@ -5,6 +5,7 @@ import shutil
 import time
 from argparse import Namespace
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -25,7 +26,8 @@ from agentflow.examples.literature_review import samples as papers
 from agentflow.examples.loan_review import loan_review
 from agentflow.examples.loan_review import samples as loans
 from agentflow.examples.onboarding import onboarding
-from agentflow.examples.pay_invoice import pay_invoice, samples
+from agentflow.examples.pay_invoice import pay_invoice
+from agentflow.examples.pay_invoice import samples as invoices
 from agentflow.examples.sandbox import client as sandbox
 from agentflow.site.configuration.home import Home
 from agentflow.site.demo import sign_in_link
@@ -50,14 +52,18 @@ _GROUPS = {
     SPECIALIST: ["lending", "legal", "research", "it", "on-call"],
 }
 _CREDENTIALS = "sample-credentials.json"
+_INVOICES, _FILES = "sample-invoices", "sample-files"
 _PATIENCE_SECONDS = 15
 
 
 def seed(options: Namespace) -> None:
     home = Home.default()
     credentials = _accounts(home)
-    _work(home)
-    _specialists_work(home)
+    _invoices(home)
+    _complaints()
+    _specialists_files(home)
+    _hires()
+    _outage()
     rows = [(name, role, f"password  {credentials[name]}") for name, role in _PEOPLE.items()]
     rows.append((AGENT, "agent", f"token     {credentials[AGENT]}"))
     table = "\n".join(f"  {name:<19}{role:<10}{secret}" for name, role, secret in rows)
@@ -65,11 +71,12 @@ def seed(options: Namespace) -> None:
         f"\nThe agentflow demo is ready at {settings.AGENTFLOW_URL}{settings.AGENTFLOW_PREFIX}\n\n"
         f"Open this link to sign in as {REVIEWER}, who has invoices waiting:\n"
         f"  {sign_in_link(people.find(REVIEWER))}\n\n"
-        f"{SPECIALIST} has a loan, a contract, a paper, a hire and an outage to decide.\n"
+        f"{SPECIALIST} has two loans, a contract, a paper, a hire and an outage to decide.\n"
+        f"{OPERATOR} has a failed run to look into. With no model set, the costs are at invented prices.\n"
         f"Switch accounts in the menu at the top right, or sign in as one of these:\n{table}\n\n"
         f"The sandbox bank's page:  {sandbox.page_url()}\n"
-        f"Sample invoices to upload:  {home.path / 'sample-invoices'}\n"
-        f"Other sample files:  {home.path / 'sample-files'}\n"
+        f"Sample invoices to upload:  {home.path / _INVOICES}\n"
+        f"Other sample files:  {home.path / _FILES}\n"
         "Ctrl-C stops the demo, and keeps its data.",
         flush=True,
     )
@@ -93,54 +100,79 @@ def _accounts(home: Home) -> dict[str, str]:
     return credentials
 
 
-def _work(home: Home) -> None:
+def _invoices(home: Home) -> None:
     today = timezone.now().date()
-    for name, content in samples.history(today):
-        run = _start(pay_invoice, name, file=File.from_bytes(name, content))
-        for obligation in Obligation.objects.filter(owner_id=run.id, kind="approval", status="pending"):
-            comment = "A sample decision, made by the demo."
-            deciding.decide(obligation.id, people.find(SECOND_REVIEWER), "approve", obligation.digest, comment=comment)
-            _wait_for(run)
-    folder = home.path / "sample-invoices"
-    folder.mkdir(exist_ok=True)
-    for name, content in samples.waiting(today):
-        (folder / name).write_bytes(content)
-        _start(pay_invoice, name, file=File.from_bytes(name, content))
-    for name, content in samples.to_try(today):
-        (folder / name).write_bytes(content)
+    invoices.place_orders()
+    # Each is compared with those that were paid before it, so they go one at a time.
+    for name, content in invoices.history(today):
+        run = _upload(pay_invoice, name, content)
+        _decide(run, "approve", "A sample decision, made by the demo.")
+        _wait_for(run)
+
+    unordered = _upload(pay_invoice, *invoices.unordered(today))
+    arrived = [*invoices.waiting(today), *invoices.troubled(today)]
+    runs = [_upload(pay_invoice, name, content) for name, content in arrived]
+    _decide(unordered, "reject", "Nobody here ordered this. A sample decision, made by the demo.")
+    _wait_for(*runs)
+    for name, content in [*arrived, *invoices.to_try(today)]:
+        _save(home.path / _INVOICES / name, content)
+
+
+def _complaints() -> None:
     for number, complaint in enumerate(support.SAMPLE_COMPLAINTS, 1):
         labels = {"customer": f"sample-customer-{number}"}
-        _start(support.support, f"sample-ticket-{number}", wait=False, labels=labels, prompt=complaint)
+        _start(support.support, f"sample-ticket-{number}", {"prompt": complaint}, labels)
 
 
-def _specialists_work(home: Home) -> None:
-    (folder := home.path / "sample-files").mkdir(exist_ok=True)
+def _specialists_files(home: Home) -> None:
     for workflow, sample in ((loan_review, loans), (literature_review, papers), (contract_review, contracts)):
-        (folder / sample.FILE).write_bytes(sample.CONTENT)
-        _start(workflow, sample.FILE, wait=False, file=File.from_bytes(sample.FILE, sample.CONTENT))
+        _save(home.path / _FILES / sample.FILE, sample.CONTENT)
+        _upload(workflow, sample.FILE, sample.CONTENT)
+
+
+def _hires() -> None:
+    """One waits for hardware, one for documents, and one has withdrawn, so that their accounts are closed again."""
     first_day = timezone.now().date() + timedelta(days=14)
-    for hire, role in (("H-1", "Engineer"), ("H-2", "Sales")):
+    for hire, role, events in (
+        ("H-1", "Engineer", ["documents.signed"]),
+        ("H-2", "Sales", []),
+        ("H-3", "Support", ["documents.signed", "hire.withdrawn"]),
+    ):
         person = {"name": f"Sample Hire {hire}", "email": "hire@example.com", "role": role, "first_day": first_day}
         run, is_new = starting.start(onboarding, {"hire": hire, "person": person}, started_by=OPERATOR, key=hire)
-        if is_new and hire == "H-1":
-            signals.send(run.id, "documents.signed", None, OPERATOR)
+        if is_new:
+            for event in events:
+                signals.send(run.id, event, None, OPERATOR)
+
+
+def _outage() -> None:
     if shutil.which("git"):
         outage.stage()
-        _start(incident, "sample-outage", wait=False, app=outage.APP)
+        _start(incident, "sample-outage", {"app": outage.APP})
 
 
-def _start(
-    workflow: Workflow[Any], key: str, *, wait: bool = True, labels: dict[str, str] | None = None, **given: object
-) -> Run:
-    run = starting.start(workflow, given, started_by=OPERATOR, key=key, labels=labels)[0]
-    if wait:
-        _wait_for(run)
-    return run
+def _start(workflow: Workflow[Any], key: str, given: dict[str, object], labels: dict[str, str] | None = None) -> Run:
+    return starting.start(workflow, given, started_by=OPERATOR, key=key, labels=labels)[0]
 
 
-def _wait_for(run: Run) -> None:
-    """Each invoice is compared with those before it, so they go one at a time."""
+def _upload(workflow: Workflow[Any], name: str, content: bytes) -> Run:
+    return _start(workflow, name, {"file": File.from_bytes(name, content)})
+
+
+def _decide(run: Run, choice: str, comment: str) -> None:
+    _wait_for(run)
+    for obligation in Obligation.objects.filter(owner_id=run.id, kind="approval", status="pending"):
+        deciding.decide(obligation.id, people.find(SECOND_REVIEWER), choice, obligation.digest, comment=comment)
+
+
+def _wait_for(*runs: Run) -> None:
+    """Until each waits or has ended. On a slow machine the demo opens all the same, and the work goes on."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    busy = Run.objects.filter(id=run.id, status__in=[Status.READY, Status.RUNNING])
+    busy = Run.objects.filter(id__in=[run.id for run in runs], status__in=[Status.READY, Status.RUNNING])
     while busy.exists() and time.monotonic() < deadline:
         time.sleep(0.02)
+
+
+def _save(path: Path, content: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(content)

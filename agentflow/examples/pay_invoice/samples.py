@@ -12,6 +12,8 @@ HOSTING = Supplier("Sample Hosting B.V.", "hosting", "NL", "EUR", 21, "NL91 ABNA
 PRINT = Supplier("Sample Print Ltd", "print", "GB", "GBP", 20, "GB29 NWBK 6016 1331 9268 19")
 FREIGHT = Supplier("Sample Frakt & Lager AB", "frakt", "SE", "SEK", 25, "SE45 5000 0000 0583 9825 7466")
 CATERING = Supplier("Sample Café SARL", "cafe", "FR", "EUR", 10, "FR14 2004 1010 0505 0001 3M02 606")
+LISTINGS = Supplier("Sample Trade Listings S.A.", "listings", "BE", "EUR", 21, "BE68 5390 0754 7034")
+CLEANING = Supplier("Sample Cleaning GmbH", "cleaning", "AT", "EUR", 20, "AT61 1904 3002 3457 3201")
 CHANGED_ACCOUNT = "GB82 WEST 1234 5698 7654 32"
 
 _SERVERS = [Item("Managed server, one month", 4, "189.00"), Item("Backup storage, 1 TB", 6, "14.50")]
@@ -51,10 +53,31 @@ def waiting(today: date) -> list[tuple[str, bytes]]:
     ]
 
 
+def unordered(today: date) -> tuple[str, bytes]:
+    """An invoice to reject: a bill for a listing that nobody asked for."""
+    listing = Sample(LISTINGS, "TL-2291", 3, [Item("Entry in a trade directory, two years", 1, "1490.00")])
+    return "sample-listings-2291.xml", as_ubl(listing, today)
+
+
+def troubled(today: date) -> list[tuple[str, bytes]]:
+    """One that is disputed for being over its order, and one that fails its run for being cut short."""
+    offices = Sample(CLEANING, "C-2204", 4, [Item("Office cleaning", 52, "31.00", unit="HUR")], order="PO-688")
+    windows = Sample(CLEANING, "C-2205", 1, [Item("Window cleaning", 6, "38.00", unit="HUR")])
+    return [
+        ("sample-cleaning-2204.xml", as_ubl(offices, today)),
+        ("sample-cleaning-2205.xml", as_ubl(windows, today)[:1500]),
+    ]
+
+
+def place_orders() -> None:
+    """The purchase orders that these invoices name."""
+    for number, supplier, amount in (("PO-688", CLEANING, "1488.00"), ("PO-700", PRINT, "600.00")):
+        order = {"number": number, "supplier": supplier.name, "currency": supplier.currency, "amount": amount}
+        sandbox.call("/purchase-orders", order)
+
+
 def to_try(today: date) -> list[tuple[str, bytes]]:
     """For a visitor to upload: Factur-X, a PDF with no data, and invoices within and over their order."""
-    order = {"number": "PO-700", "supplier": PRINT.name, "currency": "GBP", "amount": "600.00"}
-    sandbox.call("/purchase-orders", order)
     storage = Sample(FREIGHT, "88340", 1, [Item("Storage", 30, "120.00", unit="DAY")])
     coffee = Sample(CATERING, "F-325", 2, [Item("Coffee and pastries", 20, "6.00")])
     fits, dearer = (

@@ -3,10 +3,9 @@
 import json
 import re
 
-from ..rulebook import Results, Turn, model_or
+from ..rulebook import SCRIPT, Results, Turn, model_or
 from .orders import number_in
 
-NAME = "Scripted sample model, not a real one"
 _EDITED = re.compile(r'A reviewer changed amount from "[^"]*" to "([^"]*)".* Its result: (pay-\d+)')
 
 
@@ -38,4 +37,4 @@ def _finish(reply: str, refunded: str = "0") -> Turn:
     return reply, "final_result", {"reply": reply, "refunded": refunded}
 
 
-configured_or_sample = model_or(_next_turn, NAME)
+configured_or_sample = model_or(_next_turn, SCRIPT)
