@@ -116,3 +116,19 @@ def test_the_sample_of_a_newer_deploy_makes_the_approval_stale(agentflow, report
     agentflow.start(newer_deploy, {})
     run.approve()
     assert "The approval was stale" in run.note
+
+
+def test_word_of_a_newer_deploy_replaces_the_request_before_anyone_approves(report):
+    run = report()
+    deploy_another()
+    run.signal("deployed")
+    [request] = run.requests
+    assert request.arguments == {"app": samples.APP, "live": 4, "target": 1}
+    run.approve()
+    assert run.note == "Rolled back, as deployment 5."
+
+
+def test_a_healthy_deployment_is_said_to_be_so(report):
+    samples.stage()
+    samples.deploy(samples.APP, "Mend it", {"other.txt": "x"}, 0.005)
+    assert report().note == "No rollback is proposed. Deployment 4 is live, and healthy."

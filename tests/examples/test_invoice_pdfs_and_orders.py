@@ -139,6 +139,18 @@ def test_a_correction_hides_neither_the_dispute_nor_its_order_nor_a_new_account(
     )
 
 
+def test_a_correction_in_a_pdf_whose_data_is_bad_is_asked_for_again(submit):
+    place_order(amount="100")
+    run = submit(as_ubl(ORDERED, TODAY))
+    cut_short = as_pdf(ORDERED, as_cii(ORDERED, TODAY)[:900])
+    run.answer({"message": "Corrected.", "corrected_invoice": File.from_bytes("again.pdf", cut_short)})
+    assert (run.step, "cut short" in shown(run)) == ("await_supplier", True)
+
+
+def test_xml_that_mentions_a_pdf_is_not_taken_for_one(submit):
+    assert submit(as_ubl(CHAIRS, TODAY).replace(b"A sample, not", b"Made from %PDF-1.7, not")).step == "review"
+
+
 def test_both_syntaxes_name_the_order():
     assert [read_invoice(write(ORDERED, TODAY))[1].order for write in (as_ubl, as_cii)] == ["po-7", "po-7"]
 

@@ -111,3 +111,15 @@ def test_a_crash_at_any_boundary_gives_the_same_report(agentflow):
 
 def test_a_tag_that_is_repeated_loses_nothing():
     assert papers_in(b"TY  - JOUR\nTI  - A\nAB  - One.\nAB  - Two.\nER  - ").values[1].abstract == "One. Two."
+
+
+def test_a_tag_that_is_repeated_may_go_on_over_several_lines():
+    rows = papers_in(b"TY  - JOUR\nTI  - A\nAB  - One.\nAB  - Two,\n      and three.\n\nER  - ")
+    assert rows.values[1].abstract == "One. Two, and three."
+
+
+def test_the_title_names_a_bad_record_while_the_others_wait(agentflow):
+    from agentflow.engine.models import Run
+
+    run = start(agentflow, samples.CONTENT + b"TY  - JOUR\nER  -\n")
+    assert (run.step, Run.objects.get(id=run.id).title) == ("screen", "Screening of papers. Bad rows: 4")

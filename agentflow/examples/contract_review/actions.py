@@ -7,8 +7,7 @@ from pydantic import Field
 from agentflow import action
 
 from .. import systems
-
-LONGEST = 150_000
+from .document import LONGEST
 
 
 @action(idempotent=True)

@@ -15,7 +15,9 @@ PHRASES = {
     "anti-assignment": [r"\b(assign|transfer)", rf"consent|approval|notice|{_NOT}", r"agreement|hereunder|rights"],
     "audit_rights": [r"\b(audit|inspect|examin)", r"record|book|facilit|premises|account|audit"],
     "cap_on_liability": [r"liab|damages|remed", rf"exceed|limit|no event|under no|sole|exclusive|consequential|{_NOT}"],
-    "change_of_control": [r"change (of|in) (control|ownership)|merge|substantially all|acqui\w+ (by|of)|consolidat"],
+    "change_of_control": [
+        r"change (of|in) (control|ownership)|merge|substantially all|acqui\w{1,12} (by|of)|consolidat"
+    ],
     "covenant_not_to_sue": [_NOT, r"\b(contest|challeng|attack|oppos|sue\b|disput|impair)"],
     "exclusivity": [r"(?<!non-)(?<!non )\bexclusiv(?!e (jurisdiction|remed|of\b))|all of its requirements"],
     "expiration_date": [r"\bterm\b|in (full )?force|in effect|expir", rf"until|through|expir|anniversary|{_PERIOD}"],
@@ -31,7 +33,7 @@ PHRASES = {
     "most_favored_nation": [r"favou?r(able|ed)|better (terms|pric)|(lower|lowest|best) (pric|rate|fee)"],
     "no-solicit_of_employees": [r"solicit|hire|recruit|induce|entice", r"employ|personnel|staff"],
     "non-compete": [r"compet(e|ing|it)", _NOT],
-    "renewal_term": [r"\brenew|extend\w* (automatically|for)|successive"],
+    "renewal_term": [r"\brenew|extend\w{0,6} (automatically|for)|successive"],
     "termination_for_convenience": [r"terminat", r"convenience|without cause|any reason|any time|no reason"],
     "uncapped_liability": [r"liab|limitation", r"except|not apply|nothing in|unlimited|exclud|gross negligence"],
     "warranty_duration": [r"warrant|defect", rf"{_PERIOD}|warranty period"],

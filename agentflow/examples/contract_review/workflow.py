@@ -28,11 +28,11 @@ from agentflow import (
 
 from ..rulebook import RULES, configured_model
 from . import clauses
-from .actions import LONGEST, file_draft, send_contract
+from .actions import file_draft, send_contract
 from .clauses import Flag
+from .document import read_contract
 
 WEEK = timedelta(days=7)
-DOCUMENTS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"%PDF-"
 
 
 class Flags(BaseModel):
@@ -47,6 +47,7 @@ class Contract(BaseModel):
     flags: list[Flag] = []
     flagged_by: str = ""
     remark: str = ""
+    """Why its sending was sent back, for the next round."""
 
 
 flagger = Agent(
@@ -73,15 +74,11 @@ contract_review = Workflow(
 
 @contract_review.step(to=["flag"])
 def read(state: Contract, ctx: Context) -> Move:
-    if state.file.read().startswith(DOCUMENTS):
-        return fail("A contract must be plain text, and this is a Word, RTF or PDF file. Save it as text.")
     try:
-        text = state.file.read_text().strip()
+        state.drafts = [read_contract(state.file)]
     except InvalidInput as error:
         return fail(str(error))
-    if not text or len(text) > LONGEST:
-        return fail(f"A contract has 1 to {LONGEST:,} characters, and this has {len(text):,}.")
-    state.drafts, state.remark = [text], ""
+    state.remark = ""
     return goto("flag")
 
 
@@ -112,7 +109,7 @@ def flagged(state: Contract) -> list[Evidence]:
         "Flagged": f"{len(rows)} of {len(texts)} clauses. Flags can be missed, so read it all.",
         "By": state.flagged_by,
     }
-    return [Facts("Flags", how), *([Table("Flagged clauses", ["No.", "Kind", "Clause"], rows)] if rows else [])]
+    return [Facts("Flags", how), *([Table("Flagged clauses", ["Paragraph", "Kind", "Clause"], rows)] if rows else [])]
 
 
 @contract_review.step(to=["compare", "not_sent"])

@@ -6,6 +6,7 @@ import re
 from ..rulebook import Results, Turn
 
 HEALTHY = 0.01
+"""The largest share of requests that a healthy deployment fails."""
 
 
 def find_the_commit(prompt: str, results: Results) -> Turn:
@@ -31,17 +32,23 @@ def choose_the_target(prompt: str, results: Results) -> Turn:
     if "list_deployments" not in results:
         return "First the deployments.", "list_deployments", {"app": json.loads(prompt)["app"]}
     listed = results["list_deployments"][0]
-    *earlier, live = (json.loads(listed) if listed.startswith("[") else []) or [{"number": 0, "error_rate": 0}]
+    deployments = json.loads(listed) if listed.startswith("[") else []  # Anything else is the tool's error.
+    if not deployments:
+        return _chosen(0, None, "No deployments could be listed.")
+    *earlier, live = deployments
+    number, error_rate = live["number"], live["error_rate"]
     healthy = [each["number"] for each in earlier if each["error_rate"] <= HEALTHY]
-    if live["error_rate"] <= HEALTHY or not healthy:
-        target, why = None, "No earlier deployment did better than the live one."
-    else:
-        target = healthy[-1]
-        why = (
-            f"Deployment {live['number']} fails {live['error_rate']:.0%} of requests. {target} is the last healthy one."
-        )
-    return why, "final_result", {"live": live["number"], "target": target, "explanation": why}
+    if error_rate <= HEALTHY:
+        return _chosen(number, None, f"Deployment {number} is live, and healthy.")
+    if not healthy:
+        return _chosen(number, None, "No earlier deployment was healthy.")
+    why = f"Deployment {number} fails {error_rate:.0%} of requests. {healthy[-1]} is the last healthy one."
+    return _chosen(number, healthy[-1], why)
 
 
 def _found(commit: str | None, explanation: str) -> Turn:
     return explanation, "final_result", {"commit": commit, "explanation": explanation}
+
+
+def _chosen(live: int, target: int | None, explanation: str) -> Turn:
+    return explanation, "final_result", {"live": live, "target": target, "explanation": explanation}

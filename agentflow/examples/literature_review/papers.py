@@ -7,9 +7,11 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from agentflow import File, InvalidInput, Rows, read_rows
 
-_RIS_START = re.compile(r"^[ \t\xa0]*TY[ \t\xa0]+[-–—]", re.MULTILINE)
+_WORKBOOK_OR_PDF = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-"
+_RIS_START = re.compile(r"^[ \t\xa0]*TY[ \t\xa0]+[-–—](?:[ \t\xa0]|$)", re.MULTILINE)
 # Editors strip the space after `ER  -` or make a dash of the hyphen, and some exports indent tags.
 _RIS_TAG = re.compile(r"^[ \t\xa0]*([A-Z][A-Z0-9])[ \t\xa0]+[-–—](?:[ \t\xa0]+|$)", re.MULTILINE)
+_RIS_CONTINUATION = re.compile(r"\n(?![A-Z][A-Z0-9]  - )")
 
 
 class Paper(BaseModel):
@@ -21,10 +23,14 @@ class Paper(BaseModel):
 
 def read_papers(file: File) -> Rows[Paper]:
     """Numbered by row, or by record. Raises `InvalidInput`."""
-    is_workbook = file.read().startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-"))
-    if not is_workbook and (start := _RIS_START.search(text := file.read_text(), endpos=5000)):
-        return _from_ris(_RIS_TAG.sub(r"\1  - ", text[start.start() :]))
-    return read_rows(file, Paper)
+    text = "" if file.read().startswith(_WORKBOOK_OR_PDF) else file.read_text()
+    start = _RIS_START.search(text, endpos=5000)
+    return _from_ris(_tidied(text[start.start() :])) if start else read_rows(file, Paper)
+
+
+def _tidied(ris: str) -> str:
+    """One line for each tag, as the standard spells it. rispy raises if a repeated tag goes on over two lines."""
+    return _RIS_CONTINUATION.sub(" ", _RIS_TAG.sub(r"\1  - ", ris))
 
 
 def _from_ris(text: str) -> Rows[Paper]:
@@ -46,4 +52,5 @@ def _from_ris(text: str) -> Rows[Paper]:
 
 def _whole(lines: str | list[str]) -> str:
     """Some exports repeat a tag for each paragraph."""
-    return (lines if isinstance(lines, str) else " ".join(lines)).strip()
+    text = lines if isinstance(lines, str) else " ".join(lines)
+    return " ".join(text.split())

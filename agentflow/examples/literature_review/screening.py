@@ -78,7 +78,8 @@ def screen(state: Screening, ctx: Context) -> Move:
 
 @screening.step(to=["route"])
 def weigh(state: Screening, ctx: Context) -> Move:
-    opinion, state.by = ctx.result.output, ctx.result.by
+    opinion = ctx.result.output
+    state.by = ctx.result.by
     state.verdict = Verdict(answer="include" if opinion.include else "exclude", reason=opinion.reason)
     if opinion.confidence < SURE:
         state.verdict.answer = "unsure"
@@ -91,6 +92,7 @@ def route(state: Screening, ctx: Context) -> Move:
     if state.verdict.answer != "unsure":
         return goto("finish")
     reason, paper = state.verdict.reason, state.paper
+    why = Facts("Why you are asked", {"Found": reason, "By": RULES})
     return ask(
         None,
         title=f"Include “{paper.title[:150]}”?",
@@ -99,9 +101,7 @@ def route(state: Screening, ctx: Context) -> Move:
         evidence=[
             Facts("The paper", {"Title": paper.title, "Abstract": paper.abstract or "It has none."}),
             Facts("The review", {"Question": state.criteria.question}),
-            Facts("Why you are asked", {"Found": reason, "By": RULES})
-            if state.by == RULES
-            else Reasoning(reason, by=state.by),
+            why if state.by == RULES else Reasoning(reason, by=state.by),
         ],
         wording=Wording(
             button="Include it",

@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import timedelta
 from decimal import Decimal
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -25,10 +26,12 @@ from agentflow import (
     write_rows,
 )
 
+from ..batches import naming_bad_rows
 from .criteria import Criteria
 from .papers import read_papers
 from .screening import Screening, screening
 
+Answer = Literal["waiting", "include", "exclude", "unsure", "failed", "unreadable"]
 WEEK = timedelta(days=7)
 SHOWN = 200
 
@@ -38,7 +41,7 @@ class Line(BaseModel):
 
     number: int
     title: str = ""
-    answer: str
+    answer: Answer
     reason: str = ""
     by: str = ""
     cost_usd: Decimal | None = None
@@ -49,10 +52,10 @@ class Review(Criteria):
     lines: dict[int, Line] = {}
     report: File | None = None
 
-    def numbers(self, answer: str) -> list[int]:
+    def numbers(self, answer: Answer) -> list[int]:
         return [number for number, line in self.lines.items() if line.answer == answer]
 
-    def table(self, title: str, answer: str) -> Table:
+    def table(self, title: str, answer: Answer) -> Table:
         lines = [self.lines[number] for number in self.numbers(answer)]
         rows = [[line.number, line.title, line.reason] for line in lines[:SHOWN]]
         return Table(title if len(lines) <= SHOWN else f"{title}: the first {SHOWN}", ["No.", "Title", "Why"], rows)
@@ -65,7 +68,7 @@ literature_review = Workflow(
     "literature-review",
     state=Review,
     start="read",
-    title=lambda state: f"Screening of {state.file.name}",
+    title=lambda state: naming_bad_rows(f"Screening of {state.file.name}", state.numbers("unreadable")),
     description="Screens each paper in a file, asks a researcher about the uncertain ones, and writes a report.",
 )
 
@@ -87,7 +90,8 @@ def screen(state: Review, ctx: Context) -> Move:
     """All the papers at first, and after that only those that failed."""
     for number in state.numbers("failed"):
         state.lines[number].answer = "waiting"
-    papers, criteria = read_papers(state.file).values, Criteria(question=state.question, keywords=state.keywords)
+    papers = read_papers(state.file).values
+    criteria = Criteria(question=state.question, keywords=state.keywords)
     inputs = [Screening(number=each, paper=papers[each], criteria=criteria) for each in state.numbers("waiting")]
     # One that waits for a person counts towards `at_once`, and none should wait for another's researcher.
     return spawn(screening, inputs, at_once=len(inputs), on_failure="collect", then="gather")
@@ -119,8 +123,9 @@ def gather(state: Review, ctx: Context) -> Move:
 
 @literature_review.step(to=["finish"])
 def report(state: Review, ctx: Context) -> Move:
-    state.report, cost = write_rows("screening-report.csv", Line, state.lines.values()), spent()
-    tables = [state.table(title, answer) for title, answer in (("Included", "include"), ("Not read", "unreadable"))]
+    state.report = write_rows("screening-report.csv", Line, state.lines.values())
+    cost = spent()
+    tables = [state.table("Included", "include"), state.table("Not read", "unreadable")]
     return ask(
         None,
         title=f"Sign off the screening of {state.file.name}",

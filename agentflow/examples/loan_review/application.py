@@ -43,13 +43,16 @@ class Application(BaseModel):
         return self.reference or f"L-{self.digest()[:10]}"
 
     def digest(self) -> str:
-        who = (
-            "".join(filter(str.isalnum, normalize("NFKC", each or "").casefold())) for each in (self.name, self.account)
-        )
-        return hashlib.sha256(repr((self.facts(), *who)).encode()).hexdigest()
+        """The same for two rows that say the same, whatever their case, spacing and punctuation."""
+        said = self.facts(), _letters_and_digits(self.name), _letters_and_digits(self.account)
+        return hashlib.sha256(repr(said).encode()).hexdigest()
 
     def applicant(self) -> str:
         return self.name or f"Applicant {self.identity()}"
+
+
+def _letters_and_digits(text: str | None) -> str:
+    return "".join(filter(str.isalnum, normalize("NFKC", text or "").casefold()))
 
 
 LABELS = {

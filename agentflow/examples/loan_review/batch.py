@@ -6,10 +6,9 @@ from pydantic import BaseModel, Field
 
 from agentflow import Context, Failure, File, InvalidInput, Move, Workflow, done, fail, read_rows, spawn
 
+from ..batches import MOST_NAMED, naming_bad_rows
 from .application import Application
 from .workflow import loan
-
-NAMED = 20
 
 
 class Batch(BaseModel):
@@ -18,9 +17,7 @@ class Batch(BaseModel):
 
 
 def title(state: Batch) -> str:
-    numbers = ", ".join(map(str, list(state.bad_rows)[:NAMED]))
-    more = f" and {len(state.bad_rows) - NAMED:,} more" if len(state.bad_rows) > NAMED else ""
-    return f"Applications in {state.file.name}" + (f". Bad rows: {numbers}{more}" if numbers else "")
+    return naming_bad_rows(f"Applications in {state.file.name}", list(state.bad_rows))
 
 
 loan_review = Workflow(
@@ -42,7 +39,7 @@ def conflicts(applications: dict[int, Application]) -> dict[int, str]:
 
 
 def problems(state: Batch) -> list[str]:
-    return [f"Row {number}: {why}." for number, why in list(state.bad_rows.items())[:NAMED]]
+    return [f"Row {number}: {why}." for number, why in list(state.bad_rows.items())[:MOST_NAMED]]
 
 
 @loan_review.step(to=["sum_up"])

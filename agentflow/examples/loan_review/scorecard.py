@@ -69,7 +69,8 @@ def points(application: Application) -> dict[str, int]:
 
 def score(application: Application) -> Score:
     given, facts = points(application), application.facts()
-    risk = (1 + math.tanh((BASE + sum(given.values())) / 200)) / 2
+    log_odds = (BASE + sum(given.values())) / 100
+    risk = 1 / (1 + math.exp(-log_odds))
     lend = risk < 0.5
     weightiest = sorted(given, key=given.__getitem__, reverse=not lend)[:3]
     reasons = [f"{label}: {facts[label]}." for label in weightiest]

@@ -50,12 +50,9 @@ def evidence(state: Loan) -> list[Evidence]:
     advice = f"{'Lend' if state.score.lend else 'Deny'}, {state.score.confidence:.0%} sure"
     rows = [[label, facts[label], points[label]] for label in sorted(points, key=points.__getitem__, reverse=True)]
     asked, offered = state.application.amount, state.offered or state.application.amount
+    change = Alert("An officer has changed the amount.", f"{asked:,.2f}", f"{offered:,.2f}")
     return [
-        *(
-            [Alert("An officer has changed the amount.", f"{asked:,.2f}", f"{offered:,.2f}")]
-            if offered != asked
-            else []
-        ),
+        *([change] if offered != asked else []),
         *(Check(doubt, passed=False) for doubt in state.doubts),
         Facts("The score", {"Advice": advice, "Reasons": " ".join(state.score.reasons), "Scored by": RULES}),
         *([state.opinion] if state.opinion else []),

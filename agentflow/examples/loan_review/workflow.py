@@ -57,6 +57,10 @@ def offer(state: Loan) -> Call:
     return offer_loan.call(asked.identity(), asked.applicant(), asked.amount, asked.duration_months)
 
 
+def letter(state: Loan, text: str) -> Call:
+    return send_letter.call(state.application.applicant(), f"Your loan {state.application.identity()}", text)
+
+
 @loan.step(to=["score"])
 def look_up(state: Loan, ctx: Context) -> Move:
     return perform(is_loan_paid_out.call(state.application.identity()), then="score")
@@ -67,8 +71,9 @@ def score(state: Loan, ctx: Context) -> Move:
     if ctx.result:
         state.outcome, state.why = "duplicate", "This loan has been paid out already."
         return goto("closed")
-    state.offered = None
-    state.score, state.opinion, state.conditions = scorecard.score(state.application), None, []
+    # Later steps fill these, whatever the run's input said.
+    state.offered, state.opinion, state.conditions = None, None, []
+    state.score = scorecard.score(state.application)
     state.doubts = doubts_of(state.application, state.score)
     if not configured_model():
         return goto("route")
@@ -103,7 +108,8 @@ def route(state: Loan, ctx: Context) -> Move:
 
 @loan.step(to=["screen", "request_documents", "deny"])
 def review(state: Loan, ctx: Context) -> Move:
-    state.documents += [ctx.result] if ctx.result else []
+    if ctx.result:  # The documents that an officer sent it back for.
+        state.documents.append(ctx.result)
     asked = state.application
     return ask(
         offer(state),
@@ -135,10 +141,11 @@ def request_documents(state: Loan, ctx: Context) -> Move:
     """After a request that was sent back, or an approval with conditions."""
     assert ctx.decision is not None
     if ctx.decision.conditions and ctx.decision.arguments:
-        state.conditions, state.offered = ctx.decision.conditions, ctx.decision.arguments["amount"]
-    state.wanted, asked = "\n".join([*state.conditions, ctx.decision.comment]).strip(), state.application
+        state.conditions = ctx.decision.conditions
+        state.offered = ctx.decision.arguments["amount"]
+    state.wanted = "\n".join([*state.conditions, ctx.decision.comment]).strip()
     text = f"To go on, we need this from you within two weeks:\n{state.wanted}"
-    return perform(send_letter.call(asked.applicant(), f"Your loan {asked.identity()}", text), then="await_documents")
+    return perform(letter(state, text), then="await_documents")
 
 
 @loan.step(to=["review", "check_conditions", "deny"])
@@ -183,7 +190,8 @@ def make_offer(state: Loan, ctx: Context) -> Move:
 
 @loan.step(to=["request_payout"])
 def screen(state: Loan, ctx: Context) -> Move:
-    state.offered, asked = ctx.result, state.application
+    state.offered = ctx.result
+    asked = state.application
     return perform(check_compliance.call(asked.identity(), asked.applicant()), then="request_payout")
 
 
@@ -192,7 +200,8 @@ def request_payout(state: Loan, ctx: Context) -> Move:
     if not ctx.result:
         state.why = "It did not pass our final checks."
         return goto("deny")
-    asked, amount = state.application, f"{CURRENCY} {state.offered:,.2f}"
+    asked = state.application
+    amount = f"{CURRENCY} {state.offered:,.2f}"
     account = asked.account or f"sandbox account {asked.identity()}"
     return ask(
         pay_out_loan.call(asked.identity(), asked.applicant(), account, state.offered, CURRENCY),
@@ -227,14 +236,12 @@ def deny(state: Loan, ctx: Context) -> Move:
         return goto("closed")
     state.outcome = "denied"
     if ctx.error:
-        state.why = "We could not carry it out. Please apply again."
+        state.why = "We could not carry it out. Please get in touch."
     elif ctx.decision and ctx.decision.status == "rejected":
         state.why = ctx.decision.comment or "An officer has decided against it. Ask us for the reasons."
     elif ctx.decision:
         state.why = "It was not completed in time."
-    asked = state.application
-    letter = send_letter.call(asked.applicant(), f"Your loan {asked.identity()}", f"We cannot lend. {state.why}")
-    return perform(letter, then="closed")
+    return perform(letter(state, f"We cannot lend. {state.why}"), then="closed")
 
 
 @loan.step()

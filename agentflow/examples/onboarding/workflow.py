@@ -27,8 +27,13 @@ from ..mail import send_letter
 from .actions import SUPPLIER, order_hardware, welcome_hire
 from .provisioning import provisioner
 
-PATIENCE, REMINDERS = timedelta(days=3), 3
+PATIENCE = timedelta(days=3)
+REMINDERS = 3
+# Each event, and the step that it leads to.
 WITHDRAWN = {"hire.withdrawn": "undo"}
+ACCEPTED = {"offer.accepted": "welcome"}
+SIGNED = {"documents.signed": "provision"}
+DELIVERED = {"hardware.delivered": "await_first_day"}
 
 
 class Person(BaseModel):
@@ -68,12 +73,13 @@ Webhook("people", onboarding, secret_env="ONBOARDING_SECRET", key="hire", starts
 def await_offer(state: Hire, ctx: Context) -> Move:
     if state.person:
         return goto("welcome")
-    return wait_for({**WITHDRAWN, "offer.accepted": "welcome"}, timeout=timedelta(days=90), timed_out="undo")
+    return wait_for(WITHDRAWN | ACCEPTED, timeout=timedelta(days=90), timed_out="undo")
 
 
 @onboarding.step(to=["await_documents", "not_welcomed"])
 def welcome(state: Hire, ctx: Context) -> Move:
-    state.person = person = ctx.result or state.who()
+    state.person = state.person or ctx.result
+    person = state.who()
     text = f"Welcome, {person.name}. Please sign your documents before {person.first_day}."
     return perform(welcome_hire.call(state.hire, person.email, text), then="await_documents", failed="not_welcomed")
 
@@ -85,12 +91,12 @@ def not_welcomed(state: Hire, ctx: Context) -> Move:
 
 @onboarding.step(to=["provision", "chase_documents", "undo"])
 def await_documents(state: Hire, ctx: Context) -> Move:
-    return wait_for({**WITHDRAWN, "documents.signed": "provision"}, timeout=PATIENCE, timed_out="chase_documents")
+    return wait_for(WITHDRAWN | SIGNED, timeout=PATIENCE, timed_out="chase_documents")
 
 
 @onboarding.step(to=["await_documents", "provision", "undo"])
 def chase_documents(state: Hire, ctx: Context) -> Move:
-    return chase(state, state.who().email, "signed documents", "await_documents", {"documents.signed": "provision"})
+    return chase(state, state.who().email, "signed documents", wait_again="await_documents", if_it_comes=SIGNED)
 
 
 @onboarding.step(to=["request_hardware"])
@@ -116,22 +122,21 @@ def request_hardware(state: Hire, ctx: Context) -> Move:
         approved="await_hardware",
         rejected="await_first_day",
         timed_out="await_first_day",
-        withdrawn_by={**WITHDRAWN, "hardware.delivered": "await_first_day"},
+        withdrawn_by=WITHDRAWN | DELIVERED,
     )
 
 
 @onboarding.step(to=["await_first_day", "chase_hardware", "undo"])
 def await_hardware(state: Hire, ctx: Context) -> Move:
-    delivered = {"hardware.delivered": "await_first_day"}
-    return wait_for(WITHDRAWN | delivered, timeout=PATIENCE, timed_out="chase_hardware")
+    return wait_for(WITHDRAWN | DELIVERED, timeout=PATIENCE, timed_out="chase_hardware")
 
 
 @onboarding.step(to=["await_hardware", "await_first_day", "undo"])
 def chase_hardware(state: Hire, ctx: Context) -> Move:
-    return chase(state, SUPPLIER, "hardware", "await_hardware", {"hardware.delivered": "await_first_day"})
+    return chase(state, SUPPLIER, "hardware", wait_again="await_hardware", if_it_comes=DELIVERED)
 
 
-def chase(state: Hire, whom: str, what: str, wait_again: str, if_it_comes: dict[str, str]) -> Move:
+def chase(state: Hire, whom: str, what: str, *, wait_again: str, if_it_comes: dict[str, str]) -> Move:
     """Some reminders, and then a person says whether to go on waiting."""
     if state.reminders < REMINDERS:
         state.reminders += 1

@@ -5,7 +5,7 @@ from decimal import Decimal
 from agentflow import Alert, Check, Facts, File, Image, Table
 
 from .checks import Finding
-from .invoice import Details, Invoice, Line, money
+from .invoice import Details, Invoice, Line, with_usual_decimals
 
 SHOWN_LINES = 200
 
@@ -32,7 +32,7 @@ def summary(invoice: Invoice, details: Details) -> Facts:
 def lines(invoice: Invoice, details: Details) -> Table:
     def amount(value: Decimal | None) -> Decimal | None:
         """With the currency's decimals, so that the column lines up."""
-        return None if value is None else Decimal(money(value, invoice.currency).split()[-1].replace(",", ""))
+        return None if value is None else with_usual_decimals(value, invoice.currency)
 
     def row(line: Line) -> list[object]:
         per = f" (price per {line.price_per})" if line.price_per not in (None, 1) else ""

@@ -109,8 +109,12 @@ def compact_account(account: str) -> str:
     return visible(account).upper()
 
 
+def with_usual_decimals(amount: Decimal, currency: str) -> Decimal:
+    """The same amount with the currency's usual decimals, and more if it has more. It is never rounded."""
+    whole, _, decimals = f"{amount:f}".partition(".")
+    return Decimal(f"{whole}.{decimals.rstrip('0').ljust(get_currency_precision(currency), '0')}")
+
+
 def money(amount: Decimal, currency: str) -> str:
-    """For example "EUR 12,480.00": the currency's usual decimals, and more if the amount has more."""
-    whole, _, decimals = f"{amount:,f}".partition(".")
-    decimals = decimals.rstrip("0").ljust(get_currency_precision(currency), "0")
-    return f"{currency} {whole}.{decimals}" if decimals else f"{currency} {whole}"
+    """For example "EUR 12,480.00"."""
+    return f"{currency} {with_usual_decimals(amount, currency):,f}"

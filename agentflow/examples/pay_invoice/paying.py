@@ -14,6 +14,7 @@ from .state import Payable, pay_invoice
 
 @pay_invoice.step(to=["assess", "review", "not_paid"])
 def compare(state: Payable, ctx: Context) -> Move:
+    """The register has answered with the supplier's other invoices."""
     invoice, details = state.as_read()
     state.outcome = why_not_payable(invoice, details, earlier=ctx.result)
     if state.outcome:
@@ -37,7 +38,8 @@ def assess(state: Payable, ctx: Context) -> Move:
 @pay_invoice.step(to=["book", "decline"])
 def review(state: Payable, ctx: Context) -> Move:
     invoice, details = state.as_read()
-    amount, payee = money(invoice.amount, invoice.currency), details.payee or invoice.supplier
+    amount = money(invoice.amount, invoice.currency)
+    payee = details.payee or invoice.supplier
     payment = pay_supplier.call(
         amount=invoice.amount,
         currency=invoice.currency,
@@ -106,7 +108,8 @@ def decline(state: Payable, ctx: Context) -> Move:
     elif ctx.error:
         state.outcome = f"The payment was not made. {ctx.error}"
     elif ctx.decision and ctx.decision.status == "rejected":
-        status, state.outcome = "declined", f"Rejected by {ctx.decision.by[0]}. {ctx.decision.comment}".strip()
+        status = "declined"
+        state.outcome = f"Rejected by {ctx.decision.by[0]}. {ctx.decision.comment}".strip()
     else:
         state.outcome = "Nobody decided in time, so it was not paid."
     return perform(mark_in_register.call(ctx.run_id, status), then="not_paid")

@@ -1,12 +1,13 @@
 """Opening a PDF: the invoice that Factur-X and ZUGFeRD attach to it, and pictures of its pages for people."""
 
+import codecs
 import subprocess
 import sys
-from pathlib import Path
 
 from pydantic import Base64Bytes, BaseModel
 
-from .reader import UnreadableInvoice
+from . import pdf_parts
+from .document import UnreadableInvoice
 
 _STANDARD_NAMES = ("factur-x.xml", "zugferd-invoice.xml", "xrechnung.xml")
 _SECONDS = 60
@@ -26,19 +27,20 @@ class Pdf(BaseModel):
 
 
 def is_pdf(content: bytes) -> bool:
-    return b"%PDF-" in content[:1024]
+    """Readers allow other bytes before the signature. In XML, though, it is only something that the invoice says."""
+    before, signature, _ = content[:1024].partition(b"%PDF-")
+    return bool(signature) and not before.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<")
 
 
 def open_pdf(content: bytes) -> Pdf:
-    """In a process of its own with none of our settings, because a stranger's file can crash or hang the parser."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("pdf_parts.py"))]
+    """In a process of its own with none of our settings: PDFium is not thread-safe, and a file can crash or hang it."""
+    command = [sys.executable, "-P", pdf_parts.__file__]
     try:
         ran = subprocess.run(command, input=content, capture_output=True, timeout=_SECONDS, env={})
     except subprocess.TimeoutExpired:
         raise UnreadableInvoice(f"The PDF could not be opened in {_SECONDS} seconds.") from None
+    if ran.returncode == pdf_parts.REFUSED:
+        raise UnreadableInvoice(ran.stdout.decode().strip())
     if ran.returncode:
-        why = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        if "password" in why.lower():
-            raise UnreadableInvoice("The PDF needs a password: ask the supplier for one without.")
-        raise UnreadableInvoice(f"The PDF is damaged, or cut short: {why or 'it crashed the reader'}")
+        raise UnreadableInvoice("The PDF crashed the reader, so it may be damaged: ask the supplier to send it again.")
     return Pdf.model_validate_json(ran.stdout)

@@ -12,8 +12,7 @@ from . import evidence, orders
 from .actions import enter_in_register, find_purchase_order
 from .checks import Finding
 from .invoice import Details, Invoice, Totals
-from .pdf import is_pdf, open_pdf
-from .reader import UnreadableInvoice, read_invoice
+from .reader import UnreadableInvoice, read_file
 from .state import Dispute, Payable, pay_invoice
 
 
@@ -34,19 +33,18 @@ class Reply(BaseModel):
 
 @pay_invoice.step(to=["type_in", "look_up"])
 def read(state: Payable, ctx: Context) -> Move:
-    # These are for later steps to fill, whatever the input said.
-    state.findings, state.assessment, state.payment, state.outcome, state.pages = [], None, None, None, []
-    content: bytes | None = state.file.read()
     try:
-        if content and is_pdf(content):
-            pdf = open_pdf(content)
-            state.pages = [File.from_bytes(f"page-{n}.webp", page) for n, page in enumerate(pdf.pages, 1)]
-            content, state.page_count = pdf.invoice(), pdf.page_count
-        if content is None:
-            return goto("type_in")
-        state.invoice, state.details = read_invoice(content)
+        reading = read_file(state.file.read())
     except UnreadableInvoice as error:
         return fail(str(error))
+    # Later steps fill these, whatever the run's input or the invoice before a correction said.
+    state.findings = []
+    state.assessment = state.payment = state.outcome = None
+    state.pages = [File.from_bytes(f"page-{number}.webp", page) for number, page in enumerate(reading.pages, 1)]
+    state.page_count = reading.page_count
+    if reading.figures is None:
+        return goto("type_in")
+    state.invoice, state.details = reading.figures
     if state.pages:
         text = "The figures are from the data in the PDF. Its pages could say otherwise, so compare them."
         state.findings.append(Finding(text=text, level="warning"))
@@ -76,7 +74,13 @@ def take_typed(state: Payable, ctx: Context) -> Move:
     assert ctx.decision is not None
     typed = ctx.result
     state.invoice = Invoice(
-        kind="invoice", **typed.model_dump(exclude={"order"}) | {"currency": typed.currency.upper()}
+        kind="invoice",
+        number=typed.number,
+        supplier=typed.supplier,
+        currency=typed.currency.upper(),
+        amount=typed.amount,
+        due=typed.due,
+        account=typed.account,
     )
     state.details = Details(order=typed.order, accounts=[typed.account], totals=Totals(payable=typed.amount))
     state.findings.append(Finding(text=f"{ctx.decision.by[0]} typed the figures in from the PDF.", level="warning"))
@@ -101,7 +105,8 @@ def look_up(state: Payable, ctx: Context) -> Move:
 @pay_invoice.step(to=["await_supplier", "compare"])
 def match(state: Payable, ctx: Context) -> Move:
     invoice, details = state.as_read()
-    state.findings.append(found := orders.match(invoice, details, ctx.result))
+    found = orders.match(invoice, details, ctx.result)
+    state.findings.append(found)
     if found.level != "alert":
         return register(state, ctx)
     assert details.order is not None
@@ -114,9 +119,9 @@ def match(state: Payable, ctx: Context) -> Move:
 @pay_invoice.step(to=["hear_supplier", "give_up"])
 def await_supplier(state: Payable, ctx: Context) -> Move:
     """Finance sends the supplier a link to this form, or fills it in from their answer."""
-    (invoice, _), dispute = state.as_read(), state.dispute
-    assert dispute is not None
-    trouble = [Check(dispute.trouble, passed=False)] if dispute.trouble else []
+    assert state.dispute is not None
+    invoice, _ = state.as_read()
+    trouble = [Check(state.dispute.trouble, passed=False)] if state.dispute.trouble else []
     return question(
         Reply,
         title=f"{invoice.supplier}'s reply to the dispute of {invoice.number}",
@@ -144,8 +149,9 @@ def hear_supplier(state: Payable, ctx: Context) -> Move:
 
 
 def why_unreadable(file: File) -> str:
+    """Asked before `read` gets a correction, where a bad file would fail the run and so end the dispute."""
     try:
-        open_pdf(file.read()) if is_pdf(file.read()) else read_invoice(file.read())
+        read_file(file.read())
     except UnreadableInvoice as error:
         return f"{file.name} could not be read, so send it again. {error}"
     return ""

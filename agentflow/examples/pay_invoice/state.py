@@ -16,6 +16,7 @@ class Dispute(BaseModel):
     account: str | None
     replies: list[str] = []
     trouble: str = ""
+    """Why the last correction could not be read."""
 
 
 class Payable(BaseModel):
@@ -31,6 +32,7 @@ class Payable(BaseModel):
     outcome: str | None = None
 
     def as_read(self) -> tuple[Invoice, Details]:
+        """For the steps after `read`, by which both are known."""
         assert self.invoice is not None
         assert self.details is not None
         return self.invoice, self.details
