@@ -11,13 +11,14 @@ import json
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AnyUrl, BaseModel
 from pydantic_core import to_jsonable_python
@@ -35,12 +36,19 @@ class Unstorable(ValueError):
     """A value that could not be read back as it was given."""
 
 
+class Malformed(ValueError):
+    """Bytes, or a tree, that this codec did not write."""
+
+
 def encode(value: object) -> bytes:
     return dump(pack(value))
 
 
 def decode(encoded: bytes) -> Any:
-    return unpack(json.loads(encoded))
+    try:
+        return unpack(json.loads(encoded))
+    except (ValueError, RecursionError) as error:
+        raise Malformed(f"This is not an encoded value: {error}") from None
 
 
 def dump(tree: Tree) -> bytes:
@@ -81,17 +89,29 @@ def pack(value: object, depth: int = 0) -> Tree:
             return [pack(item, depth) for item in value]
         case Mapping():
             pairs = [[pack(key, depth), pack(item, depth)] for key, item in value.items()]
+            _require_distinct([key for key, _ in pairs])
             return dict(pairs) if all(type(k) is str and not k.startswith("$") for k, _ in pairs) else {"$map": pairs}
         case tuple():
             return {"$tuple": [pack(item, depth) for item in value]}
         case set() | frozenset():
-            tag = "$set" if isinstance(value, set) else "$frozenset"
-            return {tag: sorted((pack(item, depth) for item in value), key=dump)}
+            _require_distinct(members := [pack(item, depth) for item in value])
+            return {"$set" if isinstance(value, set) else "$frozenset": sorted(members, key=dump)}
         case BaseModel():
             return pack(value.model_dump(round_trip=True, by_alias=False, warnings=False), depth)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: pack(getattr(value, field.name), depth) for field in dataclasses.fields(value)}
     return _pack_scalar(value)
+
+
+def _require_distinct(keys: list[Tree]) -> None:
+    """A model comes back as a dict, which cannot be a key, and an enum as its value, which another key may equal."""
+    with suppress(TypeError):
+        if len(set(unpack(keys))) == len(keys):
+            return
+    raise Unstorable(
+        "The keys of a dict and the members of a set must be plain values that differ from one another, "
+        "and not models or dataclasses. Use a list."
+    )
 
 
 def _pack_scalar(value: object) -> Tree:
@@ -124,19 +144,22 @@ def unpack(tree: Tree) -> Any:
     if len(tree) == 1:
         [(key, body)] = tree.items()
         if key.startswith("$"):
-            return _READERS[key](body)
+            try:
+                return _READERS[key](body)
+            except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, OSError):
+                raise Malformed(f"{key[:40]!r} is no tag, or does not go with its value.") from None
     return {key: item if type(item) is str else unpack(item) for key, item in tree.items()}
 
 
 def _read_datetime(text: str) -> datetime:
     written, _, zone = text.removesuffix("]").partition("[")
     moment = datetime.fromisoformat(written)
-    if zone:
-        for fold in (0, 1):
+    with suppress(ZoneInfoNotFoundError):
+        for fold in (0, 1) if zone else ():
             zoned = moment.replace(tzinfo=ZoneInfo(zone), fold=fold)
             if zoned.utcoffset() == moment.utcoffset():
                 return zoned
-    # If the zone's rules have changed since, the instant matters more than the zone's name.
+    # If this host lacks the zone, or its rules have changed since, the instant matters more than the zone's name.
     return moment
 
 

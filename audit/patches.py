@@ -13,6 +13,10 @@ Path = list[str | int]
 Patch = list[list[Any]]
 
 
+class Misfit(Exception):
+    """A patch that was not made for this tree, or is no patch at all."""
+
+
 def diff(old: Tree, new: Tree) -> Patch:
     """Operations `["set", path, value]`, `["extend", path, items or text]` and `["drop", path]`."""
     return list(_operations(old, new, []))
@@ -48,15 +52,20 @@ def _keeps_order(old: dict[str, Tree], new: dict[str, Tree]) -> bool:
 def apply(tree: Tree, patch: Patch) -> Tree:
     """The patched tree. `tree` itself may be changed."""
     root = [tree]
-    for operation, path, *value in patch:
-        holder: Any = root
-        last = 0
-        for key in path:
-            holder, last = holder[last], key
-        if operation == "set":
-            holder[last] = value[0]
-        elif operation == "extend":
-            holder[last] += value[0]
-        else:
-            del holder[last]
-    return root[0]
+    try:
+        for operation, path, *value in patch:
+            holder: Any = root
+            last = 0
+            for key in path:
+                holder, last = holder[last], key
+            if operation == "set":
+                holder[last] = value[0]
+            elif operation == "extend":
+                holder[last] += value[0]
+            elif operation == "drop":
+                del holder[last]
+            else:
+                raise Misfit
+        return root[0]
+    except (LookupError, TypeError, ValueError, OverflowError):
+        raise Misfit from None

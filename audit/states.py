@@ -61,10 +61,10 @@ def replay(tree: codec.Tree, changes: list[dict[str, Any]]) -> State:
     try:
         for change in changes:
             tree = change["snapshot"] if "snapshot" in change else patches.apply(tree, change["patch"])
-    except (LookupError, TypeError):
+    except (KeyError, patches.Misfit):
         raise Diverged("A recorded change does not fit the state before it.") from None
     state = State.of(tree)
-    if state.digest != changes[-1]["digest"]:
+    if state.digest != changes[-1].get("digest"):
         raise Diverged("The rebuilt state differs from the recorded one.")
     return state
 

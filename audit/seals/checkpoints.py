@@ -14,7 +14,7 @@ _DASH = "\u2014"
 _MOST_SIGNATURES = 100
 _TEXT = re.compile(r"([^\x00-\x1f]+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:[^\x00-\x1f]+\n)*")
 _SIGNATURE = re.compile(_DASH + r" ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)")
-_KEY = re.compile(r"([^\s+]+)\+([0-9a-fA-F]{8})\+([A-Za-z0-9+/]{44})")
+_KEY = re.compile(r"([^\s+\ud800-\udfff]+)\+([0-9a-fA-F]{8})\+([A-Za-z0-9+/]{44})")
 
 
 class BadCheckpoint(Exception):

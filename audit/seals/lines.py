@@ -53,7 +53,8 @@ def read_backwards(file: Path) -> Iterator[dict[str, Any]]:
     with suppress(FileNotFoundError), file.open("rb") as stream:
         end, rest = os.fstat(stream.fileno()).st_size, b""
         while end:
-            start = max(0, end - _BLOCK)
+            # Longer blocks for a long line, such as the zeros that a power cut leaves, or each would copy it again.
+            start = max(0, end - max(_BLOCK, len(rest)))
             rest, *later = (os.pread(stream.fileno(), end - start, start) + rest).split(b"\n")
             yield from _whole(reversed(later))
             end = start
@@ -64,7 +65,7 @@ def _whole(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     for written in lines:
         try:
             line = json.loads(written)
-        except ValueError:
+        except (ValueError, RecursionError):
             continue
         if isinstance(line, dict):
             yield line

@@ -68,6 +68,8 @@ class Mask:
             hidden: dict[Any, Any] = {}
             for key, item in value.items():
                 shown = self.text(key, hides) if isinstance(key, str) else self.hide(key, (), hides)
+                # A tuple comes back as a list, which cannot be a key.
+                shown = _written(shown) if isinstance(shown, list) else shown
                 while shown in hidden:
                     shown = f"{shown} "
                 hidden[shown] = self.hide(item, (*under, key), hides)

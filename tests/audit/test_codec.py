@@ -1,6 +1,8 @@
 import json
+from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from enum import Enum
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -74,6 +76,28 @@ def test_what_cannot_be_stored_is_refused_by_name():
         codec.encode(circle)
     with pytest.raises(codec.Unstorable, match="type complex"):
         codec.encode({"a": 1j})
+
+
+@dataclass(frozen=True)
+class Seat:
+    row: int
+
+
+class Side(Enum):
+    LEFT = "left"
+
+
+@pytest.mark.parametrize(
+    "value", [{Seat(1)}, frozenset([(Seat(1),)]), {Seat(1): "taken"}, {Side.LEFT: 1, "left": 2}, {Side.LEFT, "left"}]
+)
+def test_keys_and_members_that_would_not_come_back_are_refused(value):
+    with pytest.raises(codec.Unstorable, match="keys of a dict and the members of a set"):
+        codec.encode(value)
+
+
+def test_a_time_in_a_zone_that_this_host_lacks_keeps_its_instant():
+    moment = codec.decode(b'{"$datetime":"2026-01-02T00:00:00+09:00[Asia/Newer]"}')
+    assert moment.isoformat() == "2026-01-02T00:00:00+09:00"
 
 
 @pytest.mark.parametrize(("text", "cause"), [("[" * 100_000, "nested"), ('{"a": 1, "a": 2}', "twice")])
