@@ -4,13 +4,14 @@ import http.client
 import json
 import socket
 import ssl
+import string
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from audit.text import for_column
 
@@ -63,7 +64,8 @@ def post(url: str, body: bytes, headers: Mapping[str, str], *, may_reach: Callab
     """
     parts = urlsplit(url)
     kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    # `http.client` sends only ASCII. What is escaped already stays as it is.
+    target = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe=string.punctuation)
     sent = {"Content-Type": "application/json; charset=utf-8", "User-Agent": "agentflow", **headers}
     try:
         with closing(kind(parts.netloc, timeout=TIMEOUT_SECONDS)) as connection:

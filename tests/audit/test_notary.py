@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from agentflow.cli.commands import auditing
 from agentflow.site.configuration import environment
 from agentflow.site.errors import SetupError
 from audit import verdicts
@@ -51,3 +52,21 @@ def test_an_address_that_could_not_be_posted_to_stops_start_up(monkeypatch, addr
     monkeypatch.setenv("AGENTFLOW_WITNESS_URL", address)
     with pytest.raises(SetupError, match="AGENTFLOW_WITNESS_URL must be"):
         environment.webhook_address("AGENTFLOW_WITNESS_URL")
+
+
+def test_an_address_that_is_not_ascii_is_posted_to(notary, settings):
+    with Receiver() as receiver:
+        settings.AUDIT_WITNESS_URL = f"{receiver.url}/pr%20üfung?für=a"
+        happen(1)
+        notary.seal()
+        notary.post()
+    assert [each.path for each in receiver.requests] == ["/pr%20%C3%BCfung?f%C3%BCr=a"]
+
+
+def test_a_checkpoint_with_sixteen_large_cosignatures_is_read(notary, tmp_path):
+    """The fewest, of the largest kind, that c2sp.org/signed-note has every verifier take."""
+    happen(2)
+    notary.seal()
+    cosignatures = "".join(f"\u2014 sample-witness-{number} {'AAAA' * 1600}\n" for number in range(16))
+    (file := tmp_path / "kept.txt").write_text(Tree.latest().checkpoint.replace("\n\n", f"\n\n{cosignatures}"))
+    assert auditing._read_checkpoint(file).size == 2

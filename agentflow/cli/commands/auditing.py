@@ -22,7 +22,8 @@ from audit.seals.tree import BrokenSeal, Tree
 from audit.text import from_saved, revealed
 from audit.verification import Fault, Tally
 
-_LONGEST_CHECKPOINT = 64 * 1024
+_LONGEST_CHECKPOINT = 1024 * 1024
+"""A signed note may bear 16 signatures or more, of nearly 5 kB each."""
 _SECONDS_BETWEEN_LINES = 5
 _FLAGS = {"actor": "person", "kind": "event"}
 
