@@ -17,6 +17,7 @@ from django.db import connection, transaction
 
 from audit import journals
 from audit.database.turns import turn
+from audit.database.writers import writers_of
 from audit.encryption import holders, masters
 from audit.encryption.cipher import Unreadable
 from audit.encryption.keys import INSTALLATION, Purpose
@@ -48,11 +49,6 @@ WITH free AS (
     FOR NO KEY UPDATE OF audit_keyring SKIP LOCKED
 )
 UPDATE audit_keyring SET record = new_record, context = new_context FROM free WHERE audit_keyring.id = free.id
-"""
-_WRITERS = """
-SELECT virtualtransaction FROM pg_locks
-WHERE relation = 'audit_keyring'::regclass AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid()
-    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
 
 
@@ -196,12 +192,6 @@ def _swap(swaps: list[tuple[Keyring, bytes, bytes]]) -> int:
 
 def _outwait_writers() -> None:
     """Whoever got a keyring past the trigger under the old key holds this lock on the table until they commit."""
-
-    def writers() -> set[tuple[str]]:
-        with connection.cursor() as cursor:
-            cursor.execute(_WRITERS)
-            return set(cursor.fetchall())
-
-    earlier = writers()
-    while earlier := earlier & writers():
+    earlier = set(writers_of("audit_keyring"))
+    while earlier := earlier.intersection(writers_of("audit_keyring")):
         time.sleep(_PAUSE_SECONDS)

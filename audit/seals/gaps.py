@@ -7,13 +7,7 @@ has been seen, whoever drew a lower one is either finished or among the table's 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from django.db import connection
-
-_WRITERS = """
-SELECT virtualtransaction FROM pg_locks
-WHERE relation = 'audit_event'::regclass AND mode = 'RowExclusiveLock'
-  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-"""
+from audit.database.writers import writers_of
 
 
 class Gap(NamedTuple):
@@ -24,9 +18,7 @@ class Gap(NamedTuple):
 
 
 def writers() -> list[str]:
-    with connection.cursor() as cursor:
-        cursor.execute(_WRITERS)
-        return [name for (name,) in cursor.fetchall()]
+    return writers_of("audit_event")
 
 
 def between(first: int, last: int, found: Sequence[int]) -> Iterator[tuple[int, int]]:
