@@ -55,7 +55,7 @@ class Parts:
             with self._openers[name]() as stream:
                 yield stream
         except (*_DAMAGE, OSError) as error:
-            raise BadBundle(f"{name} is damaged, and cannot be read ({error or 'it ends early'}).") from None
+            raise BadBundle(f"{name} is damaged, and cannot be read ({str(error) or 'it ends early'}).") from None
 
 
 @contextmanager

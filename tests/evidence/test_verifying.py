@@ -12,17 +12,21 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from agentflow.cli.main import main
 from audit import chain
-from audit.bundles import checking, layout
+from audit.bundles import checking, containers, layout
 from audit.bundles.layout import BadBundle
 from audit.seals import checkpoints, merkle, tree
 from audit.seals.leaves import Leaf
 from tests.agents.scripted import PROMPT
+from tests.audit.garbling import garbled
 from tests.evidence import second_verifier
 from tests.evidence.bundling import export, shop_with_a_file, zipped
 from tests.support import policy
@@ -210,11 +214,11 @@ def test_a_later_format_is_named(bundle, verify):
 def test_the_key_is_taken_as_people_pass_it_on(bundle, verify, tmp_path):
     key = str(bundle.key)
     (tmp_path / "key").write_text(key + "\r\n", "utf-16")
-    for given in (key, f" {key[:40]}\n{key[40:]} ", tmp_path / "key"):
-        code, said = verify(bundle.content, "--key", given)
+    for passed_on in (key, f" {key[:40]}\n{key[40:]} ", tmp_path / "key"):
+        code, said = verify(bundle.content, "--key", passed_on)
         assert code == 0 and "signed by the key that you gave" in said and "PINNED" not in said
-    for given in ("", key[:-1], tmp_path / "none", "x" * 5000):
-        assert "--key takes the log's key" in verify(bundle.content, "--key", given)[0]
+    for passed_on in ("", key[:-1], tmp_path / "none", "x" * 5000):
+        assert "--key takes the log's key" in verify(bundle.content, "--key", passed_on)[0]
     assert "no such file" in verify(bundle.content, "--key", tmp_path / "none")[0]
 
 
@@ -310,6 +314,43 @@ def test_no_changed_byte_crashes_the_check_or_passes_with_other_contents(bundle,
             continue
         with zipfile.ZipFile(path) as archive:
             assert {name: archive.read(name) for name in archive.namelist()} == bundle.parts
+
+
+def test_garbled_parts_under_a_good_signature_crash_nothing(bundle, tmp_path):
+    """Anyone can sign a bundle with a key of their own, so its signature keeps no bytes from the parsers."""
+    path, whole = tmp_path / "bundle.zip", bundle.parts
+
+    @settings(max_examples=settings().max_examples // 2)
+    @given(st.sampled_from([layout.MANIFEST, layout.EVENTS, layout.CHECKPOINT, "container"]), st.data())
+    def check(name, data):
+        if name == "container":
+            path.write_bytes(bundle.content[:-500] + data.draw(garbled(bundle.content[-500:])))
+        else:
+            bundle.parts = whole | {name: (content := data.draw(garbled(whole[name])))}
+            signed = {layout.SIGNATURE: base64.b64encode(bundle.signer.vouch(layout.PURPOSE, content))}
+            parts = bundle.parts | signed if name == layout.MANIFEST else signed_again(bundle, bundle.signer)
+            path.write_bytes(zipped(parts, zipfile.ZIP_STORED))
+        with suppress(BadBundle):
+            checking.check(path)
+
+    check()
+
+
+def test_a_part_that_ends_early_says_so():
+    def cut_short():
+        raise EOFError
+
+    parts = containers.Parts([(layout.MANIFEST, cut_short)])
+    with pytest.raises(BadBundle, match="it ends early"), parts.open(layout.MANIFEST):
+        pass
+
+
+def test_a_name_that_begins_with_a_tilde_is_a_file_like_any_other(bundle, verify, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("~$bundle.zip").write_bytes(bundle.content)
+    Path("~$key").write_text(str(bundle.key))
+    code, said = verify(Path("~$bundle.zip"), "--key", "~$key")
+    assert code == 0 and "open report.html" in said
 
 
 def test_it_needs_no_server_no_home_and_no_django(bundle, tmp_path):

@@ -7,13 +7,14 @@ from pathlib import Path
 from rich.console import Console
 
 from agentflow.site.errors import SetupError
-from audit.bundles import checking
+from audit.bundles import checking, layout
 from audit.bundles.layout import BadBundle
 from audit.seals.checkpoints import BadCheckpoint, Key
 from audit.text import for_column, from_saved, revealed
 
 _LONGEST_KEY_FILE = 4096
 _LITTER_NAMED = 5
+_SCOPES = {"obligation": "request"}
 _WITHHELD = {"left out": "left out as being about something else", "sensitive": "of runs that have sensitive values"}
 
 
@@ -26,9 +27,9 @@ def verify_bundle(options: Namespace) -> int:
                 if done % 1000 == 0:
                     status.update(f"Verified {done:,} of {total:,} events")
 
-            found = checking.check(Path(options.file).expanduser(), pinned, show)
+            found = checking.check(home_expanded(options.file), pinned, show)
     except OSError as error:
-        raise SetupError(f"{options.file} cannot be read: {error.strerror}.") from None
+        raise SetupError(f"{options.file} cannot be read: {error.strerror or 'it is not a plain file'}.") from None
     except BadBundle as fault:
         _say(f"The bundle does not verify. {fault}")
         return 1
@@ -36,9 +37,14 @@ def verify_bundle(options: Namespace) -> int:
     return 0
 
 
+def home_expanded(typed: str) -> Path:
+    # Not `Path.expanduser`, which raises where what follows a tilde is no user's name.
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
 def _key(given: str) -> Key:
     """The key itself, or a file that holds it, such as the witness's."""
-    path, written = Path(given).expanduser(), given
+    path, written = home_expanded(given), given
     # Not `Path.is_file`, which raises on a name that is too long.
     if is_file := os.path.isfile(path):  # noqa: PTH113
         try:
@@ -64,7 +70,7 @@ def _tell(found: checking.Findings, *, is_pinned: bool) -> None:
     contents = [f"{_count(found.events, 'event')} in {_count(found.trails, 'trail')}"]
     contents += [_count(len(found.files), "file"), _count(found.messages, "message"), "and the report"]
     rows = [
-        ("Of", " ".join(f"{name} {text}" for name, text in manifest.scope.items())),
+        ("Of", " ".join(f"{_SCOPES.get(name, name)} {text}" for name, text in manifest.scope.items())),
         ("Exported", f"{manifest.exported_at:%Y-%m-%d %H:%M:%S %Z} by {manifest.exported_by}"),
         ("Holds", ", ".join(contents)),
         *(("Lacks", f"{_count(count, 'payload')}, {_WITHHELD.get(why, why)}") for why, count in found.withheld.items()),
@@ -77,6 +83,7 @@ def _tell(found: checking.Findings, *, is_pinned: bool) -> None:
     for name, text in rows:
         print(f"  {name:<11}", end="")
         _say(text)
+    print(f"To read who decided what, unpack it and open {layout.REPORT} in a browser.")
 
 
 def _count(count: int, noun: str) -> str:
