@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from audit import journals, sentences, tables, walking
 from audit.encryption.cipher import Erased, Unreadable
 from audit.models import Event, Subject
-from audit.pages import subjects
+from audit.pages import paging, subjects
 from audit.searching import Search
 
 
@@ -43,6 +43,9 @@ class Export(Search):
         """Of a valid form. It is on record before its first byte, and holds what was committed before it."""
         name, written_as = self.cleaned_data["table"], self.cleaned_data["format"]
         asked = {field: self.data[field] for field in self.fields if self.data.get(field) and field != "table"}
+        # No erasure reaches a journal, and a title or a key may name a data subject.
+        if (run := self.cleaned_data["run"]) and not paging.id_range(run):
+            asked["run"] = str(ids[0]) if (ids := paging.id_in(run)) else "A title or a key, which is not kept"
         itself = journals.record(journal, "export.table", actor=actor, about=name, data=asked)
         table = TABLES[name]
         return tables.FORMATS[written_as].write(table.columns, self._rows(table, table.find(self), itself.id))

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time
 from typing import Any, Literal
-from uuid import UUID
 
 from django import forms
 from django.contrib.auth import get_user_model
@@ -19,12 +18,14 @@ Column = Literal["trail", "ref"]
 Finder = Callable[[str], Sequence[QuerySet[Any, Any]]]
 """Given what was typed or chosen, the ids of the things that match it."""
 
+# Every zone can express these.
+_DAYS = date(1970, 1, 2), date(9998, 12, 31)
 _COLUMNS: dict[str, Column] = {"action": "ref", "workflow": "trail"}
 _finders: defaultdict[str, list[Finder]] = defaultdict(list)
 _outcomes: dict[str, tuple[Column, Finder, list[tuple[str, str]]]] = {}
 
 
-def register(field: Literal["action", "workflow"], finder: Finder) -> None:
+def register(field: Literal["action", "workflow", "run"], finder: Finder) -> None:
     _finders[field].append(finder)
 
 
@@ -63,7 +64,9 @@ class Search(paging.Filters):
     workflow = forms.CharField(max_length=200)
     outcome = forms.ChoiceField(choices=_outcome_choices)
     kind = forms.ChoiceField(label="Event", choices=_kinds, widget=paging.LongSelect)
-    run = forms.CharField(label="Run id", max_length=40)
+    run = forms.CharField(
+        label="Run or request", max_length=500, widget=forms.TextInput({"placeholder": "Title, key or id"})
+    )
     since = day_field("From")
     until = day_field("To")
 
@@ -71,12 +74,6 @@ class Search(paging.Filters):
         typed: str = self.cleaned_data["actor"]
         alike = get_user_model().objects.filter(username__iexact=typed).values_list("username", flat=True)
         return names[0] if typed and len(names := list(alike)) == 1 else typed
-
-    def clean_run(self) -> tuple[UUID, UUID] | None:
-        typed = self.cleaned_data["run"]
-        if typed and paging.id_range(typed) is None:
-            raise forms.ValidationError("Give a run's id, or at least its first six characters.")
-        return paging.id_range(typed)
 
     def clean_until(self) -> date | None:
         until: date | None = self.cleaned_data["until"]
@@ -91,11 +88,12 @@ class Search(paging.Filters):
         conditions = {
             "actor": chosen["actor"],
             "kind__in": [kind for kind in sentences.labels() if chosen["kind"] in (kind, kind.partition(".")[0])],
-            "trail__range": chosen["run"],
-            "at__gte": _moment(chosen["since"], time.min),
-            "at__lte": _moment(chosen["until"], time.max),
+            "at__gte": chosen["since"] and moment(chosen["since"], time.min),
+            "at__lte": chosen["until"] and moment(chosen["until"], time.max),
         }
         events = Event.objects.filter(**{name: value for name, value in conditions.items() if value})
+        if chosen["run"]:
+            events = _of_trails(events, chosen["run"])
         for field, column in _COLUMNS.items():
             if chosen[field]:
                 events = _among(events, column, [ids for find in _finders[field] for ids in find(chosen[field])])
@@ -106,10 +104,23 @@ class Search(paging.Filters):
         return events
 
 
+def _of_trails(events: QuerySet[Event], typed: str) -> QuerySet[Event]:
+    """An id also finds the trail of anything else, such as a journal, or a run whose row is gone."""
+    named = [trails for find in _finders["run"] for trails in find(typed)]
+    if ids := paging.id_in(typed):
+        by_id = Event.objects.filter(trail__range=ids)
+        # As a constant, one trail is read from its index however the list is ordered.
+        if ids[0] == ids[1] and by_id.exists():
+            return events.filter(trail=ids[0])
+        named.append(by_id.values("trail"))
+    return _among(events, "trail", named)
+
+
 def _among(events: QuerySet[Event], column: Column, ids: Sequence[QuerySet[Any, Any]]) -> QuerySet[Event]:
     # One union, which PostgreSQL joins. Lists joined by OR would each be searched anew for every event.
     return events.filter(**{f"{column}__in": ids[0].union(*ids[1:], all=True) if ids[1:] else ids[0]})
 
 
-def _moment(day: date | None, at: time) -> datetime | None:
-    return datetime.combine(day, at, timezone.get_current_timezone()) if day else None
+def moment(day: date, at: time) -> datetime:
+    """In the reader's zone."""
+    return datetime.combine(min(max(day, _DAYS[0]), _DAYS[1]), at, timezone.get_current_timezone())

@@ -1,20 +1,15 @@
 """Choosing what a bundle is of, as the page and the command both do."""
 
-from datetime import date, datetime, time
+from datetime import time
 from typing import Any
 
 from django import forms
-from django.utils import timezone
 
 from agentflow.engine.models import Run
-from agentflow.evidence import scopes, stories
+from agentflow.evidence import naming, scopes, stories
 from agentflow.evidence.scopes import Scope
 from approvals.models import Obligation
-from audit.pages import paging
-from audit.searching import day_field
-
-# Every zone can express these.
-_DAYS = date(1970, 1, 2), date(9998, 12, 31)
+from audit.searching import day_field, moment
 
 
 class ScopeForm(forms.Form):
@@ -39,9 +34,11 @@ class ScopeForm(forms.Form):
     def clean_of(self) -> str:
         typed: str = self.cleaned_data["of"]
         if typed:
-            found = _named(typed)
+            found = naming.exactly(typed)
             if not found:
-                raise forms.ValidationError(f"There is no run or request “{typed}”.")
+                raise forms.ValidationError(
+                    f"There is no run or request “{typed}”. The history finds one by its title."
+                )
             if len(found) > 1:
                 raise forms.ValidationError(f"“{typed}” names more than one run or request. Give the whole id.")
             self.subject = found[0]
@@ -64,19 +61,5 @@ class ScopeForm(forms.Form):
         elif since > until:
             raise forms.ValidationError("The period ends before it begins.")
         else:
-            self.scope = scopes.of_period(_moment(since, time.min), _moment(until, time.max))
+            self.scope = scopes.of_period(moment(since, time.min), moment(until, time.max))
         return self.cleaned_data
-
-
-def _moment(day: date, at: time) -> datetime:
-    return datetime.combine(min(max(day, _DAYS[0]), _DAYS[1]), at, timezone.get_current_timezone())
-
-
-def _named(typed: str) -> list[Run | Obligation]:
-    found: dict[object, Run | Obligation] = {run.id: run for run in Run.objects.filter(key=typed)[:2]}
-    # In an address, the last id is the most particular.
-    parts = typed.partition("?")[0].partition("#")[0].split("/")
-    spans = [span for part in parts if (len(parts) == 1 or len(part) == 36) and (span := paging.id_range(part))]
-    for model in (Run, Obligation) if spans else ():
-        found |= {each.id: each for each in model._default_manager.filter(id__range=spans[-1])[:2]}
-    return list(found.values())

@@ -1,6 +1,5 @@
 """What an erasure or a hold is about: a data subject, a run, or a free-standing obligation."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
@@ -19,7 +18,6 @@ from audit.text import fits_column
 M = TypeVar("M", Run, Obligation)
 
 MAX_REASON = 2000
-_ID_IN_ADDRESS = re.compile(r"^https?://\S+?/([0-9a-f-]{36})(?:[/?#]|$)")
 
 
 class Label(NamedTuple):
@@ -53,12 +51,11 @@ def in_words(scope: Scope) -> str:
 def read(typed: str) -> Scope:
     """A label as `name=value`; an id, its first characters or its page's address; or a run's key."""
     typed = typed.strip()
-    if address := _ID_IN_ADDRESS.match(typed):
-        typed = address[1]
-    if "=" in typed:
+    ids = paging.id_in(typed)
+    if "=" in typed and not (ids and typed.startswith(("http://", "https://"))):
         return _read_label(typed)
     found: set[Run | Obligation] = set(Run.objects.filter(key=typed)[:2] if fits_column(typed) else ())
-    if ids := paging.id_range(typed):
+    if ids:
         found |= {*Run.objects.filter(id__range=ids)[:2], *Obligation.objects.filter(id__range=ids)[:2]}
     if not found:
         raise Refused("No run or request has this id or key. A data subject is a label, as in customer=acme.", "what")

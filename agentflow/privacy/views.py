@@ -14,7 +14,7 @@ from agentflow.privacy.errors import Changed, Refused
 from agentflow.privacy.models import Erasure, Hold, Part, Periods, Progress
 from agentflow.privacy.scopes import Label, Scope
 from agentflow.workflow.definition import workflows
-from audit.access import account_of
+from audit.access import READ_HISTORY, account_of
 from audit.models import SYSTEM
 from audit.pages import paging
 
@@ -100,7 +100,7 @@ def _preview(scope: Scope) -> dict[str, Any]:
 
 @require_safe
 def erasure(request: HttpRequest, erasure_id: UUID) -> HttpResponse:
-    account_of(request, "audit.read_history")
+    account_of(request, READ_HISTORY)
     found = get_object_or_404(Erasure, id=erasure_id)
     progress = dict(found.targets.values_list("progress").annotate(Count("id")))
     listed = found.targets.filter(part__in=[Part.RUN, Part.TRANSCRIPT, Part.OBLIGATION]).order_by("id")

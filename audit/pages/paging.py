@@ -67,6 +67,15 @@ def id_range(typed: str) -> tuple[UUID, UUID] | None:
     return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
 
 
+def id_in(typed: str) -> tuple[UUID, UUID] | None:
+    """The same for an id or a page's address. Of several ids in an address, the last is the most particular."""
+    if "/" not in typed:
+        return id_range(typed)
+    parts = typed.strip().partition("?")[0].partition("#")[0].split("/")
+    spans = [span for part in parts if len(part) == 36 and (span := id_range(part))]
+    return spans[-1] if spans else None
+
+
 class Filters(forms.Form):
     """Filters live in the address. All are optional."""
 
