@@ -143,3 +143,8 @@ def _quoted(text: str) -> str:
     """What a terminal would act on, or an editor would hide, is spelled out."""
     written = json.dumps(text, ensure_ascii=False)
     return '"' + "".join(each if each.isprintable() else f"\\U{ord(each):08X}" for each in written[1:-1]) + '"'
+
+
+def some(**given: Any) -> dict[str, Any]:
+    """A table of those that say anything."""
+    return {name: value for name, value in given.items() if value}
