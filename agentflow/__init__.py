@@ -124,6 +124,9 @@ else:
         ".agents.namespaces",
         ".agents.memory",
         ".agents.agent",
+        ".agents.people",
+        ".agents.state",
+        ".agents.steps",
         ".agents.tools",
         ".agents.mcp_servers",
     ]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from agentflow.agents import contracts, transcript
+from agentflow.agents import phrases, transcript
 from agentflow.agents.contracts import Standing
 from agentflow.agents.desks import Desk
 from agentflow.agents.own_tools import ASK_PERSON, FINISH, SET_PLAN, Assessment
@@ -56,7 +56,7 @@ def admit(
             raise Refused("refused", f"Refused, and not run. {why}")
         require_plan(state, standing)
     gate = tool.gate if tool.gate and tool.gate.holds(call) else None
-    is_unsure = not tool.action.read_only and desk.agent.is_unsure(assessment)
+    is_unsure = not tool.action.read_only and desk.is_unsure(assessment)
     if gate is None and not tool.action.read_only:
         require_clean_turn(desk, messages)
     if gate is None and is_unsure and desk.agent.unsure:
@@ -111,7 +111,7 @@ def require_alone(written: ToolCall, messages: Sequence[Message]) -> None:
 
 def why_unfinished(desk: Desk, standing: Standing) -> str | None:
     if standing.open:
-        return f"You cannot finish: the ledger has no receipt for {', '.join(map(contracts.describe, standing.open))}."
+        return f"You cannot finish: the ledger has no receipt for {', '.join(map(phrases.describe, standing.open))}."
     return None if desk.step.is_final else f"You cannot finish in the step {desk.name}."
 
 

@@ -1,36 +1,30 @@
 """An agent's definition: a workflow whose steps have a model think, make the calls that it wrote, and record them."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, RootModel, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from agentflow.agents import contracts, conversing, own_tools, recording, thinking, transcript, turns
+from agentflow.agents import checking, contracts, own_tools, thinking, transcript, wiring
 from agentflow.agents import steps as agent_steps
 from agentflow.agents.desks import Desk
 from agentflow.agents.memory import Memory
 from agentflow.agents.own_tools import Assessment
 from agentflow.agents.people import People
-from agentflow.agents.situation import Section
-from agentflow.agents.state import INPUT, AgentState, Owed, needs_input, state_type
+from agentflow.agents.state import AgentState, needs_input, state_type
 from agentflow.agents.steps import AgentStep, part
 from agentflow.agents.tools import Tool, as_tool, require_tool_name
 from agentflow.workflow import scope
 from agentflow.workflow.actions import Action, Call, action, actions, call_with
-from agentflow.workflow.context import Context
 from agentflow.workflow.costs import Budget
-from agentflow.workflow.credentials import why_not_granted
 from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError
 from agentflow.workflow.migrations import StateMigration
-from agentflow.workflow.moves import Move, goto
 from agentflow.workflow.pacing import Limit
 from agentflow.workflow.requirements import require_count, require_duration
 from agentflow.workflow.retry import Retry
-from audit import codec
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
@@ -88,11 +82,14 @@ class Agent(Workflow[AgentState]):
             raise DefinitionError(f"context_tokens= must be at least {_SMALLEST_CONTEXT}.")
         if type(min_confidence) not in (int, float) or not 0 < min_confidence <= 1:
             raise DefinitionError(f"min_confidence= must be above 0 and at most 1, not {min_confidence!r}.")
-        self.instructions, self.model, self.planning = instructions, _model_or_none(model, "model="), bool(planning)
-        self.fallbacks = _as_fallbacks(fallback)
-        self.output, self.data = _record_or_none(output, "output="), _record_or_none(data, "data=")
+        checking.require_list(tools, "tools=")
+        checking.require_list(handoffs, "handoffs=")
+        self.instructions, self.planning = instructions, bool(planning)
+        self.model, self.fallbacks = checking.model_or_none(model, "model="), checking.as_fallbacks(fallback)
+        self.output, self.data = checking.record_or_none(output, "output="), checking.record_or_none(data, "data=")
         self.conversation = None if conversation is None else require_duration(conversation, "conversation=")
-        self.questions, self.unsure = _people_or_none(questions, "questions="), _people_or_none(unsure, "unsure=")
+        self.questions = checking.people_or_none(questions, "questions=")
+        self.unsure = checking.people_or_none(unsure, "unsure=")
         self.min_confidence = min_confidence
         self.choices, self._owes = (choices,) if isinstance(choices, str) else tuple(choices), owes
         self.handoffs = [_name_of(each) for each in handoffs]
@@ -106,8 +103,6 @@ class Agent(Workflow[AgentState]):
         self.memory = memory
         if not isinstance(steps, Mapping | None):
             raise DefinitionError('steps= takes a dict of names and steps, such as {"first": AgentStep(…)}.')
-        if not isinstance(tools, Sequence):
-            raise DefinitionError("tools= takes a list, even of one tool.")
 
         agent_steps.check(steps or {}, [each.then for each in tools if isinstance(each, Tool) and each.then])
         declared: Mapping[Any, AgentStep] = steps or {None: AgentStep()}
@@ -117,7 +112,7 @@ class Agent(Workflow[AgentState]):
                 *memory.tools(name, [*tools, *(tool for step in declared.values() for tool in step.tools)]),
             ]
         self.desks = {each: self._desk(each, step, tools) for each, step in declared.items()}
-        self._check_commitments()
+        checking.check_commitments(self, owes)
         state = state_type(data, output, prompt_description)
         super().__init__(
             name,
@@ -131,9 +126,7 @@ class Agent(Workflow[AgentState]):
             limit=limit,
         )
         self.model_call = self._declare_model_call(version, retry)
-        self.step(name="begin", to=[desk.part("think") for desk in self.desks.values()])(self._begin)
-        for desk in self.desks.values():
-            self._declare(desk)
+        wiring.declare_steps(self)
 
     @cached_property
     def task(self) -> type[BaseModel]:
@@ -149,20 +142,11 @@ class Agent(Workflow[AgentState]):
         if not isinstance(owes, Sequence):
             owes = call_with(owes, {"data": state.data, "accepted": dict(state.accepted)})
         writes = scope.require("An agent").writes()
-        return contracts.standing(state, self.choices, [self._owed(each) for each in owes], writes)
+        return contracts.standing(state, self.choices, [checking.as_owed(self, each) for each in owes], writes)
 
     def accept_choices_made(self, state: AgentState) -> None:
         if self.choices or (state.contract and state.contract.choices):
             state.accepted = self.standing(state).choices_made()
-
-    def also_told(self, state: AgentState, ctx: Context) -> list[Section]:
-        return self.memory.sections() if self.memory else []
-
-    def room_in(self, state: AgentState) -> int:
-        return min(each for each in (self.context_tokens, state.window.room, state.window.scaled) if each)
-
-    def is_unsure(self, assessment: Assessment | None) -> bool:
-        return self.unsure is not None and (assessment is None or assessment.agent_confidence < self.min_confidence)
 
     def can_call(self, action_name: str) -> bool:
         return any(
@@ -178,18 +162,11 @@ class Agent(Workflow[AgentState]):
         return found
 
     def check(self) -> None:
-        for tool in (tool.action for desk in self.desks.values() for tool in desk.tools.values()):
-            if refusal := why_not_granted(tool.name, tool.credentials, self.name, self.credentials):
-                raise DefinitionError(f"{self.place}: {refusal}")
-        for successor in map(self.successor, self._successors):
-            if isinstance(successor, People):
-                continue
-            mistake = f"{self.place}: {self.name!r} hands off to {successor.name!r}"
-            if successor.output is not self.output:
-                raise DefinitionError(f"{mistake}, which must then have the same output=.")
-            if successor.data not in (None, self.data):
-                raise DefinitionError(f"{mistake}, which must then have the same data=, or none.")
-        self._check_choices()
+        checking.check_credentials(self)
+        checking.check_successors(self)
+        # A function in owes= may read a choice that no tool takes.
+        if self.choices and not callable(self._owes):
+            checking.check_choices(self)
         super().check()
 
     def outline(self) -> dict[str, Sequence[str]]:
@@ -226,20 +203,6 @@ class Agent(Workflow[AgentState]):
     def _ask_model(self) -> dict[str, Any]:
         return thinking.ask_model(self, transcript.latest())
 
-    def _begin(self, state: AgentState, ctx: Context) -> Move:
-        given = {name: getattr(state, name) for name in INPUT}
-        # Only another run can say what has been done and heard: anyone may write an input.
-        if scope.require("An agent").is_child():
-            given |= {"contract": state.contract, "learned": state.learned}
-        for name, value in self.state.model_construct(**given):
-            setattr(state, name, value)
-        state.listening = self.conversation is not None
-        if state.contract:
-            self.accept_choices_made(state)
-        state.window.prompt = transcript.add("user", state.prompt)
-        same_step = self.desks.get(state.contract.step) if state.contract else None
-        return goto((same_step or next(iter(self.desks.values()))).part("think"))
-
     def _desk(self, name: str | None, step: AgentStep, everywhere: "Sequence[Action | Tool | Agent]") -> Desk:
         asked_for = {
             own_tools.FINISH: True,
@@ -264,93 +227,8 @@ class Agent(Workflow[AgentState]):
                 raise DefinitionError(f"With unsure=, the tool {tool.action.name!r} cannot take {min(clash)!r}.")
         return Desk(self, name, step, tools, sub_agents)
 
-    def _check_commitments(self) -> None:
-        if not all(isinstance(each, str) and each for each in self.choices):
-            raise DefinitionError("choices= takes the names of arguments.")
-        for space in self.memory.namespaces if self.memory else ():
-            if clash := {*space.remember.parameter_names, *space.forget.parameter_names} & {*self.choices}:
-                raise DefinitionError(f"Memory's tools take {min(clash)!r}, so they would make that choice. Rename it.")
-        if isinstance(self._owes, Sequence):
-            for each in self._owes:
-                self._owed(each)
-        elif isinstance(self._owes, Action) or not callable(self._owes):
-            raise DefinitionError("owes= takes a list of actions or calls, or a function that gives one.")
-        elif strays := inspect.signature(self._owes).parameters.keys() - {"data", "accepted"}:
-            raise DefinitionError(f"The function in owes= can take `data` and `accepted`, not {min(strays)!r}.")
-
-    def _check_choices(self) -> None:
-        """A misspelt choice would hold nothing, and nobody would notice until the wrong invoice was paid."""
-        if not self.choices or callable(self._owes):  # Such a function may read a choice that no tool takes.
-            return
-        team = [self]
-        for agent in team:
-            others = [*map(agent.successor, agent._successors)]
-            others += [each for desk in agent.desks.values() for each in desk.sub_agents.values()]
-            team += [each for each in others if isinstance(each, Agent) and each not in team]
-        desks = [desk for agent in team for desk in agent.desks.values()]
-        # An agent that writes nothing may only be getting a choice confirmed for its parent.
-        if all(tool.action.read_only for desk in desks for tool in desk.tools.values()):
-            return
-        for name in self.choices:
-            if not any(desk.takes(name) for desk in desks):
-                raise DefinitionError(f"{self.place}: choices= names {name!r}, but no tool has an argument so named.")
-
-    def _owed(self, given: Action | Call) -> Owed:
-        owed = given.action if isinstance(given, Call) else given
-        if not isinstance(owed, Action) or owed.read_only:
-            raise DefinitionError(f"owes= takes actions that write, or calls of them, not {given!r}.")
-        if not (self.can_call(owed.name) or self._successors):
-            raise DefinitionError(f"The agent owes {owed.name!r}, and has no such tool.")
-        return Owed(action=owed.name, arguments=codec.decode(given.encoded) if isinstance(given, Call) else {})
-
-    def _declare(self, desk: Desk) -> None:
-        """The engine then holds the loop itself to the author's transitions."""
-
-        def declare(name: str, function: Callable[..., Move], *to: str) -> None:
-            self.step(name=desk.part(name), to=to)(partial(function, desk))
-
-        think, call, record, hear, close = map(desk.part, ("think", "call", "record", "hear", "close"))
-        step, onward = desk.step, [tool.then for tool in desk.tools.values() if tool.then]
-        aside = [*([think] if self.compaction == "summary" else []), *([record] if self.if_stuck else [])]
-        declare("think", thinking.think, call, *(sorted(step.wait().targets()) if step.wait_for else aside))
-        talk = [hear, close] if self.conversation else []
-        declare("call", turns.call, record, think, *talk, *(part(each, "call") for each in step.moves))
-        declare(
-            "record", recording.record, record, call, think, *(part(s, p) for s in onward for p in ("think", "call"))
-        )
-        if self.conversation:
-            declare("hear", conversing.hear, think, hear, close)
-            declare("close", conversing.close, think)
-        if any(desk.name in other.step.wakes_at for other in self.desks.values()):
-            declare("wake", conversing.wake, think)
-
-
-def _record_or_none(given: type[BaseModel] | None, what: str) -> type[BaseModel] | None:
-    if given is None or (isinstance(given, type) and issubclass(given, BaseModel) and not issubclass(given, RootModel)):
-        return given
-    raise DefinitionError(f"{what} must be a pydantic model class with fields.")
-
-
-def _people_or_none(given: People | None, what: str) -> People | None:
-    if given is None or isinstance(given, People):
-        return given
-    raise DefinitionError(f'{what} takes People("group", timeout=…), not {given!r}.')
-
 
 def _name_of(successor: Successor) -> str:
     if not isinstance(successor, Agent | People | str):
         raise DefinitionError(f"Work can be handed to an Agent, an agent's name or People, not to {successor!r}.")
     return successor if isinstance(successor, str) else successor.name
-
-
-def _as_fallbacks(given: "ModelChoice | Sequence[ModelChoice]") -> tuple[ModelChoice, ...]:
-    if isinstance(given, Sequence) and not isinstance(given, str):
-        return tuple(_model_or_none(each, "fallback=") for each in given)
-    return () if given is None else (_model_or_none(given, "fallback="),)
-
-
-def _model_or_none(given: ModelChoice, what: str) -> ModelChoice:
-    # By its shape, since importing pydantic-ai's class would slow every start.
-    if given is None or isinstance(given, str) or callable(given) or hasattr(given, "request"):
-        return given
-    raise DefinitionError(f"{what} takes a model's name, a pydantic-ai Model, or a function, not {given!r}.")

@@ -4,15 +4,12 @@ It is worked out from the state and the effect ledger. Nothing that a model says
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from agentflow.agents import transcript
+from agentflow.agents import owing, phrases, transcript
 from agentflow.agents.state import AgentState, Contract, Owed, PlanItem, Realized, TurnedDown
-from agentflow.workflow.context import Decision, Write
-from audit import codec, editing
+from agentflow.workflow.context import Write
 
 _LONGEST_RESULT = 300
 
@@ -53,7 +50,7 @@ class Standing:
 
     def delegate(self, by: str, to: str) -> Contract:
         """A sub-agent owes nothing of its parent's, but is bound like it, so that delegating gets round nothing."""
-        limits = _merge([*self.closed_above, *self.open_above], [*self.closed, *self.open])
+        limits = owing.merge([*self.closed_above, *self.open_above], [*self.closed, *self.open])
         apart = [each.receipt for each in self.realized if not self._is_the_last(each)]
         terms = {"is_delegation": True, "open": [], "closed": [], "limits": limits, "apart": apart}
         return self.freeze(by, to, "", None).model_copy(update=terms)
@@ -74,7 +71,7 @@ class Standing:
     def why_not(self, action: str, arguments: Mapping[str, Any]) -> str | None:
         """What a writing call would break."""
         if name := _changed_choice(arguments, self.accepted):
-            return unchangeable(name, self.accepted)
+            return phrases.unchangeable(name, self.accepted)
         chosen = self._chosen(arguments)
         if name := _changed_choice(arguments, chosen):
             return f"It has more than one {name}, and only one can be chosen."
@@ -82,19 +79,20 @@ class Standing:
             return f"A person refused {transcript.as_json(declined)}, so only a person can accept it."
         for still_open in (self.open, self.open_above):
             owed = [each for each in still_open if each.action == action]
-            if owed and not any(_settles(each, action, arguments) for each in owed):
-                return f"The call that is owed is {describe(owed[0])}."
+            if owed and not any(owing.settles(each, action, arguments) for each in owed):
+                return f"The call that is owed is {phrases.describe(owed[0])}."
         return self._why_a_repeat(action, arguments, self.open)
 
     def why_not_plan(self, plan: Sequence[PlanItem]) -> str | None:
         ahead = [item for item in plan if item.tool and not item.done]
         for item in ahead:
             if name := _changed_choice(item.arguments, self.accepted):
-                return unchangeable(name, self.accepted)
-        for owed in _most_exact_first(self.open):
-            covering = (each for each in ahead if _settles(owed, each.tool, owed.arguments | each.arguments))
+                return phrases.unchangeable(name, self.accepted)
+        for owed in owing.most_exact_first(self.open):
+            covering = (each for each in ahead if owing.settles(owed, each.tool, owed.arguments | each.arguments))
             if (found := next(covering, None)) is None:
-                return f"It leaves out {describe(owed)}, which is still open. Add an item with that tool, not done."
+                left_out = phrases.describe(owed)
+                return f"It leaves out {left_out}, which is still open. Add an item with that tool, not done."
             ahead.remove(found)
         return next((why for item in ahead if (why := self._why_a_repeat(item.tool, item.arguments, []))), None)
 
@@ -107,25 +105,27 @@ class Standing:
     def _why_a_repeat(self, action: str | None, arguments: Mapping[str, Any], still_open: list[Owed]) -> str | None:
         """Another amount or another note does not make a second payment of the accepted invoice a new call."""
         made = [each for each in self.realized if each.action == action]
-        if _is_used_up(action, still_open, self.closed) or _is_used_up(action, self.open_above, self.closed_above):
+        if owing.is_used_up(action, still_open, self.closed) or owing.is_used_up(
+            action, self.open_above, self.closed_above
+        ):
             repeated = made
-        elif _has(self.open_above, action):
+        elif owing.has(self.open_above, action):
             repeated = []
-        elif _has(still_open, action):
+        elif owing.has(still_open, action):
             repeated = [each for each in made if each.receipt in self.apart and each.arguments == arguments]
         else:
             by_others = (each for each in self.by_others if each.action == action)
             repeated = [each for each in by_others if self._has_a_choice(each.arguments) or each.arguments == arguments]
         if not repeated:
             return None
-        return f"{describe(repeated[0])} has been done already, with the receipt {repeated[0].receipt}."
+        return f"{phrases.describe(repeated[0])} has been done already, with the receipt {repeated[0].receipt}."
 
     def _is_the_last(self, made: Realized) -> bool:
         """Whether a sub-agent could make no further call of its action."""
         accounts = ((self.open, self.closed), (self.open_above, self.closed_above))
-        if any(_is_used_up(made.action, *account) for account in accounts):
+        if any(owing.is_used_up(made.action, *account) for account in accounts):
             return True
-        return self._has_a_choice(made.arguments) and not _has([*self.open, *self.open_above], made.action)
+        return self._has_a_choice(made.arguments) and not owing.has([*self.open, *self.open_above], made.action)
 
     def _has_a_choice(self, value: Any) -> bool:
         return any(name in self.accepted for name, _ in _fields(value))
@@ -137,7 +137,7 @@ class Standing:
         """Whether acting on `chosen` would accept the last of those that were declined together."""
         after = {**self.accepted, **chosen}
         is_new = any(name not in self.accepted for name in declined)
-        return is_new and all(name in after and is_same(after[name], value) for name, value in declined.items())
+        return is_new and all(name in after and owing.is_same(after[name], value) for name, value in declined.items())
 
 
 def standing(state: AgentState, choices: Sequence[str], owes: Sequence[Owed], writes: Sequence[Write]) -> Standing:
@@ -147,13 +147,17 @@ def standing(state: AgentState, choices: Sequence[str], owes: Sequence[Owed], wr
     inherited = [each for each in contract.realized if each.receipt not in ledger]
     realized = [*inherited, *(_realized(write) for write in writes if write.status == "done")]
     frozen = {each.receipt for each in contract.realized}
-    owed = _merge([*contract.closed, *contract.open], owes)
-    open_above, closed_above = _settle(contract.limits, realized)
+    owed = owing.merge([*contract.closed, *contract.open], owes)
+    open_above, closed_above = owing.settle(contract.limits, realized)
     # Another task's call does stand for one that is owed to the last argument, since that could not be made again.
-    exact = [item for item in owed if not _has(open_above, item.action)]
-    still_open, closed = _settle(
+    exact = [item for item in owed if not owing.has(open_above, item.action)]
+    still_open, closed = owing.settle(
         owed,
-        [each for each in realized if each.receipt not in contract.apart or any(_is_exactly(i, each) for i in exact)],
+        [
+            each
+            for each in realized
+            if each.receipt not in contract.apart or any(owing.is_exactly(i, each) for i in exact)
+        ],
     )
     turned_down = [each for write in writes for each in _turned_down(write)]
     return Standing(
@@ -172,41 +176,6 @@ def standing(state: AgentState, choices: Sequence[str], owes: Sequence[Owed], wr
     )
 
 
-def describe(call: Owed | Realized | TurnedDown | Write) -> str:
-    written = ", ".join(f"{name}={transcript.as_json(value)}" for name, value in call.arguments.items())
-    return f"{call.action}({transcript.cut(written, _LONGEST_RESULT)})"
-
-
-def unchangeable(name: str, accepted: Mapping[str, Any]) -> str:
-    return f"{name} was accepted as {transcript.as_json(accepted[name])}, and cannot be changed."
-
-
-def rejection(decision: Decision) -> str:
-    reason = f"The reason: {decision.comment}" if decision.comment else "No reason was given."
-    return f"A reviewer rejected the call, so it did not run. {reason}"
-
-
-def edit(decision: Decision | None) -> str | None:
-    # A second edit can have put back what the first changed.
-    if not (decision and (old := decision.edited_from) and (new := decision.arguments) and old != new):
-        return None
-    changes = ", ".join(
-        f"{name} from {transcript.as_json(old[name])} to {transcript.as_json(new[name])}"
-        for name in editing.changed_names(old, new)
-    )
-    return f"A reviewer changed {changes}. Do not ask again for what you wrote, or make up the difference."
-
-
-def is_same(value: Any, wanted: Any) -> bool:
-    """By value. `wanted` may have come as JSON, so "120" stands for 120.00 where a number is taken, and only there."""
-    if type(value) in (int, float, Decimal) and type(wanted) in (int, float, Decimal, str):
-        with suppress(InvalidOperation):
-            return Decimal(str(value)) == Decimal(str(wanted))
-    if isinstance(value, str) and type(wanted) is int:
-        return value == str(wanted)
-    return bool(value == wanted or codec.plain(value) == codec.plain(wanted))
-
-
 def _realized(write: Write) -> Realized:
     result = transcript.cut(transcript.as_json(write.result), _LONGEST_RESULT)
     return Realized(action=write.action, arguments=write.arguments, result=result, receipt=write.key, by=write.workflow)
@@ -216,56 +185,10 @@ def _turned_down(write: Write) -> Iterator[TurnedDown]:
     """To edit a call is to turn down what the model wrote."""
     if (decision := write.decision) is None:
         return
-    if decision.edited_from and (why := edit(decision)):
+    if decision.edited_from and (why := phrases.edit(decision)):
         yield TurnedDown(action=write.action, arguments=decision.edited_from, why=why)
     if decision.status == "rejected":
-        yield TurnedDown(action=write.action, arguments=write.arguments, why=rejection(decision))
-
-
-def _merge(inherited: Sequence[Owed], own: Sequence[Owed]) -> list[Owed]:
-    """A successor that owes what its predecessor did owes it once."""
-    unmatched, merged = list(inherited), list(inherited)
-    for item in _most_exact_first(own):
-        twins = (each for each in unmatched if _settles(item, each.action, item.arguments | each.arguments))
-        if twin := next(twins, None):
-            unmatched.remove(twin)
-            merged[merged.index(twin)] = Owed(action=item.action, arguments=item.arguments | twin.arguments)
-        else:
-            merged.append(item)
-    return merged
-
-
-def _settle(owed: Sequence[Owed], receipts: Sequence[Realized]) -> tuple[list[Owed], list[Owed]]:
-    """Those still open, and those closed. A receipt closes one."""
-    still_open, closed, unused = list(owed), [], list(receipts)
-    for item in _most_exact_first(owed):
-        if receipt := next((each for each in unused if _settles(item, each.action, each.arguments)), None):
-            unused.remove(receipt)
-            still_open.remove(item)
-            closed.append(item)
-    return still_open, closed
-
-
-def _has(owed: Sequence[Owed], action: str | None) -> bool:
-    return any(each.action == action for each in owed)
-
-
-def _is_used_up(action: str | None, still_open: Sequence[Owed], closed: Sequence[Owed]) -> bool:
-    return _has(closed, action) and not _has(still_open, action)
-
-
-def _is_exactly(owed: Owed, made: Realized) -> bool:
-    return owed.arguments.keys() == made.arguments.keys() and _settles(owed, made.action, made.arguments)
-
-
-def _most_exact_first(items: Sequence[Owed]) -> list[Owed]:
-    return sorted(items, key=lambda item: -len(item.arguments))
-
-
-def _settles(owed: Owed, action: str | None, arguments: Mapping[str, Any]) -> bool:
-    return owed.action == action and all(
-        name in arguments and is_same(value, arguments[name]) for name, value in owed.arguments.items()
-    )
+        yield TurnedDown(action=write.action, arguments=write.arguments, why=phrases.rejection(decision))
 
 
 def _is_call(known: Realized | TurnedDown, action: str, arguments: Mapping[str, Any]) -> bool:
@@ -273,7 +196,9 @@ def _is_call(known: Realized | TurnedDown, action: str, arguments: Mapping[str, 
 
 
 def _changed_choice(arguments: Mapping[str, Any], accepted: Mapping[str, Any]) -> str | None:
-    changed = (name for name, value in _fields(arguments) if name in accepted and not is_same(value, accepted[name]))
+    changed = (
+        name for name, value in _fields(arguments) if name in accepted and not owing.is_same(value, accepted[name])
+    )
     return next(changed, None)
 
 

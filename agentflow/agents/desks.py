@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from agentflow.agents import own_tools, steps
-from agentflow.agents.own_tools import ASK_PERSON, FINISH, HAND_OFF, MOVE_TO, SET_PLAN
+from agentflow.agents.own_tools import ASK_PERSON, FINISH, HAND_OFF, MOVE_TO, SET_PLAN, Assessment
 from agentflow.agents.state import AgentState
 from agentflow.agents.steps import AgentStep
 from agentflow.agents.tools import Tool
@@ -33,6 +33,14 @@ class Desk:
 
     def takes(self, argument: str) -> bool:
         return any(_may_hold(_schema(tool.action.parameters), argument) for tool in self.tools.values())
+
+    def room_in(self, state: AgentState) -> int:
+        """The tokens that a prompt may take."""
+        return min(each for each in (self.agent.context_tokens, state.window.room, state.window.scaled) if each)
+
+    def is_unsure(self, assessment: Assessment | None) -> bool:
+        agent = self.agent
+        return agent.unsure is not None and (assessment is None or assessment.agent_confidence < agent.min_confidence)
 
     def own_tools(self, state: AgentState) -> list[str]:
         """An author's tool of the same name comes first, where the agent has not asked for ours."""
@@ -117,7 +125,7 @@ def _definition(name: str, description: str | None, model: type[BaseModel], is_a
     if model in own_tools.ARGUMENTS.values():
         schema = {key: value for key, value in schema.items() if key not in ("title", "description")}
     if is_assessed:
-        more = _schema(own_tools.Assessment)
+        more = _schema(Assessment)
         required = [*schema.get("required", ()), *more["required"]]
         schema = schema | {"properties": schema["properties"] | more["properties"], "required": required}
     return {"name": name, "description": description, "schema": schema}

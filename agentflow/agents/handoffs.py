@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from agentflow.agents import briefing, contracts
+from agentflow.agents import briefing, phrases
 from agentflow.agents.desks import Desk
 from agentflow.agents.people import People
 from agentflow.agents.state import AgentState
@@ -35,7 +35,7 @@ def why_not(desk: Desk, state: AgentState, successor: "Agent | People") -> str |
         return None
     for owed in desk.agent.standing(state).open:
         if not successor.can_call(owed.action):
-            return f"{successor.name} has no tool for {contracts.describe(owed)}, which is still open."
+            return f"{successor.name} has no tool for {phrases.describe(owed)}, which is still open."
     return None
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from agentflow.agents import contracts, transcript
+from agentflow.agents import phrases, transcript
 from agentflow.agents.state import Contract
 from agentflow.workflow.evidence import Evidence, Facts, Table
 from agentflow.workflow.requests import Groups, Span, ask
@@ -51,10 +51,10 @@ def evidence_of(contract: Contract) -> Iterator[Evidence]:
         yield Facts("Accepted", contract.accepted)
     if made := contract.realized[-_ROWS_SHOWN:]:
         title = "Done" if made == contract.realized else f"Done (the last {len(made)} of {len(contract.realized)})"
-        yield Table(title, ["Call", "Result"], [[contracts.describe(each), each.result] for each in made])
+        yield Table(title, ["Call", "Result"], [[phrases.describe(each), each.result] for each in made])
     if contract.open:
-        rows: list[list[Any]] = [[contracts.describe(each)] for each in contract.open]
+        rows: list[list[Any]] = [[phrases.describe(each)] for each in contract.open]
         yield Table("Still open: the agent must make these calls, so do not do them yourself", ["Call"], rows)
     if refused := contract.turned_down[-_ROWS_SHOWN:]:
-        rows = [[contracts.describe(each), transcript.cut(each.why, 400)] for each in refused]
+        rows = [[phrases.describe(each), transcript.cut(each.why, 400)] for each in refused]
         yield Table("Turned down", ["Call", "Why"], rows)

@@ -1,6 +1,6 @@
 """The last part of a turn: what came of a call commits together with all that it changes in the state."""
 
-from agentflow.agents import briefing, contracts, conversing, handoffs, misses, steps, transcript
+from agentflow.agents import briefing, conversing, handoffs, misses, phrases, steps, transcript
 from agentflow.agents.desks import Desk
 from agentflow.agents.own_tools import ASK_PERSON, FINISH
 from agentflow.agents.state import AgentState
@@ -56,7 +56,7 @@ def _tell(state: AgentState, written: ToolCall | None, name: str, outcome: Outco
         is_a_handoff = name in (handoffs.TO_PEOPLE, handoffs.TO_AGENT)
         transcript.add_reminder(text if is_a_handoff else f"What came of your call to {name}: {text}")
         return
-    edited = {"edited": as_json(ctx.decision.arguments)} if ctx.decision and contracts.edit(ctx.decision) else {}
+    edited = {"edited": as_json(ctx.decision.arguments)} if ctx.decision and phrases.edit(ctx.decision) else {}
     misses.note_call(state, written, outcome)
     transcript.add_result(written, outcome, text, **edited)
 
@@ -71,7 +71,7 @@ def _what_came(desk: Desk, state: AgentState, ctx: Context, name: str) -> Told:
     if name in desk.sub_agents:
         return _of_sub_agent(state, ctx, name)
     outcome, text = _of_action(ctx)
-    if (edit := contracts.edit(ctx.decision)) is None:
+    if (edit := phrases.edit(ctx.decision)) is None:
         return outcome, text
     if outcome == "done":
         return "edited", f"{edit} The call ran as changed. Its result: {text}"
@@ -84,7 +84,7 @@ def _of_action(ctx: Context) -> Told:
     if ctx.error is not None:
         return "failed", f"Error: the call did not take effect. {ctx.error}"
     if ctx.decision and ctx.decision.status == "rejected":
-        return "rejected", contracts.rejection(ctx.decision)
+        return "rejected", phrases.rejection(ctx.decision)
     if ctx.decision and ctx.decision.status != "approved":
         return "expired", "Nobody approved the call in time, so it did not run."
     return "done", transcript.as_text(ctx.result)
@@ -164,7 +164,7 @@ def _take_successors_end(desk: Desk, state: AgentState, ctx: Context, written: T
     if type(final.data) is type(state.data):
         state.data = final.data
     # What is owed can depend on the data and the choices, which the successor may have added to.
-    if still_open := ", ".join(map(contracts.describe, agent.standing(state).open)):
+    if still_open := ", ".join(map(phrases.describe, agent.standing(state).open)):
         text = f"{successor} has ended, but {still_open} is now owed, so the work is yours again."
         _tell(state, written, handoffs.TO_AGENT, "failed", text, ctx)
         return goto(desk.part("think"))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from agentflow.agents import contracts, transcript, views
+from agentflow.agents import phrases, transcript, views
 from agentflow.agents.contracts import Standing
 from agentflow.agents.state import AgentState, PlanItem
 from agentflow.agents.transcript import as_json
@@ -51,18 +51,18 @@ def _sections(state: AgentState, standing: Standing) -> Iterator[Section]:
     yield "Choices that a person refused", [as_json(each) for each in declined]
     decisions = {write.key: write.decision for write in standing.writes}
     done = [
-        f"{contracts.describe(each)}{', approved' if decisions.get(each.receipt) else ''}: {each.result}"
+        f"{phrases.describe(each)}{', approved' if decisions.get(each.receipt) else ''}: {each.result}"
         for each in standing.realized
     ]
     yield "Done", done or ["nothing that changes the world"]
     if len(done) > 1:
         counts = Counter(each.action for each in standing.realized)
         yield "Done in all", [", ".join(f"{action} × {count}" for action, count in counts.items())]
-    yield "Turned down", [f"{contracts.describe(each)}: {as_json(each.why)}" for each in standing.turned_down]
+    yield "Turned down", [f"{phrases.describe(each)}: {as_json(each.why)}" for each in standing.turned_down]
     yield "Not done", [_not_done(each) for each in standing.writes if _came_to_nothing(each)]
-    pending = [f"{contracts.describe(each)}: {each.status}" for each in standing.writes if each.status in _UNSETTLED]
+    pending = [f"{phrases.describe(each)}: {each.status}" for each in standing.writes if each.status in _UNSETTLED]
     yield "Pending", pending or ["nothing. No approval is in hand: each call that needs one gets its own"]
-    yield "Open, to be done before you finish", [contracts.describe(each) for each in standing.open]
+    yield "Open, to be done before you finish", [phrases.describe(each) for each in standing.open]
     # What is ahead comes last, and so gives way last.
     yield "Your plan", [_planned(item) for item in sorted(state.plan, key=lambda item: not item.done)]
     yield "You were told", state.learned
@@ -75,7 +75,7 @@ def _came_to_nothing(write: Write) -> bool:
 
 def _not_done(write: Write) -> str:
     why = "it was undone" if write.status == "undone" else as_json(write.error)
-    return f"{contracts.describe(write)}: {why}"
+    return f"{phrases.describe(write)}: {why}"
 
 
 def _planned(item: PlanItem) -> str:

@@ -27,11 +27,11 @@ def think(desk: Desk, state: AgentState, ctx: Context) -> Move:
     if state.turns >= agent.max_turns:
         return _stop(desk, state, f"The agent had not finished after {agent.max_turns} turns.")
 
-    window, budget, standing = state.window, agent.room_in(state), agent.standing(state)
+    window, budget, standing = state.window, desk.room_in(state), agent.standing(state)
     messages = _gather(state)
     setup = desk.setup(state)
     position = desk.position(admitting.needs_plan(state, standing))
-    told = situation.tell(state, standing, position, agent.also_told(state, ctx), budget // 4)
+    told = situation.tell(state, standing, position, agent.memory.sections() if agent.memory else [], budget // 4)
     fixed = views.Prompt(f"{setup['text']}\n\n{told}", [], setup["tools"], setup["output"]).tokens
     pinned = [each for each in (window.prompt, window.summary) if each in messages]
     latest = window.heard if window.heard in messages else None

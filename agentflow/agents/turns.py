@@ -9,11 +9,12 @@ from agentflow.agents import (
     admitting,
     briefing,
     compaction,
-    contracts,
     conversing,
     handoffs,
     misses,
+    owing,
     own_tools,
+    phrases,
     steps,
     thinking,
     transcript,
@@ -143,7 +144,7 @@ def _finish(desk: Desk, state: AgentState, written: ToolCall) -> Move:
     reply, _ = transcript.last_turn(messages)
     state.by = reply["by"] if reply else None
     _note_assessment(state, assessment)
-    if agent.unsure and (state.is_doubted or agent.is_unsure(assessment)):
+    if agent.unsure and (state.is_doubted or desk.is_unsure(assessment)):
         state.proposed, state.calling = output, [FINISH]
         return briefing.for_output(desk, state, agent.unsure, output, assessment)
     state.output = output
@@ -166,7 +167,7 @@ def _take_own(desk: Desk, state: AgentState, written: ToolCall) -> Move | None:
             state.plan, state.is_admitted = items, True
             _answer(state, written, "done", "The plan is kept.")
         case own_tools.ReadResult(handle=handle, offset=offset):
-            _answer(state, written, "done", _read_on(handle, offset, agent.room_in(state)))
+            _answer(state, written, "done", _read_on(handle, offset, desk.room_in(state)))
         case own_tools.AskPerson() as asked:
             assert agent.questions is not None
             _require_open_choices(desk, state, asked)
@@ -186,8 +187,8 @@ def _require_open_choices(desk: Desk, state: AgentState, asked: own_tools.AskPer
     for name, value in asked.confirm.items():
         if name not in desk.agent.choices or value is None:
             raise admitting.invalid(f"confirm: It takes values for: {', '.join(desk.agent.choices) or 'nothing'}.")
-        if name in state.accepted and not contracts.is_same(value, state.accepted[name]):
-            raise Refused("refused", f"Refused. {contracts.unchangeable(name, state.accepted)}")
+        if name in state.accepted and not owing.is_same(value, state.accepted[name]):
+            raise Refused("refused", f"Refused. {phrases.unchangeable(name, state.accepted)}")
 
 
 def _read_on(handle: int, offset: int, budget: int) -> str:
