@@ -146,6 +146,10 @@ def _ask(
         response = replace(response, model_name=model.model_name)
     charge = pricing.charge_for(response, model.model_name, prices)
     _describe(response, charge)
+    if response.finish_reason == "error":
+        # pydantic-ai does not raise for it, and what there is of the reply can look whole.
+        _enter(replace(charge, outcome="failed"), prompt_version, took)
+        raise TryAgain(f"{charge.model} did not answer. Its provider ended the reply with an error.")
     problem = _UNUSABLE.get(response.finish_reason or "")
     _enter(replace(charge, outcome="cut_off" if problem else ""), prompt_version, took)
     if problem:

@@ -151,3 +151,11 @@ def test_a_providers_fixed_overhead_on_a_short_prompt_does_not_shrink_the_budget
     )
     assert output(engine.start(shop.agent, PROMPT)) == "End."
     assert len(shop.script.seen[-1]) == 25
+
+
+def test_a_reply_that_the_provider_ended_with_an_error_is_not_taken_for_the_answer(engine):
+    shop = define_shop(ModelResponse([TextPart("We will ref")], finish_reason="error"), "Done.")
+    shop.agent.fallbacks = (shop.script.model,)
+    run = engine.start(shop.agent, PROMPT)
+    assert output(run) == "Done."
+    assert list(run.costs.order_by("id").values_list("outcome", flat=True)) == ["failed", "done"]
