@@ -37,7 +37,7 @@ def watch_for(secret: str) -> None:
         guard_logs()
         _forms.update(_forms_of(secret))
         either = _either(_forms)
-        _patterns = re.compile(either), re.compile(either.encode(errors="replace"))
+        _patterns = re.compile(either), re.compile(_as_bytes(either))
         _held.add(secret)
 
 
@@ -152,6 +152,14 @@ def _either(forms: Iterable[str]) -> str:
     return "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
 
 
+def _as_bytes(text: str) -> bytes:
+    """A variable's bytes that are not UTF-8 come back as they were. A `?` for each would be read as a pattern's."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogatepass")
+
+
 def _parts(secret: str) -> Iterator[str]:
     """A library quotes the password of an address, or the key in a key file, without the rest."""
     yield secret
@@ -171,7 +179,7 @@ def _parts(secret: str) -> Iterator[str]:
 def _encodings(part: str) -> Iterator[str]:
     if len(part) < SHORTEST:
         return
-    raw = part.encode(errors="replace")
+    raw = _as_bytes(part)
     yield from (*quoting.escapes(part), raw.hex())
     # In a Basic header it follows a user's name, so it can begin at any of three places in a group of base64.
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
