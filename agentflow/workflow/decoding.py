@@ -30,6 +30,8 @@ def decode(content: bytes, encoding: str | None = None) -> str:
         text = content.decode("cp1252", errors="replace").replace("\ufffd", "\0")
         if _GARBLED.search(text):
             raise InvalidInput({"": f"The file is not text in UTF-8 or Windows-1252. {_REMEDY}"}) from None
+    except (LookupError, UnicodeError):
+        raise InvalidInput({"": f"{encoding!r} is not an encoding of text files."}) from None
     if "\0" in text:
         raise InvalidInput({"": f"The file is not text, or is UTF-16 with no byte-order mark. {_REMEDY}"})
     return unicodedata.normalize("NFC", re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a")))

@@ -1,9 +1,11 @@
 import codecs
+import json
+from contextlib import suppress
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
@@ -99,3 +101,57 @@ def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
             cases.load(path)
     else:
         assert cases.load(path).labels == {"customer": "Müller\nKöln"}
+
+
+def _as_table(pairs):
+    return "{" + ", ".join(f"{json.dumps(key)} = {value}" for key, value in pairs.items()) + "}"
+
+
+_TAGS = "none escaped contains decimal datetime date time duration bytes uuid float integer tuple set frozenset map"
+_KEYS = st.sampled_from([*(f"${tag}" for tag in _TAGS.split()), "name", "arguments", "amount", "reply", "text", "id"])
+_TOML = st.recursive(
+    st.sampled_from(
+        [
+            "1",
+            "-1",
+            "1.5",
+            "1e999",
+            "nan",
+            "true",
+            '""',
+            '"x"',
+            '"refund"',
+            '"1[Nowhere]"',
+            "2030-01-31",
+            "10:00:00",
+            "0001-01-01T00:00:00Z",
+        ]
+    ),
+    lambda each: (
+        st.lists(each, max_size=3).map(lambda items: f"[{', '.join(items)}]")
+        | st.dictionaries(_KEYS, each, max_size=2).map(_as_table)
+    ),
+    max_leaves=5,
+)
+_PLACES = [
+    *(f"{SHOP}{DONE}{key} = VALUE" for key in ("now", "labels", "state.accepted", "state.output", "messages", "stubs")),
+    *(f"{SHOP}expect.{key} = VALUE" for key in ("state", "state.output", "next", "calls")),
+    f'{SHOP}{DONE}stubs = [{{ name = "look_up", result = VALUE }}]',
+    f'{SHOP}{DONE}ledger = [{{ name = "refund", result = "", arguments = VALUE }}]',
+    f'{SHOP}{DONE}ledger = [{{ name = "refund", result = "", arguments.amount = VALUE }}]',
+    f'{SHOP}{DONE}messages = [{{ role = "assistant", calls = [{{ name = "refund", arguments = VALUE }}] }}]',
+    f'workflow = "refund"\n{DONE}given = {{ result_of = "shop", result = VALUE }}',
+    f'workflow = "refund"\n{DONE}state = VALUE',
+]
+
+
+def test_any_value_anywhere_is_read_or_named_as_a_mistake():
+    define_shop(output=Answer), define_refund()
+
+    @settings(max_examples=100)
+    @given(st.sampled_from(_PLACES), _TOML)
+    def read(place, value):
+        with suppress(Mistake):
+            assert checked(place.replace("VALUE", value)).workflow in ("shop", "refund")
+
+    read()

@@ -1,12 +1,15 @@
 import io
 import zipfile
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
 import openpyxl
 import pytest
-from pydantic import AliasChoices, BaseModel, Field, create_model
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, create_model
 
 from agentflow import File, InvalidInput, read_rows, write_rows
 from agentflow.workflow.rows import headers, sheets
@@ -166,3 +169,57 @@ def test_written_numbers_can_be_added_up_and_written_text_stays_text():
         '"-0.025","\'=1+1"',
         '"\'1234567890.1234567","\'007"',
     ]
+
+
+def test_a_column_may_be_titled_with_a_sign_alone():
+    model = create_model("Share", number=(int, Field(title="#")), share=(Decimal, Field(alias="%")))
+    assert dict(read(",,\n%,,#\n12.5,,1\n", model).values[3]) == {"number": 1, "share": Decimal("12.5")}
+
+
+def test_a_strict_model_is_given_its_types():
+    model = create_model("Count", __config__=ConfigDict(strict=True), parts=int, due=date)
+    assert dict(read("parts,due\n3,2030-01-31\n", model).values[2]) == {"parts": 3, "due": date(2030, 1, 31)}
+
+
+@pytest.mark.parametrize("encoding", ["latin-99", "hex", "idna"])
+def test_an_encoding_that_cannot_read_it_is_named(encoding):
+    with pytest.raises(InvalidInput, match=encoding):
+        read(b"name,net_amount\nA.xn--0,1\n", encoding=encoding)
+
+
+class Mixed(BaseModel):
+    a: int
+    b: Decimal = Field(Decimal(0), decimal_places=2)
+    c: float = 0
+    d: date | None = None
+    e: datetime | None = None
+    f: Literal[1, "x"] = 1
+
+
+TYPED = st.sampled_from(["1.234", "1,234", "1e999", "-,5e-999", "٣", "01/02/2030", "31.02.0000", '"', "NaN", "X", ""])
+TYPED |= st.text('0123456789.,;/-+e "\t\n\r\xa0', max_size=12) | st.text(max_size=3)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.lists(TYPED, max_size=7), max_size=5),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-16", "utf-16-le", "cp1252"]),
+)
+def test_any_text_gives_rows_or_says_why_not(rows, delimiter, encoding):
+    text = "\n".join(map(delimiter.join, [Mixed.model_fields, *rows]))
+    with suppress(InvalidInput):
+        found = read(text.encode(encoding, "replace"), Mixed)
+        assert (found.values or found.problems) and not found.values.keys() & found.problems.keys()
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(
+        st.lists(TYPED.filter(str.isprintable) | st.floats() | st.datetimes() | st.times(), max_size=6), max_size=3
+    )
+)
+def test_any_workbook_gives_rows_or_says_why_not(rows):
+    with suppress(InvalidInput):
+        found = read(workbook(Sheet=[list(Mixed.model_fields), *rows]), Mixed)
+        assert len(found.values) + len(found.problems) in range(1, len(rows) + 1)

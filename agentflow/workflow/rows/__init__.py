@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from agentflow.workflow.errors import InvalidInput
+from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.files import File
 from agentflow.workflow.rows import headers, sheets
 from agentflow.workflow.rows.cells import Ambiguous, Column, conventions_in
@@ -34,6 +34,10 @@ def read_rows(
     day_first: bool | None = None,
 ) -> Rows[M]:
     """One `model` for each row. Raises `InvalidInput` only if no row can be read: a bad row is among `problems`."""
+    if not isinstance(file, File):
+        raise DefinitionError("read_rows takes a File first. File.from_path and File.from_bytes make one.")
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise DefinitionError("read_rows takes a pydantic model class, with a field for each column.")
     header = headers.find(sheets.readings(file.read(), encoding), model)
     columns = {name: Column(model.model_fields[name]) for name in header.places}
     rows = Rows[M]({}, {})
@@ -81,7 +85,7 @@ def _validate(model: type[M], columns: dict[str, Column], row: dict[str, Any], c
         except Ambiguous as error:
             raise InvalidInput({name: str(error)}) from None
     try:
-        return model.model_validate(fields, by_alias=False, by_name=True)
+        return model.model_validate(fields, strict=False, by_alias=False, by_name=True)
     except ValidationError as error:
         problems = InvalidInput.from_pydantic(error).problems
         raise InvalidInput({at: why.replace("Field required", "It is empty") for at, why in problems.items()}) from None

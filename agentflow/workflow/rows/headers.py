@@ -86,14 +86,15 @@ def _spellings(model: type[BaseModel]) -> dict[str, str]:
     for name, field in model.model_fields.items():
         alias = field.validation_alias
         for each in [field.title, *(alias.choices if isinstance(alias, AliasChoices) else [alias])]:
-            if isinstance(each, str):
+            if isinstance(each, str) and each.strip():
                 spellings[_folded(each)] = name
     return spellings | {_folded(name): name for name in model.model_fields}
 
 
 def _folded(cell: object) -> str:
-    """Delimiters stay, so that a header which is split at the wrong one names nothing."""
-    return "" if cell is None else re.sub(r"[^\w,;|\t]|_", "", str(cell).strip().casefold())
+    """Delimiters stay, so that a header which is split at the wrong one names nothing. A lone `#` or `%` stays too."""
+    text = "" if cell is None else str(cell).strip().casefold()
+    return re.sub(r"[^\w,;|\t]|_", "", text) or text
 
 
 def _filled(row: list[Any]) -> dict[int, Any]:
