@@ -1,6 +1,6 @@
 """The engine behind the harness: it plays the worker, the scheduler, the clock and the people, one at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.db import connection
 from django.db.models import Max, Min, Q
+from pydantic import BaseModel
 
 from agentflow.accounts import people
 from agentflow.accounts.models import Account
@@ -23,6 +24,7 @@ from agentflow.testing.driving import Crash, Driver, survives, turns
 from agentflow.testing.handles import Refused
 from agentflow.testing.reading import Standing
 from agentflow.workflow.definition import Workflow
+from agentflow.workflow.errors import DefinitionError
 from approvals import deciding, errors, freshness
 from approvals.access import groups_of
 from approvals.models import FOR_OPERATORS, Choice, Kind, Obligation
@@ -134,6 +136,11 @@ class Bench:
             # The edit and the conditions are the first reviewer's. The others only agree.
             words = {"comment": words["comment"]}
         self.work()
+
+    def answer(self, obligation_id: UUID, answer: object, by: str | None) -> None:
+        if not isinstance(answer, Mapping | BaseModel):
+            raise DefinitionError("answer takes the question's model, or a dictionary of its fields.")
+        self.decide(obligation_id, Choice.ANSWER, by, answer=dict(answer))
 
     def settle(self, obligation_id: UUID, *, happened: bool, result: object, retry: bool) -> None:
         obligation = Obligation.objects.get(id=obligation_id)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from pydantic import BaseModel
 
-    from agentflow import Failure
+    from agentflow import Failure, File
     from agentflow.testing.bench import Bench
     from agentflow.testing.reading import Standing
 
@@ -73,7 +73,7 @@ class Request:
 
     def answer(self, answer: Mapping[str, object] | BaseModel, *, by: str | None = None) -> None:
         """Answer a question, with its model or with that model's fields."""
-        self._bench.decide(self._id, "answer", by, answer=dict(answer))
+        self._bench.answer(self._id, answer, by)
 
     def settle(self, *, happened: bool, result: object = None, retry: bool = False) -> None:
         """An operator's answer: the call happened, with `result`; or it did not, and is given up or tried again."""
@@ -137,6 +137,10 @@ class Run(Generic[S]):
     @property
     def children(self) -> list[Run[Any]]:
         return [Run(self._bench, child) for child in self._now.children()]
+
+    def read_file(self, file: File) -> bytes:
+        """The content of one of this run's files, which `file.read()` gives only to a step or an action."""
+        return self._now.read_file(file)
 
     def expect(self, status: str, step: str | None = None) -> None:
         """Fail, saying where the run stands and how it got there, unless it has this status and step."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from agentflow.testing.bench import Bench
 
 __tracebackhide__ = True
+_Settled = Literal["approved", "rejected", "returned", "answered", "expired", "withdrawn"]
 
 
 class Harness:
@@ -34,7 +35,7 @@ class Harness:
         result_of: Action | Workflow[Any] | None = None,
         signal: str | None = None,
         error: str | None = None,
-        decision: Decision | Literal["approved", "rejected", "expired"] | None = None,
+        decision: Decision | _Settled | None = None,
     ) -> Run[S]:
         """Start a run at its first step, or `at` another, with `input` as its state.
 
@@ -64,9 +65,8 @@ class Harness:
 
     def move_clock(self, duration: timedelta = timedelta(), /, **units: float) -> None:
         """Let time pass, as in `move_clock(days=2)`. Each timer and deadline on the way fires at its own time."""
-        duration += timedelta(**units)
-        if duration <= timedelta():
-            raise ValueError("The clock only moves forwards, as in move_clock(days=2).")
+        if not isinstance(duration, timedelta) or (duration := duration + timedelta(**units)) <= timedelta():
+            raise ValueError("The clock only moves forwards, by a timedelta or as in move_clock(days=2).")
         self._bench.pass_time(duration)
 
     def stand_in(

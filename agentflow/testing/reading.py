@@ -14,8 +14,9 @@ from agentflow.workflow import state
 from agentflow.workflow.actions import actions
 from agentflow.workflow.context import Failure
 from agentflow.workflow.errors import InvalidInput
+from agentflow.workflow.files import File
 from approvals.models import Obligation
-from audit import codec
+from audit import attachments, codec
 from audit.models import Event
 
 if TYPE_CHECKING:
@@ -51,6 +52,9 @@ class Standing:
 
     def effects(self) -> list[handles.Effect]:
         return [_effect(each) for each in self.run.effects.order_by("ordinal")]
+
+    def read_file(self, file: File) -> bytes:
+        return attachments.read(self.run.keyring, file.id, file.sha256)
 
     def children(self) -> list[UUID]:
         return list(self.run.children.order_by("ordinal").values_list("id", flat=True))

@@ -11,12 +11,14 @@ from agentflow.engine import starting
 from agentflow.workflow.actions import Action
 from agentflow.workflow.context import Decision
 from agentflow.workflow.definition import Workflow
-from agentflow.workflow.errors import InvalidInput
+from agentflow.workflow.errors import DefinitionError, InvalidInput
 
-_DECIDED_BY = {"approved": ["sample-reviewer-1"], "rejected": ["sample-reviewer-1"], "expired": []}
+_STATUSES = ("approved", "rejected", "expired", "returned", "answered", "withdrawn")
 
 
 def beginning(workflow: Workflow[Any], given: object, at: str | None, entry: dict[str, Any]) -> starting.Beginning:
+    if not isinstance(workflow, Workflow):
+        raise DefinitionError(f"start takes the Workflow or Agent itself, not {workflow!r}.")
     prepared = starting.prepare(workflow, given)
     if at is None:
         if entry:
@@ -51,6 +53,7 @@ def entry(
 def _decision(given: Decision | str, now: datetime) -> Decision:
     if isinstance(given, Decision):
         return given
-    if given not in _DECIDED_BY:
-        raise InvalidInput({"decision": f"Give a Decision, or one of {', '.join(_DECIDED_BY)}"})
-    return Decision(str(uuid.uuid4()), given, _DECIDED_BY[given], comment="", at=now, arguments=None)
+    if given not in _STATUSES:
+        raise InvalidInput({"decision": f"Give a Decision, or one of {', '.join(_STATUSES)}"})
+    by = [] if given in ("expired", "withdrawn") else ["sample-reviewer-1"]
+    return Decision(str(uuid.uuid4()), given, by, comment="", at=now, arguments=None)

@@ -36,6 +36,8 @@ def replacing(action: Action, function: Part, reconcile: Part, precondition: Par
 
 
 def _check_parameters(action: Action, part: Callable[..., Any], what: str) -> None:
+    if not callable(part):
+        raise DefinitionError(f"A stand-in must be a function, such as lambda: {part!r}.")
     offered = {*inspect.signature(action.function).parameters, *(["idempotency_key"] if what == "reconcile" else [])}
     for name, parameter in inspect.signature(part).parameters.items():
         if name not in offered and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from agentflow import (
     DefinitionError,
     Failure,
+    File,
     InvalidInput,
     NotDone,
     TryAgain,
@@ -295,3 +296,36 @@ def test_a_precondition_and_a_reconcile_have_stand_ins(agentflow):
 def test_a_stand_in_that_does_not_fit_is_refused(agentflow, parts, complaint):
     with pytest.raises(DefinitionError, match=complaint):
         agentflow.stand_in(define_refund().action, **parts)
+
+
+def test_a_test_reads_a_file_that_its_run_has_made(agentflow):
+    class Letter(BaseModel):
+        file: File | None = None
+
+    def write(state, ctx):
+        state.file = File.from_bytes("letter.txt", b"Dear customer")
+        return done()
+
+    workflow = Workflow("letter", state=Letter, start="write")
+    workflow.step()(write)
+    run = agentflow.start(workflow)
+    assert run.read_file(run.state.file) == b"Dear customer"
+
+
+def test_a_slip_in_a_test_says_what_to_write(agentflow):
+    refund = define_refund()
+    with pytest.raises(DefinitionError, match="the Workflow or Agent itself"):
+        agentflow.start("refund")
+    with pytest.raises(DefinitionError, match="must be a function"):
+        agentflow.stand_in(refund.action, "a receipt")
+    with pytest.raises(ValueError, match="days=2"):
+        agentflow.move_clock(2)
+    with pytest.raises(DefinitionError, match="a dictionary of its fields"):
+        agentflow.start(refund.workflow).answer("yes")
+
+
+def test_a_step_can_be_started_after_its_request_was_sent_back(agentflow):
+    def revise(state, ctx):
+        return done(ctx.decision.status)
+
+    assert agentflow.start(define(revise), at="revise", decision="returned").note == "returned"
