@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 __all__ = [
     "Action",
     "Agent",
+    "AgentState",
     "AgentStep",
     "Alert",
     "Budget",
@@ -39,6 +40,7 @@ __all__ = [
     "Started",
     "Table",
     "ToRun",
+    "Tool",
     "TryAgain",
     "Undo",
     "Webhook",
@@ -72,8 +74,9 @@ if TYPE_CHECKING:
     from agentflow.agents.memory import Memory
     from agentflow.agents.namespaces import Namespace
     from agentflow.agents.people import People
+    from agentflow.agents.state import AgentState
     from agentflow.agents.steps import AgentStep
-    from agentflow.agents.tools import gated, ungated
+    from agentflow.agents.tools import Tool, gated, ungated
     from agentflow.workflow.actions import Action, Call, action
     from agentflow.workflow.context import Context, Decision, Failure
     from agentflow.workflow.costs import Budget, report_cost, spent

@@ -21,7 +21,7 @@ from agentflow.workflow.limits import WRAPPING, require_size
 from agentflow.workflow.pacing import Limit, require_limit
 from agentflow.workflow.registry import Registry
 from agentflow.workflow.requirements import place_of, require_duration, require_name
-from agentflow.workflow.retry import Retry
+from agentflow.workflow.retry import Retry, require_retry
 from agentflow.workflow.undoing import Undo
 from audit import codec
 
@@ -332,6 +332,8 @@ def action(
     """
 
     def declare(function: Callable[..., Any]) -> Action:
+        if not callable(function):
+            raise DefinitionError('@action takes its options by name, as in @action(name="pay").')
         return Action(
             function,
             name=name or function.__name__,
@@ -340,7 +342,7 @@ def action(
             idempotent=idempotent,
             once=once,
             timeout=timeout,
-            retry=retry,
+            retry=require_retry(retry),
             key_lifetime=key_lifetime,
             reconcile=reconcile,
             precondition=precondition,

@@ -1,10 +1,10 @@
 """A workflow: a state type, named steps, and the transitions allowed between them."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, overload
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
@@ -18,7 +18,7 @@ from agentflow.workflow.moves import Move
 from agentflow.workflow.pacing import Limit, require_limit
 from agentflow.workflow.registry import Registry
 from agentflow.workflow.requirements import place_of, require_count, require_duration, require_name
-from agentflow.workflow.retry import Retry
+from agentflow.workflow.retry import Retry, require_retry
 
 S = TypeVar("S", bound=BaseModel)
 F = TypeVar("F", bound=Callable[[Any, Context], Move | Awaitable[Move]])
@@ -70,9 +70,13 @@ class Workflow(Generic[S]):
     ) -> None:
         if not (isinstance(state, type) and issubclass(state, BaseModel)):
             raise DefinitionError(f"The state of the workflow {name!r} must be a pydantic model class.")
+        if title is not None and not callable(title):
+            raise DefinitionError('title= takes a function of the state, such as lambda state: f"Order {state.order}".')
+        if not isinstance(signals, Mapping | None):
+            raise DefinitionError('signals= takes the type of each payload, as in {"signed": str, "cancelled": None}.')
         self.name = require_name(name, "A workflow's name")
         self.state = state
-        self.first_step = start
+        self.first_step = require_name(start, "The step in start=")
         self.version = version
         self.title = title
         self.description = description
@@ -89,17 +93,27 @@ class Workflow(Generic[S]):
     def _register(self) -> None:
         workflows.add(self)
 
+    @overload
+    def step(self, function: F, /) -> F: ...
+    @overload
+    def step(
+        self, *, to: str | Sequence[str] = ..., name: str | None = ..., timeout: timedelta = ..., retry: Retry = ...
+    ) -> Callable[[F], F]: ...
     def step(
         self,
+        function: F | None = None,
+        /,
         *,
         to: str | Sequence[str] = (),
         name: str | None = None,
         timeout: timedelta = _TIMEOUT,
         retry: Retry = _RETRY,
-    ) -> Callable[[F], F]:
+    ) -> F | Callable[[F], F]:
         """Declare a step, and the steps that its moves may lead to. One that raises is tried again, by `retry`."""
 
         def declare(function: F) -> F:
+            if not callable(function):
+                raise DefinitionError('A step takes its options by name, as in @workflow.step(to=["next"]).')
             step_name = require_name(name or function.__name__, "A step's name")
             if step_name in self.steps:
                 raise DefinitionError(f"The workflow {self.name!r} already has a step {step_name!r}.")
@@ -107,11 +121,14 @@ class Workflow(Generic[S]):
                 inspect.signature(function).bind(None, None)
             except TypeError:
                 raise DefinitionError(f"The step {step_name!r} must take two arguments: (state, ctx).") from None
-            targets = (to,) if isinstance(to, str) else tuple(dict.fromkeys(to))
-            self.steps[step_name] = Step(step_name, function, targets, require_duration(timeout, "timeout="), retry)
+            listed = [to] if isinstance(to, str) or not isinstance(to, Iterable) else to
+            targets = tuple(dict.fromkeys(require_name(each, "Each step in to=") for each in listed))
+            self.steps[step_name] = Step(
+                step_name, function, targets, require_duration(timeout, "timeout="), require_retry(retry)
+            )
             return function
 
-        return declare
+        return declare if function is None else declare(function)
 
     def migrate_from(
         self, version: int, *, state: StateMigration | None = None, steps: Mapping[str, str] | None = None

@@ -1,12 +1,18 @@
 """What an author can show a reviewer beside the call. All of it is stored with the request, under its digest."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, Field, HttpUrl
 from pydantic.dataclasses import dataclass
 
 from agentflow.workflow.files import File
+
+# pydantic takes any sequence for a list, and so every table is stored alike. A type checker would take only a list.
+if TYPE_CHECKING:
+    from collections.abc import Sequence as _Listed
+else:
+    _Listed = list
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,8 @@ class Facts:
 @dataclass(frozen=True)
 class Table:
     title: str
-    columns: list[str]
-    rows: list[list[Any]]
+    columns: _Listed[str]
+    rows: _Listed[_Listed[Any]]
     totals: Mapping[str, Any] | None = None
 
 

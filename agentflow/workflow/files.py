@@ -23,7 +23,7 @@ from pydantic import (
 
 from agentflow.workflow import scope
 from agentflow.workflow.decoding import decode
-from agentflow.workflow.errors import InvalidInput
+from agentflow.workflow.errors import DefinitionError, InvalidInput
 
 MAX_BYTES = 20 * 1024 * 1024
 TOO_LARGE = "The file is larger than the limit of 20 MB."
@@ -42,8 +42,14 @@ class File(BaseModel):
     sha256: str
     _content: bytes | None = PrivateAttr(default=None)
 
+    def __eq__(self, other: object) -> bool:
+        # pydantic would also compare the content, which a file no longer holds once it is stored.
+        return isinstance(other, File) and vars(self) == vars(other)
+
     @classmethod
     def from_bytes(cls, name: str, content: bytes) -> Self:
+        if isinstance(content, str):
+            raise DefinitionError("File.from_bytes takes bytes, not str. Give it text.encode().")
         if len(content) > MAX_BYTES:
             raise InvalidInput({"": TOO_LARGE})
         file = cls(id=uuid.uuid4(), name=name, size=len(content), sha256=hashlib.sha256(content).hexdigest())

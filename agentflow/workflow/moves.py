@@ -11,11 +11,7 @@ from pydantic import BaseModel
 from agentflow.workflow.actions import Call
 from agentflow.workflow.errors import DefinitionError, OverLimit
 from agentflow.workflow.limits import MAX_CHILDREN
-from agentflow.workflow.requirements import (
-    require_count,
-    require_duration,
-    require_name,
-)
+from agentflow.workflow.requirements import require_count, require_duration, require_name
 
 if TYPE_CHECKING:
     from agentflow.workflow.definition import Workflow
@@ -106,7 +102,7 @@ def require_call(call: Call) -> Call:
 
 
 def goto(step: str) -> Move:
-    return Goto(ways=ways_of({"then": step}))
+    return Goto(ways={"then": require_name(step, "The step in goto")})
 
 
 def perform(call: Call, *, then: str, failed: str | None = None) -> Move:
@@ -162,6 +158,8 @@ def spawn(
     No more than `at_once` are unfinished at a time. When one fails, "finish" lets all the others run and "stop" starts
     no more; both then take `failed`. "collect" goes on to `then`, with a `Failure` in that child's place.
     """
+    if isinstance(workflow, str):
+        raise DefinitionError("spawn takes the Workflow or Agent itself, not its name.")
     if on_failure not in get_args(OnFailure):
         raise DefinitionError(f'on_failure= must be "finish", "stop" or "collect", not {on_failure!r}.')
     if isinstance(input, BaseModel | Mapping):

@@ -1,6 +1,6 @@
 """The moves that put something before people: a call to approve, or a question to answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Any
@@ -219,9 +219,12 @@ def _terms(
 ) -> dict[str, Any]:
     if not isinstance(title, str) or not title.strip():
         raise DefinitionError("title= must say what the reviewer is deciding.")
-    blocks = tuple(evidence)
-    if not all(isinstance(block, Evidence) for block in blocks):
-        raise DefinitionError(f"evidence= takes {', '.join(sorted(kind.__name__ for kind in Evidence.__args__))}.")
+    blocks = tuple(evidence) if isinstance(evidence, Iterable) else None
+    if blocks is None or not all(isinstance(block, Evidence) for block in blocks):
+        kinds = ", ".join(sorted(kind.__name__ for kind in Evidence.__args__))
+        raise DefinitionError(f"evidence= takes a list of {kinds}.")
+    if not isinstance(wording, Wording | None):
+        raise DefinitionError('wording= takes a Wording, such as Wording(button="Pay").')
     if escalate_after is not None and escalate_to is None:
         raise DefinitionError("escalate_after= needs escalate_to=.")
     for name, early in (("remind_after", remind_after), ("escalate_after", escalate_after)):

@@ -18,6 +18,8 @@ def is_name(text: object) -> bool:
 
 
 def require_name(text: str, what: str) -> str:
+    if inspect.isfunction(text):
+        raise DefinitionError(f"{what} must be a name, as text: write {text.__name__!r}, not the function.")
     if not is_name(text):
         raise DefinitionError(f"{what} must be a name of up to 100 letters, digits, '_', '-' and '.', not {text!r}.")
     return text

@@ -28,7 +28,7 @@ flow = Workflow("flow", state=State, start="first")
         ("@flow.step()\ndef first(state, ctx): ...\n@flow.step()\ndef lost(state, ctx): ...", 7, "is unreachable"),
         ("@flow.step()\ndef other(state, ctx): ...", 4, "starts at 'first', which is not a step"),
         ("@flow.step()\ndef first(state): ...", 5, "must take two arguments"),
-        ("@flow.step\ndef first(state, ctx): ...", 5, "TypeError"),
+        ("@flow.step(then='a')\ndef first(state, ctx): ...", 5, "TypeError"),
         ("@flow.step()\ndef first(s, c): ...\n@flow.step()\ndef first(s, c): ...", 7, "already has a step"),
         ("Workflow('flow', state=State, start='first')", 5, "already defined at"),
         ("Workflow('other', state=dict, start='first')", 5, "must be a pydantic model"),
