@@ -3,7 +3,7 @@
 import argparse
 
 from agentflow.cli.arguments import values
-from agentflow.cli.arguments.declaring import Commands, add, family
+from agentflow.cli.arguments.declaring import Commands, add, add_json, family
 
 _ROLES = ("reviewer", "operator", "auditor", "admin", "agent")
 
@@ -17,7 +17,7 @@ def add_user(commands: Commands) -> None:
     user_add.add_argument("--email", default="", help="a run requested under this address is this person's own")
     user_add.add_argument("--person", metavar="NAME", help="who stands behind an agent, and so may not approve for it")
     user_list = add(user, "list", "accounts.list_users", "list accounts, with their roles, groups and last sign-in")
-    user_list.add_argument("--json", action="store_true", help="print an account a line")
+    add_json(user_list, "an account")
     change = add(
         user, "change", "accounts.change_user", "replace an account's roles, groups or address, or switch it off"
     )
@@ -65,7 +65,7 @@ def add_token(commands: Commands) -> None:
     token_add.add_argument("--label", default="", help="what it is for")
     token_list = add(token, "list", "accounts.list_tokens", "list tokens, with their scopes, expiry and last use")
     token_list.add_argument("name", nargs="?", metavar="NAME", help="default: every account's")
-    token_list.add_argument("--json", action="store_true", help="print a token a line")
+    add_json(token_list, "a token")
     token_revoke = add(token, "revoke", "accounts.revoke_tokens", "revoke some of an account's tokens, or all")
     token_revoke.add_argument("name", metavar="NAME")
     token_revoke.add_argument("ids", nargs="*", type=values.count, metavar="ID", help="as listed; default: all")

@@ -2,12 +2,9 @@
 
 import argparse
 import re
-from datetime import timedelta
 
 from agentflow.cli.arguments import values
 from agentflow.cli.arguments.declaring import Commands, add
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def add_outside(commands: Commands) -> None:
@@ -21,7 +18,7 @@ def add_outside(commands: Commands) -> None:
     ask.add_argument("--action", default="command", metavar="NAME", help="by which rules know it; default: %(default)s")
     ask.add_argument("--key", type=values.text, help="such as a release: no command with this key ever runs again")
     ask.add_argument(
-        "--report-within", type=_span, default="1h", metavar="TIME", help="if it runs longer, operators are told"
+        "--report-within", type=values.span, default="1h", metavar="SPAN", help="if it runs longer, operators are told"
     )
     ask.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
 
@@ -35,9 +32,13 @@ def add_outside(commands: Commands) -> None:
         )
     gateway.add_argument("--editable", action="store_true", help="let reviewers edit the arguments")
     gateway.add_argument(
-        "--hold", type=_span, default="45s", metavar="TIME", help="before a waiting call is answered with a handle"
+        "--hold",
+        type=values.span,
+        default="45s",
+        metavar="SPAN",
+        help="until a waiting call gets a handle",
     )
-    gateway.add_argument("--call-timeout", type=_span, default="10m", metavar="TIME", help="default: %(default)s")
+    gateway.add_argument("--call-timeout", type=values.span, default="10m", metavar="SPAN", help="default: %(default)s")
     gateway.add_argument("--port", type=values.port, help="serve HTTP at /mcp, in place of standard input and output")
     gateway.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     gateway.add_argument("upstream", nargs=argparse.REMAINDER, metavar="-- COMMAND_OR_URL")
@@ -46,7 +47,7 @@ def add_outside(commands: Commands) -> None:
 def _add_terms(command: argparse.ArgumentParser) -> None:
     command.add_argument("--reviewers", required=True, action="extend", type=_names, metavar="GROUP")
     command.add_argument("--quorum", type=values.count, default=1, metavar="N", help="how many people must approve")
-    command.add_argument("--timeout", type=_span, default="1d", metavar="TIME", help="default: %(default)s")
+    command.add_argument("--timeout", type=values.span, default="1d", metavar="SPAN", help="default: %(default)s")
     command.add_argument("--requested-by", type=values.text, metavar="PERSON", help="who therefore cannot approve")
     command.add_argument("--label", dest="labels", action="append", default=[], metavar="NAME=VALUE")
     command.add_argument("--by-rule", action="store_true", help="let an admin's rule approve")
@@ -60,11 +61,3 @@ def _name(written: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,39}", written):
         raise argparse.ArgumentTypeError(f"{written!r} is not a name of up to 40 letters, digits, '_' and '-'")
     return written
-
-
-def _span(written: str) -> timedelta:
-    """A bare number could be seconds as well as days."""
-    parts = re.fullmatch(r"([0-9]{1,6}) ?(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?)", written.strip().lower())
-    if not parts or not int(parts[1]):
-        raise argparse.ArgumentTypeError(f"{written!r} is not a length of time such as 90s, 30m, 12h or 2d")
-    return timedelta(seconds=int(parts[1]) * _UNITS[parts[2][0]])

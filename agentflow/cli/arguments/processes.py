@@ -3,7 +3,7 @@
 import argparse
 
 from agentflow.cli.arguments import values
-from agentflow.cli.arguments.declaring import Commands, add
+from agentflow.cli.arguments.declaring import Commands, add, add_json
 from agentflow.site.configuration.environment import DEFAULT_PORT
 
 
@@ -26,7 +26,7 @@ def add_upkeep(commands: Commands) -> None:
     restore.add_argument("file", metavar="FILE")
     restore.add_argument("--yes", action="store_true", help="without asking")
     doctor = add(commands, "doctor", "doctor.doctor", "check the set-up, and say what to change")
-    doctor.add_argument("--json", action="store_true", help="print a finding a line")
+    add_json(doctor, "a finding")
 
 
 def add_apart(commands: Commands) -> None:

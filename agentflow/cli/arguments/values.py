@@ -4,6 +4,8 @@ import argparse
 import re
 from datetime import UTC, datetime, timedelta
 
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
 
 def port(written: str) -> int:
     if not written.isdecimal() or not 0 < int(written) < 65536:
@@ -18,9 +20,11 @@ def count(written: str) -> int:
 
 
 def span(written: str) -> timedelta:
-    if not (parts := re.fullmatch(r"([0-9]{1,6}) ?(d|days?|h|hours?|m|minutes?|)", written.strip().lower())):
-        raise argparse.ArgumentTypeError(f"{written!r} is not a length of time such as 90d, 12h or 30m")
-    return timedelta(**{{"h": "hours", "m": "minutes"}.get(parts[2][:1], "days"): int(parts[1])})
+    """It needs its unit: a bare number could be seconds as well as days."""
+    parts = re.fullmatch(r"([0-9]{1,6}) ?(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?)", written.strip().lower())
+    if not parts or not int(parts[1]):
+        raise argparse.ArgumentTypeError(f"{written!r} is not a length of time such as 90d, 12h, 30m or 45s")
+    return timedelta(seconds=int(parts[1]) * _SECONDS_IN[parts[2][0]])
 
 
 def text(written: str) -> str:
