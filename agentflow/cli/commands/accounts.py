@@ -14,11 +14,11 @@ from django.db.models.functions import Lower
 
 from agentflow.accounts import changes, groups, links, people, roles, tokens
 from agentflow.accounts.models import Account, Token
+from agentflow.cli import terminal
 from agentflow.signin import identities, two_step
 from agentflow.site.errors import SetupError
 from approvals.access import groups_of
 from audit import clock
-from audit.text import revealed
 
 
 @contextmanager
@@ -58,12 +58,15 @@ def list_users(options: Namespace) -> None:
         for each in listed:
             print(json.dumps(each, default=datetime.isoformat))
         return
-    rows: list[tuple[str, ...]] = [("NAME", "ROLES", "GROUPS", "SIGNS IN BY", "LAST SIGN-IN", "ADDRESS")]
+    if not listed:
+        print("There is no account. Add one with `agentflow user add`.")
+        return
+    rows = []
     for each in listed:
         held = (", ".join(each[kind]) or "none" for kind in ("roles", "groups"))
         way = each["signs_in_by"] if each["is_active"] else "switched off"
         rows.append((each["name"], *held, way, _moment(each["last_sign_in"]), each["email"]))
-    print(_table(rows) if listed else "There is no account. Add one with `agentflow user add`.")
+    terminal.print_table(("NAME", "ROLES", "GROUPS", "SIGNS IN BY", "LAST SIGN-IN", "ADDRESS"), rows)
 
 
 def _described(account: Account) -> dict[str, Any]:
@@ -152,14 +155,11 @@ def list_tokens(options: Namespace) -> None:
             fields = ("id", "label", "scopes", "made_by", "created_at", "expires_at", "last_used_at")
             described = {"account": token.account.username} | {name: getattr(token, name) for name in fields}
             print(json.dumps(described, default=datetime.isoformat))
-        return
-    rows = [("ID", "ACCOUNT", "SCOPES", "EXPIRES", "LAST USED", "LABEL"), *(_row(token, now) for token in listed)]
-    print(_table(rows) if listed else "There is no token.")
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return revealed("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    elif listed:
+        header = ("ID", "ACCOUNT", "SCOPES", "EXPIRES", "LAST USED", "LABEL")
+        terminal.print_table(header, (_row(token, now) for token in listed))
+    else:
+        print("There is no token.")
 
 
 def _row(token: Token, now: datetime) -> tuple[str, ...]:
@@ -169,7 +169,7 @@ def _row(token: Token, now: datetime) -> tuple[str, ...]:
 
 
 def _moment(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "never"
+    return terminal.moment(moment) if moment else "never"
 
 
 def revoke_tokens(options: Namespace) -> None:
