@@ -15,8 +15,9 @@ import pytest
 import redis
 
 from agentflow.cli.servers import cache, embedded_servers, programs, start_servers
+from agentflow.cli.supervising.child import python_module
 from agentflow.cli.supervising.processes import Process, read_processes
-from agentflow.cli.supervising.supervisor import Supervisor, python_module
+from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
 

@@ -10,8 +10,9 @@ from itertools import pairwise
 import pytest
 
 from agentflow.cli.supervising import ports, processes
+from agentflow.cli.supervising.child import Program, Tier
 from agentflow.cli.supervising.processes import Process, read_processes
-from agentflow.cli.supervising.supervisor import Program, Supervisor, Tier
+from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
 

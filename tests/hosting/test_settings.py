@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from agentflow.site import bootstrap
-from agentflow.site.configuration import environment
+from agentflow.site.configuration import checking, environment
 from agentflow.site.configuration import variables as known
 from agentflow.site.errors import SetupError
 from tests.support.installation import AGENTFLOW, free_port
@@ -67,7 +67,7 @@ def _environment_is_put_back():
 @pytest.mark.parametrize(("name", "value"), [(name, value) for name, values in WRONG.items() for value in values])
 def test_a_wrong_value_is_named_by_its_variable_and_no_secret_is_quoted(name, value):
     os.environ[name] = value
-    [problem] = environment.problems()
+    [problem] = checking.problems()
     assert name in problem
     assert "hunter2" not in problem
 
@@ -89,7 +89,7 @@ def test_values_work_with_quotes_and_spaces_around_them(tmp_path):
         "AGENTFLOW_PRICES": """'{"model": {"input": 1, "output": "2"}}'""",
         "AGENTFLOW_WITNESS_URL": '""',
     }
-    assert environment.problems() == []
+    assert checking.problems() == []
     assert (environment.database()["NAME"], environment.redis_url()) == ("flows", "redis://cache:6379/1")
     assert (environment.public_address().path, environment.lease_seconds()) == ("/tools/flow", 20)
     assert environment.adopt_running().path == tmp_path

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 
 from agentflow.cli.commands import up
-from agentflow.cli.supervising.supervisor import python_module
+from agentflow.cli.supervising.child import python_module
 from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
 

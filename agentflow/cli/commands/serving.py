@@ -15,7 +15,7 @@ from pathlib import Path
 
 from agentflow.cli.supervising import ports, reloading
 from agentflow.site import bootstrap, same_witness
-from agentflow.site.configuration import environment, variables
+from agentflow.site.configuration import checking, environment, variables
 from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
 from agentflow.telemetry import tracing
@@ -30,7 +30,7 @@ _SHORTEST_PATIENCE = timedelta(seconds=5)
 
 
 def check_workflows(options: Namespace) -> None:
-    environment.refuse_problems(in_depth=True)
+    checking.refuse_problems(in_depth=True)
     known = set(sys.modules)
     try:
         bootstrap.load_workflows()
@@ -143,7 +143,7 @@ def scheduler(options: Namespace) -> None:
 def _configure(*, in_depth: bool = False) -> None:
     """Refuse every wrong setting at once, also one that only another kind of process reads."""
     is_supervised = variables.read(variables.SUPERVISED)
-    environment.refuse_problems(in_depth=in_depth and not is_supervised)
+    checking.refuse_problems(in_depth=in_depth and not is_supervised)
     _keep_to_the_witness()
     bootstrap.check_redis()
     for doubt in [] if is_supervised else variables.misspellings():

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from agentflow.cli.servers import start_servers
 from agentflow.cli.supervising import ports
+from agentflow.cli.supervising.child import Child, Program, Tier, describe_exit, python_module
 from agentflow.cli.supervising.reloading import Watch
-from agentflow.cli.supervising.supervisor import Child, Program, Supervisor, Tier, describe_exit, python_module
+from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.examples.sandbox import keys as sandbox_keys
-from agentflow.site.configuration.environment import refuse_problems
+from agentflow.site.configuration.checking import refuse_problems
 from agentflow.site.configuration.home import Home
 from agentflow.site.configuration.variables import SUPERVISED, misspellings
 from agentflow.site.errors import SetupError

@@ -10,7 +10,8 @@ from pathlib import Path
 from agentflow.cli.servers.account import grant_access
 from agentflow.cli.servers.programs import Need, installed
 from agentflow.cli.supervising import ports
-from agentflow.cli.supervising.supervisor import Program, Supervisor, Tier, last_line
+from agentflow.cli.supervising.child import Program, Tier, last_line
+from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.site.configuration.home import Home, sync_folder
 from agentflow.site.errors import SetupError
 

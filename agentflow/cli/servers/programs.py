@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentflow.cli.servers import cache
-from agentflow.cli.supervising.supervisor import Program, Supervisor, describe_exit, last_line, python_module
+from agentflow.cli.supervising.child import Program, describe_exit, last_line, python_module
+from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.site.errors import SetupError
 
 # Package managers keep PostgreSQL off PATH, and a service's PATH may lack Homebrew.

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from agentflow.cli.servers.programs import Need, installed
 from agentflow.cli.supervising import ports
-from agentflow.cli.supervising.supervisor import Program, Supervisor, Tier
+from agentflow.cli.supervising.child import Program, Tier
+from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
 

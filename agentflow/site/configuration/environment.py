@@ -4,14 +4,13 @@ import ipaddress
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, urlsplit
 
-from agentflow.site.configuration import agent_settings, variables
+from agentflow.site.configuration import variables
 from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
 from agentflow.telemetry.errors import WrongSetting
@@ -23,52 +22,6 @@ DEFAULT_PORT = 8000
 MASTER_KEY_FILE = "master.key"
 _PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 _HOST = re.compile(r"[\w.:%-]+")
-
-
-def problems(*, in_depth: bool = True) -> list[str]:
-    """A sentence for each wrong setting, naming its variable. It connects to nothing, and changes no file.
-
-    Only `in_depth` does it load the models' libraries, which are large.
-    """
-    from agentflow.site.configuration import sign_in_settings, working_week
-
-    variables.tidy()
-    readers: list[Callable[[], object]] = [
-        database,
-        redis_url,
-        public_address,
-        trusted_proxies,
-        lease_seconds,
-        requests_per_minute,
-        worker_threads,
-        lambda: os.environ.get("AGENTFLOW_MASTER_KEY") and master_keys(Home(".")),
-        *(partial(_check_folder, f"AGENTFLOW_{name}") for name in ("HOME", "WITNESS", "CACHE", "WORKFLOWS_DIR")),
-        partial(webhook_address, "AGENTFLOW_WITNESS_URL"),
-        partial(variables.flag, "AGENTFLOW_DEMO"),
-        logging_configuration,
-        working_week.week,
-        working_week.zone,
-        working_week.days_off,
-        sign_in_settings.provider,
-        sign_in_settings.requires_two_step,
-        partial(agent_settings.check_model, in_depth=in_depth),
-        partial(agent_settings.check_prices, in_depth=in_depth),
-        agent_settings.check_embedding_folder,
-        agent_settings.check_sandbox,
-    ]
-    found = []
-    for reader in readers:
-        try:
-            reader()
-        except SetupError as error:
-            found.append(str(error))
-    return found
-
-
-def refuse_problems(*, in_depth: bool = False) -> None:
-    """With all of them at once, and with any misspelling, which may be their cause."""
-    if found := problems(in_depth=in_depth):
-        raise SetupError("\n".join([*variables.misspellings(), *found]))
 
 
 def adopt_running() -> Home:
@@ -147,18 +100,6 @@ def requests_per_minute() -> float:
 
 def worker_threads() -> int:
     return max(1, int(positive_number("AGENTFLOW_WORKER_THREADS", 256)))
-
-
-def _check_folder(name: str) -> None:
-    """It may be missing, as long as no file is in its way."""
-    if written := os.environ.get(name):
-        try:
-            path = Path(written).expanduser().absolute()
-            nearest = next(each for each in (path, *path.parents) if each.exists())
-        except (OSError, RuntimeError) as error:
-            raise SetupError(f"{name} must be a folder, but {written!r} cannot be reached ({error}).") from None
-        if not nearest.is_dir():
-            raise SetupError(f"{name} must be a folder, but {nearest} is a file.")
 
 
 def public_address() -> SplitResult:

@@ -10,7 +10,7 @@ from django import db
 
 from agentflow.cli.commands.doctor.finding import Finding, Level, ok, problem, skipped, warning
 from agentflow.site import bootstrap
-from agentflow.site.configuration import environment, variables
+from agentflow.site.configuration import checking, environment, variables
 from agentflow.site.errors import SetupError
 
 Check = Callable[[], Iterator[Finding]]
@@ -78,7 +78,7 @@ def _settings(wrong: set[str]) -> Iterator[Finding]:
     with suppress(SetupError):
         environment.adopt_running()
     yield from map(warning, variables.misspellings())
-    for sentence in (problems := environment.problems()):
+    for sentence in (problems := checking.problems()):
         yield problem(sentence)
         if named := _VARIABLE.search(sentence):
             wrong.add(named[0])
