@@ -11,10 +11,10 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import nullcontext
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from django.http import HttpResponse
 
+from agentflow.live.concurrency import Turns, while_connected
 from agentflow.live.hints import ACCESS
 from agentflow.live.listening import Listener
 
@@ -63,29 +63,21 @@ class Holding:
         self._application = application
         self.listener = Listener()
         self._audiences = defaultdict[str, _Audience](_Audience)
-        self._turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+        # One hint can wake them all, and each reading takes a thread and a connection.
+        self._turns = Turns(_READ_AT_ONCE)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "GET":
+        if scope.get("method") == "GET":
+            await while_connected(self._answer(scope, send), receive)
+        else:
             await self._application(scope, receive, send)
-            return
-        answering = asyncio.ensure_future(self._answer(scope, send))
-        leaving = asyncio.ensure_future(_until_gone(receive))
-        try:
-            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
-            if answering.done():
-                answering.result()
-        finally:
-            answering.cancel()
-            leaving.cancel()
 
     async def _answer(self, scope: Message, send: Send) -> None:
         arrived, may_be_held = time.monotonic(), b"wait=" in scope.get("query_string", b"")
         while True:
             read_at = time.monotonic()
-            # Shielded: a view that was cut off half-way would never hand its database connection back.
-            async with self._turn() if may_be_held else nullcontext():
-                marks, kept = await asyncio.shield(self._ask(scope, send))
+            async with self._turns.take() if may_be_held else nullcontext():
+                marks, kept = await self._ask(scope, send)
             if _STREAM in marks:
                 await self._stream(marks[_STREAM], read_at, scope, send)
             if _HOLD not in marks:
@@ -97,10 +89,6 @@ class Holding:
                     await send(message)
                 return
             await self.listener.wait(topic, read_at, left)
-
-    def _turn(self) -> asyncio.Semaphore:
-        """One hint can wake them all, and each reading takes a thread and a connection."""
-        return self._turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_READ_AT_ONCE))
 
     async def _ask(self, scope: Message, send: Send) -> tuple[dict[str, str], list[Message]]:
         """Run the view once. A marked response is kept back, and any other is sent as it comes."""
@@ -119,7 +107,12 @@ class Holding:
             else:
                 await send(message)
 
-        await self._application({**scope, ASKED_AT: time.time()}, request.get, intercept)
+        try:
+            # A view that was cut off half-way would never hand its database connection back.
+            await asyncio.shield(self._application({**scope, ASKED_AT: time.time()}, request.get, intercept))
+        finally:
+            # So it is told instead, or a download would be made to its end for nobody.
+            request.put_nowait({"type": "http.disconnect"})
         return marks, kept
 
     async def _stream(self, mark: str, checked_at: float, scope: Message, send: Send) -> None:
@@ -156,8 +149,8 @@ class Holding:
         while (now := time.monotonic()) < end and not listener.closing:
             if listener.access_changed_at > checked_at or now >= checked_at + _STREAM_TRUST_SECONDS:
                 checked_at = now
-                async with self._turn():
-                    marks, _ = await asyncio.shield(self._ask(scope, _discard))
+                async with self._turns.take():
+                    marks, _ = await self._ask(scope, _discard)
                 if _STREAM not in marks:
                     return
                 await say(b"event: alive\ndata:\n\n")
@@ -178,8 +171,3 @@ async def _discard(message: Message) -> None:
 
 def _is_mark(header: bytes) -> bool:
     return header.decode("latin-1") in (_HOLD, _STREAM)
-
-
-async def _until_gone(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

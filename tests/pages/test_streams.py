@@ -6,6 +6,8 @@ import time
 import pytest
 
 from agentflow.live import holding
+from agentflow.site.web.handling import Handler
+from audit.pages.streaming import Download
 
 
 def hints_for(monkeypatch, *, streams, heard_for, hinted):
@@ -47,3 +49,29 @@ def test_a_new_page_reads_again_only_if_it_may_have_missed_something(monkeypatch
 
 def test_a_crowd_on_one_topic_takes_turns(monkeypatch):
     assert 0 < hints_for(monkeypatch, streams=200, heard_for=60, hinted=True) < 50
+
+
+def test_a_download_is_not_made_to_its_end_once_its_reader_has_left(monkeypatch):
+    made = []
+
+    def pieces():
+        for number in range(50):
+            made.append(number)
+            yield bytes(200_000)
+
+    async def serve():
+        handler, incoming, ended = Handler(), asyncio.Queue(), asyncio.Event()
+        monkeypatch.setattr(handler, "get_response", lambda request: Download(pieces(), "export.csv", "text/csv"))
+
+        async def application(*arguments):
+            await handler(*arguments)
+            ended.set()
+
+        async def send(message):
+            incoming.put_nowait({"type": "http.disconnect"})
+
+        await holding.Holding(application)({"type": "http", "method": "GET", "path": "/"}, incoming.get, send)
+        await asyncio.wait_for(ended.wait(), 30)
+
+    asyncio.run(serve())
+    assert len(made) < 25

@@ -6,7 +6,6 @@ Django's own way starts a thread for each request and goes to it three times, wh
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
-from weakref import WeakKeyDictionary
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.core import signals
@@ -16,6 +15,7 @@ from django.db import close_old_connections
 from django.http import HttpResponseBase
 
 from agentflow.interfaces.problems import Problem
+from agentflow.live.concurrency import Turns, while_connected
 
 _THREADS, _FEW, _WAITS_AFTER_SECONDS = 64, 2, 0.1
 
@@ -25,7 +25,7 @@ class Handler(ASGIHandler):
         super().__init__()
         threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="view")
         self._on_a_thread = sync_to_async(self._respond, thread_sensitive=False, executor=threads)
-        self._turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
+        self._turns = Turns(_FEW)
 
     def load_middleware(self, is_async: bool = False) -> None:
         super().load_middleware(is_async=False)
@@ -44,7 +44,7 @@ class Handler(ASGIHandler):
 
     async def _in_turn(self, scope: Any, body: IO[bytes]) -> HttpResponseBase:
         """Views that compute only take the GIL from one another. One that takes long probably waits, and makes way."""
-        async with self._turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_FEW)):
+        async with self._turns.take():
             answering = asyncio.ensure_future(self._on_a_thread(scope, body))
             await asyncio.wait([answering], timeout=_WAITS_AFTER_SECONDS)
         return await answering
@@ -68,13 +68,7 @@ class Handler(ASGIHandler):
     async def _stream(self, response: HttpResponseBase, receive: Any, send: Any) -> None:
         """On a thread of its own, and only for as long as the reader stays."""
         async with ThreadSensitiveContext():
-            sending = asyncio.ensure_future(self.send_response(response, send))
-            leaving = asyncio.ensure_future(receive())
             try:
-                await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
-                if sending.done():
-                    sending.result()
+                await while_connected(self.send_response(response, send), receive)
             finally:
-                sending.cancel()
-                leaving.cancel()
                 await sync_to_async(response.close)()
