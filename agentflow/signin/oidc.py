@@ -122,11 +122,20 @@ def answer_to(request: HttpRequest, provider: Provider, errand: Errand) -> Answe
             raise ProviderFault("The provider sent no ID token.")
         said = adapter.complete_login(request, adapter.app, adapter.parse_token(tokens), response=tokens)
         token, profile = said.account.extra_data["id_token"], said.account.extra_data.get("userinfo")
-        if token.get("nonce") != errand.nonce or token.get("azp", provider.client_id) != provider.client_id:
-            raise ProviderFault("The provider's ID token was made for another sign-in.")
+        _check_id_token(token, provider, errand)
         if not isinstance(token["sub"], str) or (profile and profile["sub"] != token["sub"]):
             raise ProviderFault("The provider's ID token and its profile do not name one person.")
         return Answer({**(profile or {}), **token}, _proved_at(token.get("auth_time"), errand))
+
+
+def _check_id_token(token: dict[str, Any], provider: Provider, errand: Errand) -> None:
+    """The rest of OpenID Connect Core 3.1.3.7. allauth lets a token have other audiences, and no expiry."""
+    if "exp" not in token:
+        raise ProviderFault("The provider's ID token never expires.")
+    ours = provider.client_id
+    is_ours = token["azp"] == ours if "azp" in token else token["aud"] in (ours, [ours])
+    if not is_ours or token.get("nonce") != errand.nonce:
+        raise ProviderFault("The provider's ID token was made for another sign-in.")
 
 
 def _proved_at(auth_time: object, errand: Errand) -> datetime | None:

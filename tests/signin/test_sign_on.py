@@ -6,6 +6,7 @@ from argparse import Namespace
 from unittest import mock
 from urllib.parse import parse_qs, urlsplit
 
+import jwt
 import pytest
 import requests
 from django.contrib.auth.models import Group
@@ -251,6 +252,20 @@ def test_a_wrong_id_token_lets_nobody_in(sign_on, provider, amended, claims, sai
     provider.amended = amended
     assert said in why(sign_on(**claims)) and not Account.objects.exists()
     assert history() == ["A sign-in as someone unknown failed"]
+
+
+def test_an_id_token_without_an_expiry_is_refused(sign_on, provider, settings, visitor):
+    back = sign_on.leave(client := visitor(), "ada-1", {})
+    claims = {"iss": provider.issuer, "aud": settings.AGENTFLOW_OIDC.client_id, "sub": "ada-1"}
+    claims["nonce"] = provider.asked["/oauth2/authorize"]["nonce"]
+    provider.amended = {"/oauth2/token": {"id_token": jwt.encode(claims, "a sample key" * 3)}}
+    assert "never expires" in why(client.get(back))
+
+
+def test_an_id_token_for_several_clients_must_say_that_it_was_given_to_this_one(sign_on, settings):
+    ours = settings.AGENTFLOW_OIDC.client_id
+    assert "made for another sign-in" in why(sign_on(aud=[ours, "another-client"]))
+    assert is_in(sign_on(aud=[ours, "a-project"], azp=ours).client)
 
 
 def test_a_provider_that_is_set_up_wrongly_is_explained(sign_on, provider, visitor):
