@@ -18,7 +18,7 @@ from audit.database.outages import DATABASE_LOST
 from audit.text import for_column
 
 LONGEST_LABEL = 100
-LONGEST_LIFE = timedelta(days=3660)
+SHORTEST_LIFE, LONGEST_LIFE = timedelta(minutes=1), timedelta(days=3660)
 USE_PRECISION = timedelta(minutes=1)
 _PREFIX = "af_"
 _USEFUL_WITH = {
@@ -47,7 +47,7 @@ def issue(
     """By default with all of the account's rights, and for ever."""
     if unknown := [scope for scope in scopes or () if scope not in Scope.values]:
         raise AccountError(f"There is no scope {unknown[0]!r}. The scopes are {', '.join(Scope.values)}.")
-    if lasts is not None and not timedelta() < lasts <= LONGEST_LIFE:
+    if lasts is not None and not SHORTEST_LIFE <= lasts <= LONGEST_LIFE:
         raise AccountError(f"A token that expires can last from a minute to {LONGEST_LIFE.days:,} days.")
     if len(label) > LONGEST_LABEL:
         raise AccountError(f"A token's label can have up to {LONGEST_LABEL} characters.")

@@ -4,17 +4,18 @@ import argparse
 import re
 from datetime import UTC, datetime, timedelta
 
+_NUMBER = re.compile(r"\d{1,10}")
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def port(written: str) -> int:
-    if not written.isdecimal() or not 0 < int(written) < 65536:
+    if not _NUMBER.fullmatch(written) or not 0 < int(written) < 65536:
         raise argparse.ArgumentTypeError(f"{written!r} is not a port from 1 to 65535")
     return int(written)
 
 
 def count(written: str) -> int:
-    if not written.isdecimal() or not 0 < int(written) < 2**31:
+    if not _NUMBER.fullmatch(written) or not 0 < int(written) < 2**31:
         raise argparse.ArgumentTypeError(f"{written!r} is not a whole number from 1")
     return int(written)
 

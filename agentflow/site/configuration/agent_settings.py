@@ -33,7 +33,7 @@ def check_prices(*, in_depth: bool) -> None:
         return
     try:
         prices = json.loads(written)
-    except ValueError:
+    except (ValueError, RecursionError):
         raise SetupError(_PRICES) from None
     if not (isinstance(prices, dict) and all(isinstance(each, dict) for each in prices.values())):
         raise SetupError(_PRICES)
@@ -52,8 +52,10 @@ def check_prices(*, in_depth: bool) -> None:
 
 def check_embedding_folder() -> None:
     written = variables.read("AGENTFLOW_EMBEDDING_FOLDER")
-    if written and not Path(written).expanduser().is_dir():
-        raise SetupError(f"AGENTFLOW_EMBEDDING_FOLDER must be a folder that exists, not {written!r}.")
+    with suppress(OSError, RuntimeError):
+        if not written or Path(written).expanduser().is_dir():
+            return
+    raise SetupError(f"AGENTFLOW_EMBEDDING_FOLDER must be a folder that exists, not {written!r}.")
 
 
 def check_sandbox() -> None:

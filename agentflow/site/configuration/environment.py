@@ -63,14 +63,14 @@ def master_keys(home: Home) -> "MasterKeys":
         raise SetupError(str(error)) from None
 
 
-def positive_number(name: str, default: float) -> float:
+def _number(name: str, default: float, least: float) -> float:
     written = os.environ.get(name) or default
     try:
         number = float(written)
     except ValueError:
         number = math.nan
-    if not 0 < number < 1e6:
-        raise SetupError(f"{name} must be a positive number below a million, not {written!r}.")
+    if not least <= number < 1e6:
+        raise SetupError(f"{name} must be a positive number, from {least} to under a million, not {written!r}.")
     return number
 
 
@@ -91,15 +91,15 @@ def logging_configuration() -> dict[str, Any]:
 
 
 def lease_seconds() -> float:
-    return positive_number("AGENTFLOW_LEASE_SECONDS", 15)
+    return _number("AGENTFLOW_LEASE_SECONDS", 15, least=0.1)
 
 
 def requests_per_minute() -> float:
-    return positive_number("AGENTFLOW_REQUESTS_PER_MINUTE", 6000)
+    return _number("AGENTFLOW_REQUESTS_PER_MINUTE", 6000, least=1)
 
 
 def worker_threads() -> int:
-    return max(1, int(positive_number("AGENTFLOW_WORKER_THREADS", 256)))
+    return int(_number("AGENTFLOW_WORKER_THREADS", 256, least=1))
 
 
 def public_address() -> SplitResult:
@@ -162,7 +162,7 @@ def database() -> dict[str, Any] | None:
 
     try:
         options: dict[str, Any] = conninfo_to_dict(url)
-    except ProgrammingError:
+    except (ProgrammingError, UnicodeError):
         options = {}
     # An @ in the password would make the rest of that the host's name, which errors quote.
     is_misread = "@" in options.get("host", "")[1:] or not re.fullmatch("[0-9,]*", options.get("port", ""))

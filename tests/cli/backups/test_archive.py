@@ -11,6 +11,8 @@ from dataclasses import replace
 
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentflow.cli.commands.backups import archive, drafts
 from agentflow.cli.commands.backups.archive import Manifest, Reader, Refused, Table, Writer
@@ -81,6 +83,16 @@ def test_a_change_to_any_byte_is_refused():
     for at in range(len(content)):
         with pytest.raises(Refused):
             read(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+
+
+@given(st.data())
+def test_any_stretch_replaced_by_any_bytes_is_refused(data):
+    content = written()
+    at = data.draw(st.integers(0, 80) | st.integers(0, len(content)))
+    changed = content[:at] + data.draw(st.binary(max_size=12)) + content[at + data.draw(st.integers(0, 60)) :]
+    if changed != content:
+        with pytest.raises(Refused, match=r"^FILE "):
+            read(changed)
 
 
 def test_frames_cannot_be_left_out_moved_added_or_taken_from_another_backup():
