@@ -13,6 +13,7 @@ from agentflow.accounts.models import Account
 from agentflow.accounts.people import AccountError
 from approvals.access import groups_of
 from approvals.models import FOR_OPERATORS, OF_THE_POLICY, Obligation, Status
+from approvals.rules import versions
 from audit.access import ROLE_PREFIX
 
 
@@ -29,8 +30,15 @@ def waiting() -> Counter[str]:
     return counts
 
 
+def in_rules() -> set[str]:
+    """Those that the rules in force send requests to, or limit."""
+    policy = versions.current().document
+    routed = {name for rule in policy.rules for name in rule.reviewers}
+    return routed | {name for limit in policy.limits for name in (limit.group, limit.above)}
+
+
 def known() -> set[str]:
-    return {*every().values_list("name", flat=True), *waiting()}
+    return {*every().values_list("name", flat=True), *waiting(), *in_rules()}
 
 
 def refuse_look_alikes(typed: Iterable[str]) -> None:

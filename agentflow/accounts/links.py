@@ -14,7 +14,7 @@ from agentflow.accounts.people import OWNER, AccountError
 from agentflow.accounts.roles import roles_of
 from approvals.notifications import letters, wording
 from approvals.notifications.changes import need_a_second_admin
-from approvals.notifications.models import Contact, Medium
+from approvals.notifications.models import Contact, Delivery, Medium, State
 from approvals.rules.changes import ADMINS
 from audit import clock
 from audit.clock import Now
@@ -113,6 +113,13 @@ def _letter(account: Account, maker: str, address: str, until: datetime) -> word
         return wording.Message("Password reset", f"Choose a new password for {account.username}", address, notes)
     notes = [f"{who} has made you an account. Choose a password to begin.", terms]
     return wording.Message("Invitation", f"Join agentflow as {account.username}", address, notes)
+
+
+def unsent_letter(link: PasswordLink) -> Delivery | None:
+    """The mail with the account's latest link, unless a mail server has taken it."""
+    theirs = Delivery.objects.filter(what=letters.WHAT, account_id=link.account_id)
+    latest = theirs.order_by("-created_at").first() if link.mailed_to else None
+    return latest if latest and latest.state != State.SENT else None
 
 
 def open_ones() -> QuerySet[PasswordLink]:

@@ -1,9 +1,10 @@
 """An identity provider, as the environment describes it. It needs no Django."""
 
-import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
+
+from agentflow.accounts.addresses import is_loopback
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +30,6 @@ def is_private_line(address: str) -> bool:
         parts = urlsplit(address)
         if not parts.hostname or parts.port == 0 or parts.scheme not in ("http", "https"):
             return False
-        return (
-            parts.scheme == "https" or parts.hostname == "localhost" or ipaddress.ip_address(parts.hostname).is_loopback
-        )
+        return parts.scheme == "https" or is_loopback(address)
     except ValueError:
         return False

@@ -21,7 +21,8 @@ from audit import clock
 def sign_in(request: HttpRequest) -> HttpResponse:
     form, then = forms.SignIn(request), onward.destination(request)
     if not form.is_valid():
-        return form.show("signin/sign_in.html", next=then, provider=settings.AGENTFLOW_OIDC)
+        is_empty = not Account.objects.exists()
+        return form.show("signin/sign_in.html", next=then, provider=settings.AGENTFLOW_OIDC, is_empty=is_empty)
     if settings.AGENTFLOW_REQUIRE_TWO_STEP or two_step.is_on(form.account):
         return _to_second_step(request, form.account)
     return onward.let_in(request, form.account, proofs.BY_PASSWORD)

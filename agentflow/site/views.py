@@ -50,9 +50,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _error(
-        request, 403, "This is not open to you", "Your roles do not include it. Whoever runs agentflow can change that."
-    )
+    return _error(request, 403, "This is not open to you", "Your roles do not include it. An admin can change that.")
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:

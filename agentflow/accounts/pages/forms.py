@@ -23,6 +23,7 @@ _ROLES = {
     "admin": "Audits, and manages people, tokens and rules",
     "agent": "A program: starts runs, and never decides",
 }
+GROUP_HINT = "Such as finance: exactly as your workflows, agents and rules name their reviewers."
 PLAIN = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
 
 
@@ -40,9 +41,7 @@ class _Ticks(forms.MultipleChoiceField):
 class _Rights(forms.Form):
     roles = _Ticks(choices=list(_ROLES.items()), error_messages={"required": "Choose at least one."})
     groups = _Ticks(required=False)
-    new_group = forms.CharField(
-        label="A new group", required=False, max_length=150, help_text="Exactly as workflows name it in reviewers=."
-    )
+    new_group = forms.CharField(label="A new group", required=False, max_length=150, help_text=GROUP_HINT)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -99,8 +98,8 @@ class InvitationForm(_Rights):
     )
     field_order = ["name", "email"]
 
-    def __init__(self, data: Any) -> None:
-        super().__init__(data, initial={"roles": ["reviewer"]})
+    def __init__(self, data: Any, ticked_groups: list[str]) -> None:
+        super().__init__(data, initial={"roles": ["reviewer"], "groups": ticked_groups})
         self.fields["roles"].choices = [each for each in _ROLES.items() if each[0] != "agent"]  # type: ignore[attr-defined]
 
 

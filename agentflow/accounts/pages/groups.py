@@ -8,13 +8,14 @@ from django.shortcuts import get_object_or_404, redirect, render
 from agentflow.accounts import groups
 from agentflow.accounts.models import Account
 from agentflow.accounts.pages.acting import MANAGE, changing, form_page, report, signed_in
+from agentflow.accounts.pages.forms import GROUP_HINT
 from agentflow.accounts.people import AccountError, kept_by_provider
 from approvals import access, staffing
 from audit.access import ROLE_PREFIX
 
 
 class GroupForm(forms.Form):
-    name = forms.CharField(max_length=150, help_text="Exactly as workflows name it in reviewers=.")
+    name = forms.CharField(max_length=150, help_text=GROUP_HINT)
 
 
 class MemberForm(forms.Form):
@@ -33,9 +34,16 @@ def every(request: HttpRequest) -> HttpResponse:
     except AccountError as error:
         form.add_error("name", str(error))
     known, waiting, staff = dict(groups.every().values_list("name", "pk")), groups.waiting(), staffing.roster()
+    in_rules = groups.in_rules()
     rows = [
-        {"name": name, "pk": known.get(name), "waiting": waiting[name], "reviewers": len(staff.get(name, ()))}
-        for name in sorted({*known, *waiting}, key=str.casefold)
+        {
+            "name": name,
+            "pk": known.get(name),
+            "waiting": waiting[name],
+            "is_in_rules": name in in_rules,
+            "reviewers": len(staff.get(name, ())),
+        }
+        for name in sorted({*known, *waiting, *in_rules}, key=str.casefold)
     ]
     return render(request, "accounts/groups.html", {"rows": rows, "form": form}, status=422 if form.errors else 200)
 

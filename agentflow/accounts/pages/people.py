@@ -12,12 +12,14 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from agentflow.accounts import links, people, tokens
+from agentflow.accounts import first_steps, links, people, tokens
+from agentflow.accounts.addresses import is_loopback
 from agentflow.accounts.models import Account
 from agentflow.accounts.pages.acting import MANAGE, changing, form_page, report, signed_in
 from agentflow.accounts.pages.forms import AgentForm, InvitationForm, PeopleFilters, RightsForm
 from agentflow.accounts.people import AccountError
 from agentflow.accounts.roles import roles_of
+from approvals.access import groups_of
 from approvals.notifications import letters
 from approvals.rules import changes as proposals
 from audit import clock, journals
@@ -41,7 +43,9 @@ def everyone(request: HttpRequest) -> HttpResponse:
     found = found.annotate(has_link=has_link, identities=Count("socialaccount"))
     ordered = found.prefetch_related("groups").order_by("-is_active", Lower("username"))
     page = Paginator(ordered, paging.PAGE_SIZE).get_page(request.GET.get("page"))
-    return render(request, "accounts/people.html", {"filters": filters, "page": page, "rows": map(_row, page)})
+    done = None if request.GET else first_steps.done()
+    context = {"filters": filters, "page": page, "rows": map(_row, page), "done": done}
+    return render(request, "accounts/people.html", context)
 
 
 def _row(person: Account) -> dict[str, Any]:
@@ -53,7 +57,7 @@ def _row(person: Account) -> dict[str, Any]:
 @form_page
 def invite(request: HttpRequest) -> HttpResponse:
     admin = signed_in(request, MANAGE)
-    form = InvitationForm(request.POST if request.method == "POST" else None)
+    form = InvitationForm(request.POST if request.method == "POST" else None, request.GET.getlist("group"))
     try:
         if form.is_valid():
             name, roles, email = (form.cleaned_data[each] for each in ("name", "roles", "email"))
@@ -66,7 +70,12 @@ def invite(request: HttpRequest) -> HttpResponse:
             return _hand_over(request, person, made)
     except AccountError as error:
         form.add_error(None, str(error))
-    context = {"form": form, "has_mail": letters.can_be_sent(), "provider": settings.AGENTFLOW_OIDC}
+    context = {
+        "form": form,
+        "has_mail": letters.can_be_sent(),
+        "provider": settings.AGENTFLOW_OIDC,
+        "is_local": is_loopback(settings.AGENTFLOW_URL),
+    }
     return render(request, "accounts/invite.html", context, status=422 if form.errors else 200)
 
 
@@ -96,7 +105,13 @@ def _hand_over(request: HttpRequest, person: Account, made: links.Made) -> HttpR
     if made.mailed_to:
         messages.success(request, f"A link is on its way to {made.mailed_to}.")
         return redirect(person)
-    return render(request, "accounts/link.html", {"person": person, "made": made})
+    return render(
+        request, "accounts/link.html", {"person": person, "made": made, "is_unreached": _is_unreached(person)}
+    )
+
+
+def _is_unreached(person: Account) -> bool:
+    return person.is_active and "reviewer" in roles_of(person) and not groups_of(person)
 
 
 @form_page
@@ -118,12 +133,15 @@ def person(request: HttpRequest, account_id: int) -> HttpResponse:
 
 def _about(person: Account, admin: Account) -> dict[str, Any]:
     journal = journals.of(person).id
+    link = links.open_ones().filter(account=person).order_by("-id").first()
     return {
         "person": person,
         "roles": roles_of(person),
         "kept_by_provider": people.kept_by_provider(person),
         "waiting": proposals.waiting_for(person),
-        "link": links.open_ones().filter(account=person).order_by("-id").first(),
+        "is_unreached": _is_unreached(person),
+        "link": link,
+        "letter": link and links.unsent_letter(link),
         "why_no_link": links.why_none(person),
         "why_not_shown": links.why_not_shown(person, admin.username),
         "mail_address": letters.address_of(person),

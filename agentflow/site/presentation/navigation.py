@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from django.contrib.auth import get_user_model
 from django.urls import reverse
 
+from agentflow.accounts import first_steps
 from agentflow.engine import access as runs
+from agentflow.engine.models import Run
 from agentflow.engine.obstacles import restores, stops
 from approvals import access as obligations
 from approvals.inbox.queue import Queue
@@ -37,6 +40,7 @@ class Tab:
 ADMIN = [
     Tab("People", "people", "accounts.manage_accounts"),
     Tab("Groups", "groups", "accounts.manage_accounts"),
+    Tab("Channels", "channels", "accounts.manage_accounts"),
     Tab("Tokens", "all-tokens", "accounts.manage_accounts"),
     Tab("Credentials", "credentials", "engine.manage_credentials"),
     Tab("Callbacks", "callbacks", "callbacks.allow_addresses"),
@@ -111,6 +115,8 @@ def landing_page(account: Account) -> str:
         return "restored"
     if Queue(account).changes().exists():
         return "inbox"
+    if account.has_perm("accounts.manage_accounts") and _is_new_installation():
+        return "people"
     own_work = {
         "approvals.review": "inbox",
         "engine.operate_runs": "dashboard",
@@ -118,3 +124,8 @@ def landing_page(account: Account) -> str:
         "engine.start_runs": "runs",
     }
     return next((route for permission, route in own_work.items() if account.has_perm(permission)), "password")
+
+
+def _is_new_installation() -> bool:
+    """With one account and no work, every other page is empty, and that of people has the first steps."""
+    return get_user_model().objects.count() == 1 and not Run.objects.exists() and first_steps.done() is not None

@@ -140,7 +140,7 @@ def mail() -> Iterator[Finding]:
     else:
         yield warning(
             "No channel is on, so nobody is told of a request or an alert until they look.",
-            "An admin can set up mail, Slack or a webhook, under Notifications in the account menu.",
+            "An admin can set up mail, Slack or a webhook, under Admin, Channels.",
         )
 
 

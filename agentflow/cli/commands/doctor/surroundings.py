@@ -1,12 +1,11 @@
 """Checks of what needs no database: Redis, the witness's folder, the disk, the workflows and the address."""
 
 import http.client
-import ipaddress
 import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import closing, redirect_stdout, suppress
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +15,7 @@ from django.urls import reverse
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from agentflow.accounts.addresses import is_loopback
 from agentflow.cli.commands.doctor.finding import Finding, ok, problem, skipped, warning
 from agentflow.cli.servers import postgres
 from agentflow.site import bootstrap, checks
@@ -101,7 +101,7 @@ def workflow_code() -> Iterator[Finding]:
 
 
 def address() -> Iterator[Finding]:
-    is_local = _is_loopback(urlsplit(settings.AGENTFLOW_URL).hostname or "")
+    is_local = is_loopback(settings.AGENTFLOW_URL)
     found = [each for each in checks.deployment() if not (is_local and each.id == "agentflow.W001")]
     yield from (warning(each.msg, each.hint or "") for each in found)
     if os.environ.get("AGENTFLOW_URL"):
@@ -113,12 +113,6 @@ def address() -> Iterator[Finding]:
             f"AGENTFLOW_URL is not set, so links in messages lead to {settings.AGENTFLOW_URL}.",
             "Set it to the address that people use, for every process.",
         )
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 def _visit(url: str) -> Finding:
