@@ -203,6 +203,8 @@ def test_neither_a_token_nor_a_closed_accounts_session_opens_a_page(engine, cast
     ("who", "page"), [("reviewer", "/inbox/"), ("operator", "/dashboard/"), ("admin", "/history/")]
 )
 def test_each_role_lands_on_its_own_work(cast, visitor, who, page):
+    # An admin who is alone lands on the first steps.
+    assert cast.reviewer
     credentials = {"username": getattr(cast, who).username, "password": PASSWORD}
     assert visitor().post("/sign-in/", credentials, follow=True).request["PATH_INFO"] == page
 
