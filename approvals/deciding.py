@@ -143,7 +143,9 @@ def record(
     earlier = obligation.current_decisions
     decision.obligation, decision.at = obligation, trail.now
     decision.revision, decision.digest = obligation.revision, obligation.digest
-    decision.words_box = obligation.cipher.write({**words, "intent": intent}, decision.words_place)
+    decision.words_box = obligation.cipher.write(
+        {**words, "intent": intent, "actor": decision.actor}, decision.words_place
+    )
     storing.insert([decision])
     earlier.append(decision)
     data = {"digest": obligation.digest, "stage": decision.stage, **noted, **words}

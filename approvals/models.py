@@ -15,6 +15,7 @@ from django.utils.functional import cached_property
 from approvals import stages
 from audit.access import ROLE_PREFIX
 from audit.database import rows
+from audit.encryption.cipher import Unreadable
 from audit.models import Subject
 
 
@@ -236,6 +237,9 @@ class Decision(models.Model):
     def words(self) -> dict[str, Any]:
         """`comment`, `answer` and `conditions`."""
         words: dict[str, Any] = self.obligation.cipher.read(self.words_box, self.words_place)
+        # The place names only the account, and pages and exports go by the name.
+        if words.get("actor", self.actor) != self.actor:
+            raise Unreadable("A stored decision names another person than the one who made it.")
         return words
 
 

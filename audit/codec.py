@@ -51,6 +51,11 @@ def decode(encoded: bytes) -> Any:
         raise Malformed(f"This is not an encoded value: {error}") from None
 
 
+def decode_member(encoded: bytes, name: str) -> Any:
+    """One member of an encoded mapping, without the cost of unpacking the rest."""
+    return unpack(json.loads(encoded)[name])
+
+
 def dump(tree: Tree) -> bytes:
     text = _compact(tree)
     try:

@@ -31,10 +31,7 @@ def waiting() -> Counter[str]:
 
 
 def in_rules() -> set[str]:
-    """Those that the rules in force send requests to, or limit."""
-    policy = versions.current().document
-    routed = {name for rule in policy.rules for name in rule.reviewers}
-    return routed | {name for limit in policy.limits for name in (limit.group, limit.above)}
+    return versions.current().document.groups
 
 
 def known() -> set[str]:

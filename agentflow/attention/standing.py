@@ -10,8 +10,7 @@ from django.urls import reverse
 from agentflow.attention.line import Halts, Kind, Line, Link, counted, rows_of, workflow_name
 from agentflow.engine import presence
 from agentflow.engine.models import Process, Run
-from agentflow.engine.statuses import UNFINISHED as UNFINISHED
-from agentflow.engine.statuses import Status
+from agentflow.engine.statuses import UNFINISHED, Status
 
 _NEEDING_CODE = [Status.READY.value, Status.WAITING.value, Status.PAUSED.value]
 

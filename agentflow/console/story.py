@@ -7,7 +7,6 @@ from typing import Any
 from django.db.models import Q
 from django.urls import reverse
 
-from agentflow.attention.line import workflow_name as workflow_name
 from agentflow.console import agents, causes, costs, drawing, family
 from agentflow.engine import access, presence
 from agentflow.engine.models import Effect, Interrupt, Run, Stand

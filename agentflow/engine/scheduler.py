@@ -179,8 +179,8 @@ def _ring_again(now: datetime) -> None:
     due = list(_Due.to_ring.values_list("id", "workflow", "is_urgent", "ring_at", "not_before", "updated_at")[:_RINGS])
     attended = presence.newest_versions(presence.live(presence.WORKER)) if due else {}
     for run_id, workflow, is_urgent, ring_at, not_before, updated_at in due:
-        # A queue that the other workers do not serve would only grow.
-        if (workflow in attended or not attended) and not doorbell.ring(run_id, workflow, is_urgent):
+        # A queue that no worker serves would only grow. One that starts finds the run by itself.
+        if workflow in attended and not doorbell.ring(run_id, workflow, is_urgent):
             return
         # Ever more rarely, so that a long backlog is not buried in its own echoes.
         pause = min(max(now - (not_before or updated_at), doorbell.PATIENCE), _LONGEST_BETWEEN_RINGS)

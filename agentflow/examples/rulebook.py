@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage, ModelResponse
     from pydantic_ai.models import Model
 
+__all__ = ["model_or"]
+
 RULES = "Fixed rules, not a model"
 SCRIPT = "Scripted sample model, not a real one"
 

@@ -2,14 +2,10 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 
-import redis
-from django.conf import settings
 from django.db.models import Q
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from agentflow.engine.worker import routines
 from agentflow.figures import summing
@@ -37,13 +33,7 @@ class Upkeep:
         is_time = Q(hinted_at=None) | Q(hinted_at__lte=Now() - HINT_EVERY)
         if self._owes_hint and Progress.objects.filter(is_time).update(hinted_at=Now()):
             self._owes_hint = False
-            _hint()
-
-
-def _hint() -> None:
-    patience = {"socket_timeout": 0.1, "socket_connect_timeout": 0.1, "retry": Retry(NoBackoff(), 0)}
-    with suppress(redis.RedisError), redis.Redis.from_url(settings.REDIS_URL, **patience) as client:
-        client.publish(hints.CHANNEL, TOPIC)
+            hints.hint({TOPIC})
 
 
 @contextmanager

@@ -71,6 +71,7 @@ class _Publisher:
 
 
 _publisher = _Publisher()
+hint = _publisher.hint
 
 
 def on_committed(events: list[Event], **_: Any) -> None:
@@ -80,4 +81,4 @@ def on_committed(events: list[Event], **_: Any) -> None:
             topics.add(OBLIGATIONS)
         if any(event.kind in _ENDING_ACCESS for event in events):
             topics.add(ACCESS)
-        _publisher.hint(topics)
+        hint(topics)

@@ -34,4 +34,4 @@ def decode(content: bytes, encoding: str | None = None) -> str:
         raise InvalidInput({"": f"{encoding!r} is not an encoding of text files."}) from None
     if "\0" in text:
         raise InvalidInput({"": f"The file is not text, or is UTF-16 with no byte-order mark. {_REMEDY}"})
-    return unicodedata.normalize("NFC", re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a")))
+    return unicodedata.normalize("NFC", re.sub(r"(?<!\r)\r++\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a")))

@@ -16,7 +16,7 @@ from agentflow.workflow.limits import MAX_STEPS
 from agentflow.workflow.migrations import Migration, Route, StateMigration
 from agentflow.workflow.moves import Move
 from agentflow.workflow.pacing import Limit, require_limit
-from agentflow.workflow.registry import Registry
+from agentflow.workflow.registry import Registry, source_of
 from agentflow.workflow.requirements import place_of, require_count, require_duration, require_name
 from agentflow.workflow.retry import Retry, require_retry
 
@@ -25,6 +25,7 @@ F = TypeVar("F", bound=Callable[[Any, Context], Move | Awaitable[Move]])
 
 _TIMEOUT = timedelta(minutes=10)
 _RETRY = Retry()
+_WITH_STEPS_OF_OURS = ("agentflow.agents.", "agentflow.engine.")
 
 workflows: Registry["Workflow[Any]"] = Registry("workflow")
 
@@ -36,6 +37,8 @@ class Step:
     to: tuple[str, ...]
     timeout: timedelta
     retry: Retry
+    source: Mapping[str, str]
+    """The `file` that holds it and its `sha256`, as it was loaded. Empty for a step of ours."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,12 @@ class Workflow(Generic[S]):
             listed = [to] if isinstance(to, str) or not isinstance(to, Iterable) else to
             targets = tuple(dict.fromkeys(require_name(each, "Each step in to=") for each in listed))
             self.steps[step_name] = Step(
-                step_name, function, targets, require_duration(timeout, "timeout="), require_retry(retry)
+                step_name,
+                function,
+                targets,
+                require_duration(timeout, "timeout="),
+                require_retry(retry),
+                _source_of(function),
             )
             return function
 
@@ -218,6 +226,12 @@ def _payload_type(signal: str, annotation: Any) -> TypeAdapter[Any]:
         raise DefinitionError(f"The type of the signal {signal!r} is not one that pydantic can validate.") from None
     require_name(signal, "A signal")
     return adapter
+
+
+def _source_of(function: Callable[..., Any]) -> dict[str, str]:
+    written = inspect.unwrap(function)
+    is_authors = inspect.isfunction(written) and not (written.__module__ or "").startswith(_WITH_STEPS_OF_OURS)
+    return source_of(written.__code__.co_filename) if is_authors else {}
 
 
 def _place_of_caller(workflow: object) -> str:

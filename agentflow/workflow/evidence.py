@@ -57,7 +57,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Diff:
-    """Two texts, compared line by line."""
+    """Two texts, compared line by line, with the changed words marked."""
 
     title: str
     old: str

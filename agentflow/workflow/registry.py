@@ -34,7 +34,7 @@ class Registry(Generic[D]):
             )
         self.entries[identity] = definition
         # Now, since the file may be replaced while this process goes on running what it loaded.
-        self._sources[identity] = _source_at(definition.place)
+        self._sources[identity] = source_of(definition.place.rpartition(":")[0])
 
     def source(self, name: str, version: int) -> dict[str, str]:
         """The `file` that defined it, and that file's `sha256` as it was loaded. Empty if it came from no file."""
@@ -47,8 +47,8 @@ class Registry(Generic[D]):
         return {name: self.entries[name, version] for name, version in sorted(self.entries)}
 
 
-def _source_at(place: str) -> dict[str, str]:
-    path = Path(place.rpartition(":")[0])
+def source_of(file: str) -> dict[str, str]:
+    path = Path(file)
     try:
         return {"file": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
     except OSError:

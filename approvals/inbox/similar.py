@@ -1,6 +1,5 @@
 """How earlier requests for the same action were decided, those with the nearest arguments first."""
 
-import json
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -77,12 +76,12 @@ def to(obligation: Obligation, account: Account) -> list[Precedent]:
 
 
 def _arguments(obligation: Obligation) -> dict[str, Any] | None:
-    """None if it is erased or damaged. The rest of the request is far longer, and is not unpacked."""
+    """None if it is erased or damaged."""
     try:
-        request = json.loads(obligation.cipher.decrypt(obligation.request_box, obligation.request_place))
+        request = obligation.cipher.decrypt(obligation.request_box, obligation.request_place)
     except Unreadable:
         return None
-    return codec.unpack(request["arguments"]) or {}
+    return codec.decode_member(request, "arguments") or {}
 
 
 def _nearness(one: Any, other: Any) -> float:

@@ -36,7 +36,7 @@ def try_out(channel: Channel, admin: Account) -> None:
         _send(delivery, Message("A test", "this channel works", wording.front_door()), to)
     else:
         needed = "Slack member id" if channel.medium == Medium.SLACK else "mail address"
-        raise Undelivered(f"A test goes to you, so first set your own {needed} under People.")
+        raise Undelivered(f"A test goes to you, so first set your own {needed} on this area's People tab.")
 
 
 def _prepare(delivery: Delivery) -> Send | None:

@@ -150,6 +150,12 @@ class Document(_Part):
                 raise _At("when", f"The rule “{rule.name}” uses totals.{min(unknown)}, which would not exist.")
         return self
 
+    @property
+    def groups(self) -> set[str]:
+        """Those that it sends requests to, or limits."""
+        routed = {name for rule in self.rules for name in rule.reviewers}
+        return routed | {name for limit in self.limits for name in (limit.group, limit.above)}
+
     def entries(self) -> Iterator[Entry]:
         yield from (*self.rules, *self.totals, *self.limits)
 

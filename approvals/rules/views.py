@@ -113,6 +113,4 @@ def _as_typed(version: Version, form: type[DraftForm], name: str | None) -> dict
 
 
 def _without_reviewers(policy: document.Document) -> list[str]:
-    named = {group for rule in policy.rules for group in rule.reviewers}
-    named |= {group for limit in policy.limits for group in (limit.group, limit.above)}
-    return sorted(named - staffing.roster(named).keys())
+    return sorted(policy.groups - staffing.roster(policy.groups).keys())

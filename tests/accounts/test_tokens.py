@@ -60,7 +60,7 @@ def test_the_last_use_is_written_once_a_minute_and_never_waited_for(engine, cast
 def test_the_commands_add_list_and_revoke(command, cast):
     name = cast.operator.username
     plain = command("token", "add", name)
-    narrow = command("token", "add", name, "--scope", "runs:start,runs:read", "--expires", "12h", "--label", "CI")
+    narrow = command("token", "add", name, "--scope", "runs:start,runs:read", "--expires", "12h", "--purpose", "CI")
 
     assert re.fullmatch(r"af_\S+\n", plain)
     assert [bearer(each).get("/api/v1/obligations").status_code for each in (plain, narrow)] == [200, 403]
@@ -83,7 +83,7 @@ def test_the_commands_add_list_and_revoke(command, cast):
         (["--expires", "0d"], "such as 90d"),
         (["--expires", "59s"], "can last from a minute to"),
         (["--expires", "999999d"], "can last from a minute to"),
-        (["--label", "x" * 101], "up to 100 characters"),
+        (["--purpose", "x" * 101], "up to 100 characters"),
     ],
 )
 def test_a_bad_flag_makes_no_token(command, cast, flags, complaint):

@@ -7,15 +7,17 @@ import pytest
 from pydantic import BaseModel
 
 from agentflow import Workflow, action, ask, done
-from agentflow.engine import controls, doorbell, scheduler
+from agentflow.engine import controls, doorbell, presence, scheduler
 from agentflow.engine.models import Effect
 from agentflow.engine.transition import Transition
+from agentflow.engine.versions import deploys
 from agentflow.workflow.actions import actions
 from agentflow.workflow.requests import AskEach, Proceed
 from approvals import obligations
 from approvals.errors import Outdated
 from approvals.models import Decision, Obligation
 from audit import codec
+from audit.models import Event
 from audit.verification import verify
 from tests.support import storage
 from tests.support.refunds import define_refund
@@ -134,6 +136,10 @@ def test_a_run_goes_on_when_the_process_dies_between_the_approval_and_the_ring(e
     monkeypatch.setattr(doorbell, "ring", lambda run_id, *_: rung.append(run_id) or True)
     engine.move_clock(seconds=3)
     scheduler.tick()
+    assert rung == [], "With no worker, the queue would grow for ever."
+    engine.move_clock(seconds=4)
+    presence.Presence(presence.WORKER).beat(**deploys.loaded())
+    scheduler.tick()
 
     assert rung == [run.id]
     assert engine.advance(run).status == "completed"
@@ -251,3 +257,12 @@ def test_requests_asked_together_with_one_business_key_never_wait_for_each_other
     for obligation in reversed(engine.pending(run)):
         engine.decide(obligation, cast.reviewer)
     assert (engine.work(run).ending, ran) == ({"note": "duplicate"}, [{Currency.EUR: 1}])
+
+
+def test_a_request_records_the_file_of_the_step_that_asked(engine):
+    refund = define_refund()
+    review = refund.workflow.steps.pop("review")
+    refund.workflow.step(name="review", to=review.to)(lambda state, ctx: review.function(state, ctx))
+    run = engine.start(refund.workflow)
+    opened = Event.objects.get(kind="obligation.opened").read(run.cipher)
+    assert opened.data["code"]["file"] == "test_asking.py"

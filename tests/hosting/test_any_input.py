@@ -35,8 +35,8 @@ _SIGN_ON = {f"AGENTFLOW_OIDC_{name}": "https://id.example.com" for name in ("ISS
 
 @given(st.sampled_from(variables.NAMES), typed(_BEGINNINGS, _PIECES))
 @example("DATABASE_URL", "postgresql://me:%ff@db/flows")
-@example("AGENTFLOW_EMBEDDING_FOLDER", "~no-such-user")
-@example("AGENTFLOW_EMBEDDING_FOLDER", "x" * 300)
+@example("AGENTFLOW_EMBEDDING_DIR", "~no-such-user")
+@example("AGENTFLOW_EMBEDDING_DIR", "x" * 300)
 @example("AGENTFLOW_LEASE_SECONDS", "1e-9")
 @example("AGENTFLOW_PRICES", "[" * 20_000)
 def test_a_setting_is_refused_by_its_name_or_else_the_settings_load(name, written):

@@ -52,7 +52,7 @@ WRONG = {
     "AGENTFLOW_OIDC_ROLE": ["admin=staff"],
     "AGENTFLOW_MODEL": ["gpt-5", "opneai:gpt-5"],
     "AGENTFLOW_PRICES": ["{model: 1}", '{"model": 1}', '{"model": {"input": 1}}'],
-    "AGENTFLOW_EMBEDDING_FOLDER": [f"{ROOT}/no-such-folder"],
+    "AGENTFLOW_EMBEDDING_DIR": [f"{ROOT}/no-such-folder"],
     "AGENTFLOW_SANDBOX_URL": ["bank"],
     "AGENTFLOW_SANDBOX_IDEMPOTENCY": ["sometimes"],
 }

@@ -141,7 +141,7 @@ def test_an_entry_deleted_while_it_is_embedded_gets_no_vector(model):
 
 def test_a_folder_must_hold_the_very_model(model, tmp_path, monkeypatch):
     real = {name: embedding._locate(name) for name in embedding._SHA256}
-    monkeypatch.setenv("AGENTFLOW_EMBEDDING_FOLDER", str(tmp_path))
+    monkeypatch.setenv("AGENTFLOW_EMBEDDING_DIR", str(tmp_path))
     with pytest.raises(embedding.Unavailable, match=r"has no tokenizer\.json"):
         embedding.Model()
     (tmp_path / "tokenizer.json").write_text("{}")

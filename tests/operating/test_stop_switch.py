@@ -10,6 +10,7 @@ from agentflow.workflow.errors import InvalidInput
 from audit import journals
 from audit.verification import verify
 from tests.support.refunds import SMALL, Refund, answering, define_refund, frozen_in_its_call
+from tests.support.requests import open_one
 
 OPERATOR = "sample-operator"
 
@@ -109,3 +110,10 @@ def test_the_page_turns_it_on_and_off_and_reviewers_are_told(engine, cast, visit
     assert "no such stop" in operator.words(operator.post(page, {"lift": "x"}, follow=True))
     assert "The switch is off" in operator.words(operator.post(page, {"lift": stops.in_force().get().id}, follow=True))
     assert engine.work(held).step == "refunded"
+
+
+def test_an_action_that_only_an_outside_agent_has_asked_about_can_be_stopped(database):
+    with pytest.raises(InvalidInput, match="no action 'ship'"):
+        stops.place("sample-operator", action="ship")
+    open_one(action="ship")
+    assert stops.place("sample-operator", action="ship").action == "ship"

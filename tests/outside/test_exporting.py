@@ -47,7 +47,7 @@ def test_an_erased_call_still_names_its_approver_and_a_forged_vote_names_nobody(
     erased, forged, _ = Obligation.objects.order_by("created_at")
     finishing.finish(ordering.order(erased, planning.plan_for(erased).code, "Ticket 7", "sample-admin").id)
     with past_the_triggers() as cursor:
-        cursor.execute("UPDATE approvals_decision SET rule = 'small (version 1)' WHERE obligation_id = %s", [forged.id])
+        cursor.execute("UPDATE approvals_decision SET actor = 'sample-other' WHERE obligation_id = %s", [forged.id])
     assert [(row["missing"], row["arguments"], row["authorised_by"]) for row in export()] == [
         ("erased", None, "sample-reviewer"),
         ("damaged", None, ""),

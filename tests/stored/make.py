@@ -1,4 +1,4 @@
-"""Stores a home with this version: `python -m tests.stored.make FOLDER`. Make one for each new format, and keep the old."""
+"""Stores a home with this version: `python -m tests.stored.make FOLDER`. Each new format gets one."""
 
 import json
 import os

@@ -15,8 +15,8 @@ from tests.support.waiting import until
 HERE = Path(__file__).parent
 PAID = ("approval", "approved", "budget", "children-1", "children-2", "conditional", "failed", "paused", "question")
 CALLS = {
-    **{name: "10.10" for name in (*PAID, "ready", "signal", "stages", "timer")},
-    **{name: "-" for name in ("limited", "lost", "posted", "regretted-undone", "stopped", "unknown-undone")},
+    **dict.fromkeys((*PAID, "ready", "signal", "stages", "timer"), "10.10"),
+    **dict.fromkeys(("limited", "lost", "posted", "regretted-undone", "stopped", "unknown-undone"), "-"),
     "agent": "7.00",
     "edited": "9.90",
 }

@@ -62,7 +62,7 @@ def add_token(commands: Commands) -> None:
         "--scope", action="extend", nargs="+", dest="scopes", metavar="SCOPE", help="such as runs:read; default: all"
     )
     token_add.add_argument("--expires", type=values.span, metavar="SPAN", help="such as 90d or 12h; default: never")
-    token_add.add_argument("--label", default="", help="what it is for")
+    token_add.add_argument("--purpose", default="", metavar="TEXT", help="what it is for")
     token_list = add(token, "list", "accounts.list_tokens", "list tokens, with their scopes, expiry and last use")
     token_list.add_argument("name", nargs="?", metavar="NAME", help="default: every account's")
     add_json(token_list, "a token")

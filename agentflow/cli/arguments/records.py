@@ -11,7 +11,7 @@ def add_audit(commands: Commands) -> None:
     add(audit, "checkpoint", "auditing.checkpoint", "print a signed checkpoint of all that has happened, to keep")
     add(audit, "key", "auditing.key", "print the public key that checks checkpoints and bundles")
     export = add(audit, "export", "auditing.export", "print events, or calls with who authorised each")
-    export.add_argument("table", choices=("events", "effects"))
+    export.add_argument("table", choices=("events", "effects", "outside"))
     export.add_argument("--format", choices=("csv", "jsonl"), default="csv")
     for flag, value, about in (
         ("--since", "YYYY-MM-DD", "the first day, in UTC"),
@@ -21,7 +21,7 @@ def add_audit(commands: Commands) -> None:
         ("--workflow", "NAME", "only this workflow's runs"),
         ("--outcome", "OUTCOME", "such as request.rejected, call.done or run.failed"),
         ("--event", "KIND", "such as decision, or decision.approve"),
-        ("--run", "ID", "only this run"),
+        ("--run", "RUN", "a run or a request: its id, its key, or words of its title"),
     ):
         export.add_argument(flag, metavar=value, help=about)
     bundle = add(audit, "bundle", "evidence.bundle", "write the evidence of a run, a request or a period to a file")

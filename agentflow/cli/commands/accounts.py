@@ -142,7 +142,7 @@ def _about(made: links.Made) -> str:
 def add_token(options: Namespace) -> None:
     with as_owner():
         scopes = options.scopes and [scope for each in options.scopes for scope in each.split(",")]
-        token = tokens.issue(people.find(options.name), scopes=scopes, lasts=options.expires, label=options.label)
+        token = tokens.issue(people.find(options.name), scopes=scopes, lasts=options.expires, label=options.purpose)
     print(token)
 
 

@@ -10,6 +10,7 @@ from agentflow.engine.transition import Transition, changing
 from agentflow.workflow.actions import actions
 from agentflow.workflow.definition import workflows
 from agentflow.workflow.errors import InvalidInput
+from approvals.models import Obligation
 from audit import clock, journals
 from audit.database import rows
 from audit.text import fits_column
@@ -37,7 +38,8 @@ def known_names() -> dict[str, list[str]]:
 def require_known(kind: str, name: str) -> str:
     """A misspelt name would cover nothing, while it looked as if it did."""
     known = known_names()[kind]
-    if name not in known:
+    # An outside agent's actions are in no code of ours.
+    if name not in known and not (kind == "action" and Obligation.objects.filter(action=name).exists()):
         raise InvalidInput({kind: f"There is no {kind} {name[:100]!r}. Known: {', '.join(known) or 'none'}"})
     return name
 

@@ -96,7 +96,7 @@ def starts() -> Iterator[Start]:
             elif line.get("of") == ours:
                 try:
                     start = Start(line["started"], int(line["seq"]), words.pop(line["started"], ""), _facts(line))
-                except (LookupError, TypeError, ValueError):
+                except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
                     logger.warning("A note in the witness's %s is damaged, and is ignored.", file.name)
                 else:
                     yield start

@@ -7,7 +7,10 @@ from audit import release
 
 
 def of_request(run: Run) -> dict[str, str]:
-    return release.running() | workflows.source(run.workflow, run.version)
+    """The file of the step that asks, or else the one that defines the agent."""
+    workflow = workflows.get(run.workflow, run.version)
+    step = workflow.steps.get(run.step) if workflow else None
+    return release.running() | dict((step and step.source) or workflows.source(run.workflow, run.version))
 
 
 def of_call(action: Action) -> dict[str, str]:

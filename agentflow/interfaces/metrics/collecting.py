@@ -8,8 +8,9 @@ from django.db.models import Count, Min
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from agentflow.attention import approved, lines, machinery, standing
+from agentflow.attention import approved, lines, machinery
 from agentflow.attention.line import Halts, Kind
+from agentflow.engine.statuses import UNFINISHED
 from agentflow.figures import bins, counted, reading
 from agentflow.figures.models import EVER, Measure, Sum
 from approvals import models as approvals
@@ -91,9 +92,7 @@ def _processes(look: lines.Look) -> Iterator[Metric]:
 
 
 def _backlog(look: lines.Look) -> Iterator[Metric]:
-    runs: dict[tuple[str, ...], float] = {
-        (each.workflow, status): 0 for each in look.runs for status in standing.UNFINISHED
-    }
+    runs: dict[tuple[str, ...], float] = {(each.workflow, status): 0 for each in look.runs for status in UNFINISHED}
     for each in look.runs:
         runs[each.workflow, each.status] += each.runs
     yield _gauges("runs", "Runs that are not finished.", "workflow status", runs)

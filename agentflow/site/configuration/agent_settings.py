@@ -51,11 +51,11 @@ def check_prices(*, in_depth: bool) -> None:
 
 
 def check_embedding_folder() -> None:
-    written = variables.read("AGENTFLOW_EMBEDDING_FOLDER")
+    written = variables.read("AGENTFLOW_EMBEDDING_DIR")
     with suppress(OSError, RuntimeError):
         if not written or Path(written).expanduser().is_dir():
             return
-    raise SetupError(f"AGENTFLOW_EMBEDDING_FOLDER must be a folder that exists, not {written!r}.")
+    raise SetupError(f"AGENTFLOW_EMBEDDING_DIR must be a folder that exists, not {written!r}.")
 
 
 def check_sandbox() -> None:

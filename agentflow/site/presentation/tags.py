@@ -15,7 +15,8 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from agentflow.accounts import roles
-from agentflow.console import causes, family, story
+from agentflow.attention.line import workflow_name
+from agentflow.console import causes, family
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.reviews import choices
 from agentflow.engine.statuses import Status
@@ -39,7 +40,7 @@ register.filter("span", formats.span)
 register.filter("markdown", lambda text: markup.markdown(screens.current().text(text)))
 register.filter("truncatechars", lambda text, most: truncatechars(screens.current().text(str(text)), most))
 register.filter("link_to", markup.link)
-register.filter("workflow", story.workflow_name)
+register.filter("workflow", workflow_name)
 register.filter("cause", lambda cause: causes.of(cause).label)
 register.filter("offer", choices.offer)
 register.filter("told", choices.told)
@@ -71,7 +72,7 @@ _WORDS = {
 
 @register.filter
 def sentence(event: Event) -> str:
-    return sentences.say(event).replace(event.about, story.workflow_name(event.about))
+    return sentences.say(event).replace(event.about, workflow_name(event.about))
 
 
 @register.filter

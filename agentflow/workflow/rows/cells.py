@@ -24,6 +24,11 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _DATE = re.compile(r"(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4})")
+_DAY, _MONTH = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?", r"(?P<month>[A-Za-z]{3,9})\.?"
+_DAY_AND_MONTH = re.compile(rf"{_DAY}[ -]{_MONTH},?[ -](?P<year>\d{{4}})")
+_MONTH_AND_DAY = re.compile(rf"{_MONTH} {_DAY},? (?P<year>\d{{4}})")
+# Not the calendar module's, which follow the locale.
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 
 class Ambiguous(Exception):
@@ -120,6 +125,11 @@ def _dates(text: str) -> dict[str, date]:
         if found[2] != ".":
             with suppress(ValueError):
                 readings["month"] = date(year, first, second)
+    elif found := _DAY_AND_MONTH.fullmatch(text) or _MONTH_AND_DAY.fullmatch(text):
+        month = next((number for number, name in enumerate(_MONTHS, 1) if name.startswith(found["month"].lower())), 0)
+        with suppress(ValueError):
+            # It fits a file of either order, and says nothing of which that is.
+            return dict.fromkeys(("day", "month"), date(int(found["year"]), month, int(found["day"])))
     return readings
 
 
