@@ -18,7 +18,7 @@ from tests.agents.test_handoffs import plan
 from tests.support.receiver import Receiver
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("deploy/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("deploy/*.md")])
 
 
 def python_in(page):
@@ -64,7 +64,7 @@ def test_each_python_block_is_a_workflow_file(load, code):
     ],
 )
 def test_the_workflow_of_the_manual_runs(engine, cast, load, order, parcel, step, note):
-    load(*python_in(ROOT / "docs/workflows.md"))
+    load(*python_in(ROOT / "docs/building/workflows.md"))
     run = engine.start(workflows.get("return", 1), {"order": order, "amount": "20"})
     signals.send(run.id, "parcel", parcel, "sample-operator")
     run = engine.work(run)
@@ -74,7 +74,7 @@ def test_the_workflow_of_the_manual_runs(engine, cast, load, order, parcel, step
 
 
 def test_the_claim_of_the_manual_is_sent_back_answered_edited_and_released(engine, cast, load):
-    load(*python_in(ROOT / "docs/asking.md"))
+    load(*python_in(ROOT / "docs/building/asking.md"))
     run = engine.start(workflows.get("damage-claim", 1), {"amount": "900"})
     engine.decide(engine.pending(run)[0], cast.reviewer, "return", comment="A photo, please.")
     assert "A photo, please." in str(engine.pending(engine.work(run))[0].request["evidence"])
@@ -87,7 +87,7 @@ def test_the_claim_of_the_manual_is_sent_back_answered_edited_and_released(engin
 
 
 def test_the_booking_of_the_manual_is_rolled_back(engine, load):
-    load(*python_in(ROOT / "docs/actions.md"))
+    load(*python_in(ROOT / "docs/building/actions.md"))
     stay = workflows.get("stay", 1)
     assert "precondition" in engine.start(stay, {"room": "13"}).ending["note"]
     run = engine.start(stay, {"room": "12"})
@@ -102,13 +102,13 @@ def test_the_migration_of_the_manual_carries_a_run_on(engine, load):
     old.step(name="pay")(lambda state, ctx: None)
     run = engine.start(old, {"cents": 1010})
     del workflows.entries["claim", 1]
-    load(*python_in(ROOT / "docs/deploying.md"))
+    load(*python_in(ROOT / "docs/building/deploying.md"))
     signals.send(run.id, "receipt", None, "sample-operator")
     assert engine.advance(run).ending == {"note": "Settled 10.10"}
 
 
 def test_the_first_agent_of_the_manual_is_short_and_runs(engine, cast, load):
-    code = python_in(ROOT / "docs/agents.md")[0]
+    code = python_in(ROOT / "docs/building/agents.md")[0]
     load(code)
     agent = workflows.get("helpdesk", 1)
     agent.model = Script(calls("delivery", order="7"), calls("give_back", order="7", amount=120), "Refunded.").model
@@ -117,7 +117,7 @@ def test_the_first_agent_of_the_manual_is_short_and_runs(engine, cast, load):
 
 
 def test_the_steps_of_the_manual_run(engine, load):
-    load(python_in(ROOT / "docs/agents.md")[1])
+    load(python_in(ROOT / "docs/building/agents.md")[1])
     agent = workflows.get("hiring", 1)
     agent.model = Script(calls("send_welcome", name="Sample"), calls("create_account", name="Sample"), "Ready.").model
     run = engine.start(agent, PROMPT | {"data": {"name": "Sample"}})
@@ -127,7 +127,7 @@ def test_the_steps_of_the_manual_run(engine, load):
 
 
 def test_the_handoff_of_the_manual_runs(engine, cast, load):
-    load(*python_in(ROOT / "docs/handoffs.md"))
+    load(*python_in(ROOT / "docs/building/handoffs.md"))
     clerk, specialist = workflows.get("clerk", 1), workflows.get("specialist", 1)
     clerk.model = Script(calls("pay", invoice="INV-42"), *["Done."] * 3).model
     specialist.model = Script(plan("send_receipt"), calls("send_receipt", invoice="INV-42"), "Sent.").model
@@ -136,13 +136,13 @@ def test_the_handoff_of_the_manual_runs(engine, cast, load):
 
 def test_each_promise_names_a_test_that_exists():
     tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/reference/guarantees.md").read_text())
     assert named and [name for name in named if f"def {name}(" not in tests] == []
 
 
 def test_operators_are_told_what_to_do_for_each_alert():
     rules = re.findall(r"- alert: (\w+)", (ROOT / "deploy/alerts.yml").read_text())
-    told = re.findall(r"`(\w+)`", (ROOT / "docs/operating.md").read_text())
+    told = re.findall(r"`(\w+)`", (ROOT / "docs/operating/operating.md").read_text())
     assert rules and {*rules, *Kind} - set(told) == set()
 
 
@@ -160,7 +160,7 @@ def test_each_link_leads_somewhere(page):
 
 
 def test_the_manual_reaches_a_database_and_a_service_and_a_repeat_adds_nothing(engine, load, variables, monkeypatch):
-    load(*python_in(ROOT / "docs/connecting.md"))
+    load(*python_in(ROOT / "docs/building/connecting.md"))
     address = make_conninfo(variables["DATABASE_URL"], dbname="postgres")
     with psycopg.connect(address, autocommit=True) as shop, Receiver() as texting:
         shop.execute("CREATE TABLE points (key text PRIMARY KEY, customer text, points int)")

@@ -38,7 +38,7 @@ _SMALLEST_CONTEXT = 1000
 
 
 class Agent(Workflow[AgentState]):
-    """A model with tools. Its input is `{"prompt": …}`, and its final state holds `output`. See docs/agents.md."""
+    """A model with tools. Its input is `{"prompt": …}`, and its final state holds `output`."""
 
     def __init__(
         self,

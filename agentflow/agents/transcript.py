@@ -1,4 +1,4 @@
-"""The messages of an agent's context, as they are stored. docs/context.md has the format.
+"""The messages of an agent's context, as they are stored. docs/building/context.md has the format.
 
 Models reuse ids, so a result belongs to its call by position: the nth tool message after a reply answers its nth call.
 """

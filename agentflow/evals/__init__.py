@@ -1,1 +1,1 @@
-"""Cases: a run seeded at some step, and what it should do next. docs/evals.md has their format."""
+"""Cases: a run seeded at some step, and what it should do next. docs/building/evals.md has their format."""

@@ -1,1 +1,1 @@
-"""Reading and checking an evidence bundle, as docs/evidence.md lays it out. Nothing here needs Django."""
+"""Reading and checking an evidence bundle, as docs/auditing/evidence.md lays it out. Nothing here needs Django."""

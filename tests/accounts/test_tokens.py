@@ -133,7 +133,7 @@ def test_an_agents_token_never_decides_even_once_the_account_is_a_reviewer(cast,
 
 
 def test_the_manuals_commands_run_and_it_names_every_scope(command):
-    manual = (Path(__file__).parents[2] / "docs" / "people.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/administering/people.md").read_text()
     [script] = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
 
     added, token, listed, revoked = (command(*shlex.split(line)[1:]) for line in script.splitlines())

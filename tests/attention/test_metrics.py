@@ -137,7 +137,7 @@ def test_the_rules_and_the_manual_name_the_metrics_that_there_are(known_day, scr
         assert there >= set(values.split("|")), name
     kinds = {kind for _, label, values in asked if label == "kind" for kind in values.split("|")}
     assert set(Kind) - kinds == {"not_run"}, "That has rules of its own, by why."
-    manual = (ROOT / "docs/alerts.md").read_text()
+    manual = (ROOT / "docs/operating/alerts.md").read_text()
     documented = {name.removesuffix("_total") for name in re.findall(r"`(agentflow_\w+)", manual)}
     assert documented == {family.name for family in families}
     assert [kind for kind in Kind if f"`{kind}`" not in manual] == []

@@ -18,7 +18,7 @@ from tests.agents import provider
 from tests.evals.trying import failures
 
 ROOT = Path(__file__).resolve().parents[2]
-MANUAL = (ROOT / "docs/evals.md").read_text()
+MANUAL = (ROOT / "docs/building/evals.md").read_text()
 SUPPORT, CASES = "agentflow.examples.support", ROOT / "agentflow/examples/support/cases"
 
 

@@ -1,4 +1,4 @@
-"""A verifier of the format in docs/evidence.md. It imports nothing of agentflow's.
+"""A verifier of the format in docs/auditing/evidence.md. It imports nothing of agentflow's.
 
 python second_verifier.py BUNDLE KEY
 """

@@ -397,7 +397,7 @@ def test_the_second_verifier_imports_nothing_of_ours():
 
 
 def test_the_manuals_sample_is_hashed_as_it_says_by_both_verifiers():
-    manual = (Path(__file__).parents[2] / "docs/evidence.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/auditing/evidence.md").read_text()
     event = json.loads(manual.partition("```json")[2].partition("```")[0])
     stated, root = bytes.fromhex(event.pop("hash")), bytes.fromhex(event.pop("leaf_hash"))
     line = layout.Line.model_validate_json(json.dumps(event | {"index": 0, "proof": []}))

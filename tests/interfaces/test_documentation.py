@@ -12,7 +12,7 @@ from agentflow.engine.models import Run
 from agentflow.interfaces.rest.api import api as described
 from tests.browser.chromium import find_chromium
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/api.md").read_text()
 
 
 @pytest.mark.parametrize("path", ["/api/v1/openapi.json", "/api/v1/docs"])

@@ -45,7 +45,7 @@ def test_compaction_takes_the_working_notes_and_leaves_the_run_notes(engine):
 
 
 def test_the_agent_of_the_manual_recalls_what_it_learned_of_the_same_customer(engine, load, model):  # noqa: F811
-    load(*python_in(ROOT / "docs/memory.md"))
+    load(*python_in(ROOT / "docs/building/memory.md"))
     concierge = workflows.get("concierge", 1)
 
     def serve(customer, call):

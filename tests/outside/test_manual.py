@@ -1,4 +1,4 @@
-"""Each way in that `docs/integrating.md` opens with, as it is written."""
+"""Each way in that `docs/integrating/integrating.md` opens with, as it is written."""
 
 import ast
 import asyncio
@@ -19,7 +19,7 @@ from tests.outside.test_gateway import calling
 from tests.support.refunds import define_refund
 from tests.support.waiting import in_background, until
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/integrating"
 
 
 def block(marker, page="integrating.md"):

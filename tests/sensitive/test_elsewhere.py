@@ -264,7 +264,7 @@ def test_a_model_reads_the_value_and_its_transcript_hides_it(engine, cast, visit
 
 def test_the_workflow_of_the_manual_runs(engine, cast, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "advancing.py").write_text(*python_in(ROOT / "docs/sensitive.md"))
+    (tmp_path / "advancing.py").write_text(*python_in(ROOT / "docs/building/sensitive.md"))
     loading.load(["advancing.py"], tmp_path)
     run = engine.start(workflows.get("advance", 1), {"employee": "Sample", "iban": IBAN, "amount": 100})
     assert engine.pending(run)[0].title == f"Pay Sample 100 to {HIDDEN}"

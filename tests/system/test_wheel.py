@@ -58,7 +58,7 @@ def test_an_authors_pytest_finds_the_fixture_by_itself(tmp_path, program):
     project = tmp_path / "project"
     project.mkdir()
     (project / "test_refund.py").write_text(
-        (ROOT / "docs/testing.md").read_text().split("```")[1].removeprefix("python")
+        (ROOT / "docs/building/testing.md").read_text().split("```")[1].removeprefix("python")
     )
     command = [python, "-I", "-m", "pytest", "-q", "-k", "approved"]
     assert "1 passed" in subprocess.run(command, cwd=project, capture_output=True, text=True).stdout

@@ -1,4 +1,4 @@
-"""The examples of docs/webhooks.md, as they are printed there."""
+"""The examples of docs/building/webhooks.md, as they are printed there."""
 
 import hashlib
 import hmac
@@ -20,7 +20,7 @@ from audit import codec
 from tests.support.waiting import until
 from tests.webhooks.sending import SECRET, send, signed
 
-MANUAL = (Path(__file__).parents[2] / "docs/webhooks.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/building/webhooks.md").read_text()
 RENTAL, CHANGE = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 [DEPOSIT] = re.findall(r"```json\n(.*?)```", MANUAL, re.DOTALL)
 GITHUBS_SECRET = "It's a Secret to Everybody"

@@ -64,7 +64,7 @@ def test_the_worked_example(engine, cast):
         asked = request(0, title=call["name"], action=call["name"], arguments=call["kwargs"], reviewers=["finance"])
         engine.decide(asked, cast.reviewer, "approve" if is_right else "reject")
 
-    report = backtest.run(files.read((ROOT / "docs/airline-rules.toml").read_text())[0])
+    report = backtest.run(files.read((ROOT / "docs/administering/airline-rules.toml").read_text())[0])
 
     approved_and_refused = [(counts[0], counts[2]) for _, counts in report.table()]
     assert approved_and_refused == [(9, 4), (0, 10), (43, 29), (0, 0), (36, 119)]

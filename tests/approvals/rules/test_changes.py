@@ -157,7 +157,7 @@ def test_the_commands_export_import_and_backtest(database, tmp_path, capsys):
 
 
 def test_the_manuals_file_does_what_it_says(database):
-    manual = (Path(__file__).resolve().parents[3] / "docs/rules.md").read_text()
+    manual = (Path(__file__).resolve().parents[3] / "docs/administering/rules.md").read_text()
     changes.save(*files.read(manual.split("```toml")[1].split("```")[0]), None)
     first, second, large = request("49"), request("49"), request("10000.01")
     assert (first.request["required_stages"], second.is_pending) == ([], True)

@@ -1,4 +1,4 @@
-"""The bytes of a backup, as docs/backups.md lays them out. It needs no Django.
+"""The bytes of a backup, as docs/operating/backups.md lays them out. It needs no Django.
 
 After the first line come frames: the file's own key, wrapped by the master key, and then numbered boxes under that key.
 """
