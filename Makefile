@@ -3,23 +3,25 @@
 PYTHONS := python3 python3.14 python3.13 python3.12 python3.11 python
 IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 IDENTITY := import os, sys; print(os.path.realpath(sys.base_prefix), sys.version)
-STAMP := .venv/.installed
+STAMP := .venv/.done
 
-.PHONY: install demo test test-all chaos mutants bench lock venv
+.PHONY: install install-product demo test test-all chaos mutants bench lock venv
 .NOTPARALLEL:
 
 # The stamp goes by content, because a checkout or a copy changes the times of files.
 # uv is several times faster, but does not read pip's settings, so it is used only if it was put into .venv.
-install: venv
+install: PACKAGES := -r requirements.txt -e .
+install-product: PACKAGES := -c requirements.txt -e ".[testing]"
+install install-product: venv
 	@wanted=$$(pwd -P; cat requirements.txt pyproject.toml | cksum); \
-	[ "$$wanted" = "$$(cat $(STAMP) 2>/dev/null)" ] || { \
-		echo "Installing agentflow and its dependencies into .venv" && \
-		{ [ -x .venv/bin/uv ] && .venv/bin/uv pip install --quiet --python .venv --compile-bytecode -r requirements.txt -e . \
-			|| .venv/bin/python -m pip install --disable-pip-version-check -r requirements.txt -e .; } && \
-		printf '%s\n' "$$wanted" > $(STAMP); \
+	[ "$$wanted" = "$$(cat $(STAMP)-$@ 2>/dev/null)" ] || { \
+		echo "Installing agentflow and its dependencies into .venv, which takes a minute or two" && \
+		{ [ -x .venv/bin/uv ] && .venv/bin/uv pip install --quiet --python .venv --compile-bytecode $(PACKAGES) \
+			|| .venv/bin/python -m pip install --disable-pip-version-check --quiet $(PACKAGES); } && \
+		for stamp in $@ install-product; do printf '%s\n' "$$wanted" > $(STAMP)-$$stamp; done; \
 	}
 
-demo: install
+demo: install-product
 	@exec .venv/bin/agentflow demo $(if $(PORT),--port $(PORT))
 
 # Leaves out the slowest tests on real processes and browsers, to keep CI under 15 minutes.
@@ -52,7 +54,7 @@ lock: venv
 # Makes .venv afresh if it is missing, half made, moved here from elsewhere, or not of the PYTHON asked for.
 venv:
 	@[ -x .venv/bin/pip ] && .venv/bin/python -c '$(IS_RECENT)' 2>/dev/null \
-		&& { [ ! -f $(STAMP) ] || [ "$$(head -n 1 $(STAMP))" = "$$(pwd -P)" ]; } \
+		&& { [ ! -f $(STAMP)-install-product ] || [ "$$(head -n 1 $(STAMP)-install-product)" = "$$(pwd -P)" ]; } \
 		$(if $(PYTHON),&& [ "$$(.venv/bin/python -c '$(IDENTITY)')" = "$$("$(PYTHON)" -c '$(IDENTITY)' 2>&1)" ]) \
 		&& exit 0; \
 	[ ! -L .venv ] || { echo ".venv is a link, and making it afresh would empty its target. Remove the link." >&2; exit 1; }; \

@@ -103,7 +103,7 @@ def _module(name):
 
 def _members(kind):
     ours = [each for each in kind.__mro__ if each.__module__.startswith("agentflow")]
-    names = {name for each in ours for name in [*vars(each), *vars(each).get("__annotations__", ())]}
+    names = {name for each in ours for name in [*vars(each), *inspect.get_annotations(each)]}
     if dataclasses.is_dataclass(kind):
         names |= {field.name for field in dataclasses.fields(kind)}
     if issubclass(kind, BaseModel):

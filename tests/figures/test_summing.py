@@ -7,8 +7,6 @@ import threading
 from datetime import timedelta
 
 import pytest
-import redis
-from django.conf import settings
 from django.db import OperationalError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 from hypothesis import given
@@ -19,7 +17,7 @@ from agentflow.figures.models import Progress, Report, Sum
 from agentflow.live import hints
 from tests.figures.chores import define_chore
 from tests.figures.looking import RUNS
-from tests.support.waiting import in_background, until
+from tests.support.waiting import in_background
 
 
 def test_an_event_that_commits_after_a_later_one_is_counted(engine, operator):
@@ -135,23 +133,16 @@ def test_a_real_worker_hands_in_its_last_timings_as_it_stops(engine, variables, 
 def test_however_many_schedulers_add_pages_get_one_hint_in_a_while(engine, monkeypatch):
     monkeypatch.setattr(upkeep, "HINT_EVERY", timedelta(minutes=1))
     chore, schedulers = define_chore(), [upkeep.Upkeep(), upkeep.Upkeep()]
-    with redis.Redis.from_url(settings.REDIS_URL) as client, client.pubsub() as feed:
-        feed.subscribe(hints.CHANNEL)
-        until(feed.get_message, "the subscription")
-
-        def hinted():
-            client.publish(hints.CHANNEL, "end")
-            return list(iter(lambda: until(feed.get_message)["data"], b"end")).count(upkeep.TOPIC.encode())
-
-        for each in schedulers * 2:
-            engine.start(chore)
-            each.add_to_the_figures()
-        assert hinted() == 1
-        # What came after that hint is still owed one, and then nothing is.
-        for expected in (1, 0):
-            engine.move_clock(minutes=2)
-            schedulers[0].add_to_the_figures()
-            assert hinted() == expected
+    monkeypatch.setattr(hints, "hint", (told := []).append)
+    for each in schedulers * 2:
+        engine.start(chore)
+        each.add_to_the_figures()
+    assert told.count({upkeep.TOPIC}) == 1
+    # What came after that hint is still owed one, and then nothing is.
+    for _ in range(2):
+        engine.move_clock(minutes=2)
+        schedulers[0].add_to_the_figures()
+        assert told.count({upkeep.TOPIC}) == 2
 
 
 @given(st.lists(st.floats(0.0011, 4e7), min_size=1, max_size=60), st.sampled_from([50, 95]))

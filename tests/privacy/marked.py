@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import pytest
 from pydantic import BaseModel, field_validator
@@ -148,5 +149,10 @@ def plant(engine, cast):
     rollback.request(run.children.get(ordinal=1).id, "sample-operator")
     alone = open_one(title=MARKER, arguments={"text": MARKER}, labels=labels, barred=[f"{MARKER}@example.com"])
     deciding.decide(alone.id, cast.reviewer, "reject", alone.digest, comment=MARKER)
+    agent, terms = Caller(cast.agent), {"action": "ship", "reviewers": "finance", "timeout_seconds": 60}
+    sent = agent.post("/obligations", terms | {"title": MARKER, "arguments": {"text": MARKER}, "labels": labels}).body
+    deciding.decide(UUID(sent["id"]), cast.reviewer, "approve", sent["digest"], comment=MARKER)
+    agent.post(f"/obligations/{sent['id']}/redeem", {})
+    agent.post(f"/obligations/{sent['id']}/outcome", {"outcome": "done", "result": MARKER}, key="reported")
     holds.lift(holds.place(SUBJECT, MARKER, "sample-admin").id, MARKER, "sample-admin")
     return engine.work(run)

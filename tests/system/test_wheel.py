@@ -1,5 +1,6 @@
-"""The built wheel, installed away from the checkout, does the whole job."""
+"""The built wheel, installed away from the checkout, does the whole job. AGENTFLOW_TEST_PROGRAM names another install."""
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -18,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     """The wheel's, in an environment of its own that borrows our dependencies, but cannot see the checkout."""
+    if installed := os.environ.get("AGENTFLOW_TEST_PROGRAM"):
+        return installed
     folder = tmp_path_factory.mktemp("wheel")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=ROOT, check=True)
     venv.create(folder / "venv")

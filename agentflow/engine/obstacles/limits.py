@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from django.db import transaction
-from django.db.models import Q
 
 from agentflow.engine.models import Passage, StoredLimit
 from agentflow.engine.obstacles import stops
@@ -49,7 +48,7 @@ def choose(kind: Kind, name: str, limit: Limit | None, actor: str) -> None:
     """Put a limit in place of the code's, or with None go back to that. An empty `Limit()` lifts the code's."""
     if limit is not None:
         stops.require_known(kind, name)
-    elif not StoredLimit.objects.filter(~Q(chosen=None), kind=kind, name=name).exists():
+    elif not StoredLimit.objects.filter(kind=kind, name=name, chosen__isnull=False).exists():
         return
     row, chosen = lock(kind, name), None if limit is None else _stored(limit)
     if row.chosen != chosen:
