@@ -1,4 +1,4 @@
-"""The built wheel, installed away from the checkout, does the whole job. AGENTFLOW_TEST_PROGRAM names another install."""
+"""The built wheel, installed away from the checkout, does the whole job. AGENTFLOW_TEST_PROGRAM names another."""
 
 import os
 import subprocess
