@@ -1,3 +1,4 @@
+import json
 import re
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from agentflow.attention.line import Kind
 from agentflow.engine import signals, starting
 from agentflow.workflow import loading
 from agentflow.workflow.definition import workflows
-from tests.agents.scripted import PROMPT, Script, calls, output
+from tests.agents.scripted import NAME, PROMPT, Script, calls, output
 from tests.agents.test_handoffs import plan
 from tests.support.receiver import Receiver
 
@@ -23,6 +24,10 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("depl
 
 def python_in(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def shell_in(page):
+    return re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 @pytest.fixture
@@ -36,18 +41,13 @@ def load(tmp_path, monkeypatch):
     return load_code
 
 
-# `tests/outside/test_manual.py` runs these.
-OF_OUTSIDE_AGENTS = ("integrating.md", "mcp.md")
+# `tests/outside/test_manual.py` and `tests/testing/test_plugin.py` run these.
+RUN_ELSEWHERE = ("integrating.md", "client.md", "mcp.md", "a2a.md", "testing.md")
 
 
 @pytest.mark.parametrize(
     "code",
-    [
-        pytest.param(code, id=page.name)
-        for page in PAGES
-        if page.name not in OF_OUTSIDE_AGENTS
-        for code in python_in(page)
-    ],
+    [pytest.param(code, id=page.name) for page in PAGES if page.name not in RUN_ELSEWHERE for code in python_in(page)],
 )
 def test_each_python_block_is_a_workflow_file(load, code):
     known = set(workflows.entries)
@@ -55,26 +55,61 @@ def test_each_python_block_is_a_workflow_file(load, code):
     assert set(workflows.entries) - known
 
 
+def test_the_workflow_of_the_manual_runs(engine, load):
+    load(*python_in(ROOT / "docs/building/workflows.md"))
+    sent, kept = (engine.start(workflows.get("return", 1), {"order": order}) for order in "AB")
+    signals.send(sent.id, "parcel", None, "sample-operator")
+    assert engine.work(sent).read_state().value["receipt"] == "receipt for A"
+    assert engine.after(kept, days=31).ending == {"note": "The parcel never came."}
+
+
+def test_the_sale_of_the_manual_is_declined_and_then_charged_once(engine, load):
+    load(python_in(ROOT / "docs/building/actions.md")[0])
+    runs = [engine.start(workflows.get("sale", 1), {"order": "A", "amount": amount}) for amount in (501, 5, 6)]
+    declined, charged, again = (run.ending["note"] for run in runs)
+    assert (declined, charged.split()[0], "duplicate" in again) == ("The card was declined.", "receipt", True)
+
+
+def test_the_grant_of_the_manual_is_paid_only_if_approved(engine, cast, load):
+    load(python_in(ROOT / "docs/building/asking.md")[0])
+    approved, ignored = (engine.start(workflows.get("grant", 1), {"amount": 20}) for _ in range(2))
+    assert engine.approve(approved, cast.reviewer).ending == {"note": "Paid 20"}
+    assert engine.after(ignored, days=3).ending == {"note": "The request was expired."}
+
+
+def test_the_table_of_the_manual_is_added_up_without_its_bad_row(engine, load):
+    load(*python_in(ROOT / "docs/building/tables.md"))
+    file = {"name": "a.csv", "text": "Person;Amount\nA;1.200,50\nB;much\nC;1.000"}
+    run = engine.start(workflows.get("expenses", 1), {"file": file})
+    assert (run.ending["note"], list(run.read_state().value["bad_rows"])) == ("2200.50 in all", [3])
+
+
 @pytest.mark.parametrize(
-    ("order", "parcel", "step", "note"),
+    ("page", "name", "replies", "told"),
     [
-        ("A", "undamaged", "paid", None),
-        ("A", "dented", "paid", None),
-        ("CLOSED", "dented", "unpaid", "The account is closed."),
+        ("context", "archivist", [], PROMPT["prompt"]),
+        ("credentials", "treasurer", [calls("balance", account="1")], "Asked with 1 header."),
     ],
 )
-def test_the_workflow_of_the_manual_runs(engine, cast, load, order, parcel, step, note):
-    load(*python_in(ROOT / "docs/building/workflows.md"))
-    run = engine.start(workflows.get("return", 1), {"order": order, "amount": "20"})
-    signals.send(run.id, "parcel", parcel, "sample-operator")
-    run = engine.work(run)
-    if parcel == "dented":
-        run = engine.approve(run, cast.reviewer)
-    assert (run.status, run.step, run.ending.get("note")) == ("completed", step, note)
+def test_the_small_agents_of_the_manual_run(engine, load, monkeypatch, page, name, replies, told):
+    monkeypatch.setenv("AGENTFLOW_CREDENTIAL_BANK", "a sample key of the bank")
+    load(*python_in(ROOT / f"docs/building/{page}.md"))
+    agent, script = workflows.get(name, 1), Script(*replies, "Done.")
+    agent.model = script.model
+    assert (output(engine.start(agent, PROMPT)), script.told) == ("Done.", [told])
+
+
+def test_the_budget_of_the_manual_counts_a_search_and_asks_at_its_limit(engine, load, monkeypatch):
+    load(*python_in(ROOT / "docs/building/costs.md"))
+    agent = workflows.get("researcher", 1)
+    agent.model = Script([calls("search", query=str(number)) for number in range(41)]).model
+    monkeypatch.setenv("AGENTFLOW_PRICES", json.dumps({NAME: {"input": 0, "output": 0}}))
+    run = engine.start(agent, PROMPT)
+    assert (run.stand, run.effects.filter(action="search", status="done").count()) == ("budget", 40)
 
 
 def test_the_claim_of_the_manual_is_sent_back_answered_edited_and_released(engine, cast, load):
-    load(*python_in(ROOT / "docs/building/asking.md"))
+    load(python_in(ROOT / "docs/building/asking.md")[1])
     run = engine.start(workflows.get("damage-claim", 1), {"amount": "900"})
     engine.decide(engine.pending(run)[0], cast.reviewer, "return", comment="A photo, please.")
     assert "A photo, please." in str(engine.pending(engine.work(run))[0].request["evidence"])
@@ -87,7 +122,7 @@ def test_the_claim_of_the_manual_is_sent_back_answered_edited_and_released(engin
 
 
 def test_the_booking_of_the_manual_is_rolled_back(engine, load):
-    load(*python_in(ROOT / "docs/building/actions.md"))
+    load(python_in(ROOT / "docs/building/actions.md")[1])
     stay = workflows.get("stay", 1)
     assert "precondition" in engine.start(stay, {"room": "13"}).ending["note"]
     run = engine.start(stay, {"room": "12"})

@@ -9,6 +9,7 @@ from agentflow.workflow import loading
 from agentflow.workflow.definition import workflows
 from agentflow.workflow.files import field_for_a_file
 from tests.support.installation import AGENTFLOW
+from tests.test_docs import ROOT, shell_in
 
 FOLDER = Path(examples.__file__).parent
 
@@ -17,8 +18,9 @@ FOLDER = Path(examples.__file__).parent
 def test_each_example_has_cases_and_passes_them():
     with_cases = {case.parent.parent.name for case in FOLDER.glob("*/cases/*.toml")}
     assert with_cases == {each.parent.name for each in FOLDER.glob("*/__init__.py")} - {"sandbox"}
-    command = [AGENTFLOW, "eval", FOLDER, "--workflows", "agentflow.examples", "--json"]
-    ran = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    [in_the_manual] = shell_in(ROOT / "docs/examples/examples.md")
+    command = [AGENTFLOW, *in_the_manual.split()[1:], "--json"]
+    ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert json.loads(ran.stdout)["passed"] == len(list(FOLDER.rglob("*.toml")))
 

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -8,7 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agentflow.accounts import tokens
-from agentflow.engine.models import Run
+from agentflow.engine.models import Run, Stand
+from agentflow.engine.models.runs import NEEDS_WORKER
 from agentflow.interfaces.rest.api import api as described
 from tests.browser.chromium import find_chromium
 
@@ -54,6 +56,17 @@ def test_a_route_can_be_tried_in_a_browser_with_nothing_from_elsewhere(web, api)
 def test_the_manual_names_every_route():
     for path in described.get_openapi_schema(path_prefix="")["paths"]:
         assert path in MANUAL
+
+
+def test_the_manual_names_all_that_a_run_can_wait_for():
+    table = MANUAL.partition("`waiting_for` |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == set(Stand.values) - set(NEEDS_WORKER)
+
+
+def test_the_manuals_problem_is_a_real_one(api, refund):
+    [problem] = re.findall(r"```json\n(.*?)```", MANUAL, re.DOTALL)
+    answer = api("operator").post("/runs", {"workflow": "refund", "input": {"amount": "much"}})
+    assert answer.body == json.loads(problem)
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="The examples use curl.")

@@ -1,4 +1,4 @@
-"""Each way in that `docs/integrating/integrating.md` opens with, as it is written."""
+"""Each way in that the pages of `docs/integrating` show, as it is written."""
 
 import ast
 import asyncio
@@ -22,8 +22,9 @@ from tests.support.waiting import in_background, until
 DOCS = Path(__file__).parents[2] / "docs/integrating"
 
 
-def block(marker, page="integrating.md"):
-    [code] = [each for each in re.findall(r"```\w+\n(.*?)```", (DOCS / page).read_text(), re.DOTALL) if marker in each]
+def block(marker):
+    pages = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    [code] = [each for each in re.findall(r"```\w+\n(.*?)```", pages, re.DOTALL) if marker in each]
     return code
 
 
@@ -82,26 +83,24 @@ def test_five_lines_gate_a_refund(site, desk, tmp_path, marker, names):
     assert len(list(filter(None, code.splitlines()))) <= 5
 
 
-def test_an_mcp_client_asks(site, desk):
-    import httpx2
-    import mcp
-    from mcp.client.streamable_http import streamable_http_client
+def test_the_client_starts_a_run_and_waits_for_its_end(site, desk, engine):
+    define_refund()
+    working = in_background(lambda: run(block("client.start")))
+    started = engine.work(until(Run.objects.first, "the run"))
+    desk.decide()
+    engine.work(started)
+    assert working.result(60)["run"].status == "completed"
 
-    given = {"httpx2": httpx2, "mcp": mcp, "streamable_http_client": streamable_http_client}
-    working = in_background(lambda: run(block("request_approval"), url=site.url, token=site.token, **given))
+
+def test_an_mcp_client_asks(site, desk):
+    working = in_background(lambda: run(block("request_approval"), url=site.url, token=site.token))
     desk.decide()
     assert working.result(60)["answer"].structured_content["status"] == "approved"
 
 
 def test_an_a2a_client_starts_a_run(site, desk, engine):
-    import httpx
-    from a2a.client import ClientConfig, create_client
-    from a2a.types import SendMessageRequest
-    from google.protobuf.json_format import ParseDict
-
     define_refund()
-    given = {each.__name__: each for each in (httpx, ClientConfig, create_client, SendMessageRequest, ParseDict)}
-    working = in_background(lambda: run(block("ROLE_USER"), url=site.url, token=site.token, **given))
+    working = in_background(lambda: run(block("ROLE_USER"), url=site.url, token=site.token))
     started = engine.work(until(Run.objects.first, "the run"))
     desk.decide()
     assert engine.work(started).status == "completed"
@@ -128,4 +127,4 @@ def test_the_gateway_refuses_what_it_is_told_to(site, desk, tmp_path):
 
 @pytest.mark.thorough
 def test_an_mcp_servers_tools_become_an_agents():
-    assert run(block("McpServer(", "mcp.md"))["committer"].name == "committer"
+    assert run(block("McpServer("))["committer"].name == "committer"

@@ -12,7 +12,7 @@ import pytest
 from agentflow.site.configuration.home import Home
 
 ROOT = Path(__file__).resolve().parents[2]
-[MANUAL] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/building/testing.md").read_text(), re.DOTALL)
+MANUAL = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/building/testing.md").read_text(), re.DOTALL))
 
 
 def run_pytest(folder, code, *options, **variables):
