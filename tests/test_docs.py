@@ -142,7 +142,7 @@ def test_each_promise_names_a_test_that_exists():
 
 def test_operators_are_told_what_to_do_for_each_alert():
     rules = re.findall(r"- alert: (\w+)", (ROOT / "deploy/alerts.yml").read_text())
-    told = re.findall(r"`(\w+)`", (ROOT / "docs/operating/operating.md").read_text())
+    told = re.findall(r"`(\w+)`", (ROOT / "docs/operating/alerts.md").read_text())
     assert rules and {*rules, *Kind} - set(told) == set()
 
 
