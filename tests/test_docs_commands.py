@@ -75,7 +75,7 @@ def is_taken(words):
 def test_commands_are_found_wherever_a_shell_would_run_them_and_wrong_ones_are_refused():
     block = """
         A=1 .venv/bin/agentflow up --relode &   # it's a comment
-        export T="$(agentflow token add NAME)"; agentflow check --deplo 2>&1 | cat
+        export T="$(agentflow token add NAME)"; agentflow check --deploi 2>&1 | cat
         agentflow save-case "$RUN" \\
             --at 2 > agentflow
     """
@@ -90,7 +90,7 @@ def test_each_command_in_a_shell_block_is_one_that_agentflow_takes():
 
 
 def test_each_variable_that_a_page_names_is_a_setting():
-    tests = "".join(path.read_text() for path in ROOT.glob("tests/browser/*.py"))
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/*.py"))
     known = {*NAMES, *re.findall(r"AGENTFLOW_TEST_\w+", tests)}
 
     def is_real(name):
