@@ -36,7 +36,9 @@ ONLY = {
     "ApiError": ["status"],
     "NotApproved": ["obligation"],
     "Workflow": ["migrate_from", "name", "start", "state", "step", "version"],
-    **{name: [] for name in ("AgentStep", "Memory", "Move", "People", "Retry", "Tool")},
+    "McpServer": ["action", "credentials"],
+    "Memory": ["read_notes", "write_note"],
+    **{name: [] for name in ("AgentStep", "Move", "People", "Retry", "Tool", "Webhook")},
 }
 # A program gets these, and never makes one.
 GIVEN = {
@@ -53,7 +55,7 @@ _BEGINS = "## Python"
 
 def written():
     sections = {
-        "Commands": ["| Command | Takes |", "|---|---|", *_commands()],
+        "Commands": ["| Command | Takes |", "|---|---|", *_commands(), "| `check` | `--deploy` |"],
         "Settings": [_listed(_settings())],
         "Routes": [
             "| Route | Parameters, and fields of the body |",
@@ -104,6 +106,7 @@ def _module(name):
 def _members(kind):
     ours = [each for each in kind.__mro__ if each.__module__.startswith("agentflow")]
     names = {name for each in ours for name in [*vars(each), *inspect.get_annotations(each)]}
+    names |= {name for each in ours for name in re.findall(r"self\.(\w+)(?=[\w., ]* = )", inspect.getsource(each))}
     if dataclasses.is_dataclass(kind):
         names |= {field.name for field in dataclasses.fields(kind)}
     if issubclass(kind, BaseModel):

@@ -207,3 +207,13 @@ def test_the_manual_reaches_a_database_and_a_service_and_a_repeat_adds_nothing(e
         shop.execute("INSERT INTO points VALUES (%s, 'sample', 5)", [f"{run.id}-1"])
         assert engine.work(run).stand == "doubt"
         assert [b"You have 5 points." in each.body for each in texting.requests] == [True]
+
+
+def test_the_index_leads_to_every_page():
+    def linked(page):
+        return {(page.parent / name).resolve() for name in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())}
+
+    index = ROOT / "docs/README.md"
+    assert (
+        set(ROOT.glob("docs/**/*.md")) - {index} - linked(index) - linked(ROOT / "docs/examples/examples.md") == set()
+    )

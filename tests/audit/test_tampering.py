@@ -11,7 +11,7 @@ from django.db import transaction
 from agentflow.cli.commands import auditing
 from agentflow.engine.models import Run
 from agentflow.site.errors import SetupError
-from audit import chain, journals
+from audit import chain, journals, states
 from audit.encryption import keys
 from audit.models import Event, Journal, Seal, Sealer
 from audit.seals import checkpoints, sealing, tree, witness, witnessing
@@ -316,3 +316,25 @@ def test_a_stored_state_as_of_an_event_that_had_none_is_found(database):
     trail = happen()[0].trail
     with mock.patch.object(Journal, "stored_state", return_value=(1, b"{}")):
         assert found("rebuilds a state that differs") == (trail, 1)
+
+
+def test_a_sealed_event_that_is_missing_from_the_middle_is_not_taken_for_a_cut(run):
+    tamper(run, f"DELETE FROM audit_event {EVENT} = 4")
+    assert found("was removed.$") == (run.id, 4)
+
+
+def test_a_damaged_copy_at_the_witness_blames_no_event(run):
+    tamper(run, "DELETE FROM audit_seal WHERE start = 0")
+    damaged = [(packed[:-1] + bytes([packed[-1] ^ 1]), rest) for packed, rest in witnessing.copies()]
+    with mock.patch.object(witnessing, "copies", return_value=damaged):
+        assert found("^The seal that holds leaf 0 is missing") == (None, None)
+
+
+def test_a_row_may_hold_an_earlier_state_but_not_one_that_never_was(run):
+    def store(encoded):
+        Run.objects.filter(id=run.id).update(state_seq=1, state_box=run.cipher.encrypt(encoded, "state 1"))
+
+    store(states.state_at(run, 1).encoded)
+    assert verify()
+    store(b"{}")
+    assert found("rebuilds a state that differs") == (run.id, 1)

@@ -105,6 +105,9 @@ class _Wiring(ast.NodeTransformer):
     def _switched(self, expression, instead, change):
         if not self._function:
             return expression
-        self._board.mutants.append(Mutant(self._module, self._function, expression.lineno, change))
+        mutant = Mutant(self._module, self._function, expression.lineno, change)
+        while any(each.name == mutant.name for each in self._board.mutants):
+            mutant.change += ", again"
+        self._board.mutants.append(mutant)
         values = [ast.Constant(len(self._board.mutants) - 1), expression, ast.Constant(instead)]
         return ast.copy_location(ast.Call(ast.Name("_switch", ast.Load()), values, []), expression)

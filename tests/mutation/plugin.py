@@ -20,7 +20,7 @@ _board = Switchboard([])
 
 def pytest_addoption(parser):
     parser.addoption("--guards", choices=GUARDS["parts"], required=True)
-    parser.addoption("--only", type=Path, help="a file that names mutants, such as an earlier run's output")
+    parser.addoption("--only", type=Path, help="--only=FILE: those that it names, as in an earlier run's output")
 
 
 def pytest_load_initial_conftests(early_config, args):

@@ -17,7 +17,7 @@ from agentflow.site.errors import SetupError
 
 PACKAGE = "postgresql"
 MAJOR = 18
-_OLDEST_MAJOR = 14
+_OLDEST_MAJOR = 15
 _NAME = "agentflow"
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _ENVIRONMENT = {"LC_ALL": _LOCALE, "TZ": "UTC", "PATH": "/usr/bin:/bin"}

@@ -38,7 +38,7 @@ class RunOut(BaseModel):
     status: Status
     step: str
     waiting_for: str | None = Field(
-        description="approval, signal, timer, child, budget, doubt, operator (a failed undo or a repeat), "
+        description="approval, question, signal, timer, child, budget, doubt, operator (a failed undo or a repeat), "
         "once (another run's call with the same key), stopped (the stop switch), limit (its turn under one) "
         "or effect (a call that a rollback may have to undo)."
     )
