@@ -432,8 +432,8 @@ def test_an_operator_is_asked_only_once_for_the_result_of_a_forgotten_call(engin
     assert settle_doubt(engine, run, cast.operator, happened=False, retry=True).status == "completed"
 
 
-def test_a_late_word_for_a_run_that_was_erased_meanwhile_is_let_go(engine, cast):
-    with frozen_in_its_call(engine) as refund:
-        run = settle_doubt(engine, engine.after(refund.run, days=1), cast.operator, happened=True, result="found")
-        erase(run)
-    assert "effect.late" not in engine.kinds(run)
+def test_a_late_word_for_a_run_that_was_erased_meanwhile_still_takes_its_business_key(engine, cast):
+    with frozen_in_its_call(engine, once=lambda order: order) as refund:
+        erase(run := settle_doubt(engine, engine.after(refund.run, days=1), cast.operator, happened=False))
+        assert not OnceKey.objects.exists()
+    assert OnceKey.objects.exists() and "effect.late" not in engine.kinds(run)
