@@ -18,7 +18,7 @@ from agentflow.console.finding import find_run
 from agentflow.console.signal_form import SignalForm
 from agentflow.engine import access, controls, signals
 from agentflow.engine.models import Run, Stand
-from agentflow.engine.repairs import batches, retrying, rollback
+from agentflow.engine.repairs import batches, retrying
 from agentflow.engine.statuses import UNFINISHED, Status
 from agentflow.engine.transition import IllegalTransition
 from agentflow.workflow.definition import workflows
@@ -26,11 +26,6 @@ from audit.access import account_of
 from audit.pages import downloads, paging
 
 _CONTROLS = {"pause": controls.pause, "resume": controls.resume, "retry": retrying.retry, "cancel": controls.cancel}
-
-
-def _workflow_choices() -> list[tuple[str, str]]:
-    names = [*workflows.newest(), *(name + rollback.SUFFIX for name in workflows.newest())]
-    return [("", "Any"), *((name, workflow_name(name)) for name in names)]
 
 
 class _Steps(forms.Field):
@@ -43,13 +38,25 @@ class _Steps(forms.Field):
 class RunFilters(paging.Filters):
     q = forms.CharField(label="Search", max_length=200, widget=forms.TextInput({"type": "search"}))
     status = forms.ChoiceField(choices=[("", "Any"), *Status.choices])
-    workflow = forms.CharField(max_length=200, widget=forms.Select(choices=_workflow_choices))  # type: ignore[arg-type]
+    workflow = forms.CharField(max_length=200)
     cause = forms.CharField(max_length=100, widget=forms.HiddenInput)
     parent = forms.UUIDField(widget=forms.HiddenInput)
     waiting_for = forms.ChoiceField(choices=Stand.choices, widget=forms.HiddenInput)
     step = _Steps()
     unfinished = forms.BooleanField(widget=forms.HiddenInput)
     before = forms.UUIDField(widget=forms.HiddenInput)
+
+    def offer_workflows(self, runs: QuerySet[Run]) -> None:
+        """Those that are loaded, the rollbacks that there have been, and whatever the address names."""
+        chosen = self.cleaned_data.get("workflow") if self.is_valid() else None
+        rollbacks = runs.filter(rolls_back__isnull=False).values_list("workflow", flat=True).distinct()
+
+        # Asked only when the filters are drawn, which a live update does not do.
+        def choices() -> list[tuple[str, str]]:
+            names = sorted({*workflows.newest(), *rollbacks, chosen or ""} - {""})
+            return [("", "Any"), *((name, workflow_name(name)) for name in names)]
+
+        self.fields["workflow"].widget = forms.Select(choices=choices)  # type: ignore[arg-type]
 
     def offer_causes(self, runs: QuerySet[Run]) -> None:
         """Those that some failed run has, once the list is of failed runs."""
@@ -87,6 +94,7 @@ def runs(request: HttpRequest) -> HttpResponse:
     if not access.sees_runs(account):
         raise PermissionDenied
     filters, visible = RunFilters(request.GET), access.visible_to(account)
+    filters.offer_workflows(visible)
     filters.offer_causes(visible)
     page, chosen = paging.newest(listed(filters.apply(visible))), filters.cleaned_data
     context = {"filters": filters, "page": page, "may_start": access.may_start(account)}

@@ -67,7 +67,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
         # Forms refuse a NUL by name. This is for one that reaches a query some other way, as in a cookie.
         return _error(request, 400, "That request could not be read", "It holds a NUL character.")
     if isinstance(error, Unreadable | Diverged):
-        return _error(request, 500, "This record is damaged", f"{error} Run `agentflow audit verify`.")
+        return _error(request, 500, "This record is damaged", f"{error} Run “agentflow audit verify”.")
     if isinstance(error, DATABASE_LOST):
         return _error(request, 503, "The database cannot be reached", "Nothing committed is lost. Try again shortly.")
     return _error(request, 500, "Something went wrong", "The server's log has the details.")

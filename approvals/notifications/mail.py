@@ -13,7 +13,7 @@ from django.conf import settings
 from django.template.loader import render_to_string
 from django.urls import reverse
 
-from approvals.notifications import wording
+from approvals.notifications import letters, wording
 from approvals.notifications.models import Delivery
 from approvals.notifications.wording import Message
 from audit import wire
@@ -75,7 +75,9 @@ def _own_name() -> str:
 
 
 def _compose(delivery: Delivery, message: Message, to: str) -> EmailMessage:
-    sender, choices = delivery.channel.options["sender"], wording.link_to(reverse("notifications"))
+    sender = delivery.channel.options["sender"]
+    # A letter goes whatever its reader has chosen, and they may not be able to sign in yet.
+    choices = "" if delivery.what == letters.WHAT else wording.link_to(reverse("notifications"))
     mail = EmailMessage(SMTP.clone(cte_type="7bit"))
     mail["From"], mail["To"] = f"agentflow <{sender}>", to
     # `=?` would begin an encoded word, which Python and mail readers decode into anything, line breaks included.
@@ -90,7 +92,7 @@ def _compose(delivery: Delivery, message: Message, to: str) -> EmailMessage:
         *message.notes,
         *(f"{title}\n{link}" for title, link in message.listed),
         f"Open it: {message.link}",
-        f"Choose how you are told: {choices}",
+        choices and f"Choose how you are told: {choices}",
     ]
     mail.set_content("\n\n".join(filter(None, paragraphs)))
     mail.add_alternative(

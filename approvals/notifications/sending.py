@@ -17,6 +17,10 @@ Send = Callable[[], object]
 _NO_BUTTONS = "To approve or reject here, turn that on under Notifications in agentflow."
 
 
+class NoAddress(Undelivered):
+    """Whoever asks for a test has no address on that channel."""
+
+
 def attempt(delivery: Delivery) -> bool:
     """False if it is no longer to be sent. Raises `Undelivered`."""
     if (send := _prepare(delivery)) is None:
@@ -36,7 +40,7 @@ def try_out(channel: Channel, admin: Account) -> None:
         _send(delivery, Message("A test", "this channel works", wording.front_door()), to)
     else:
         needed = "Slack member id" if channel.medium == Medium.SLACK else "mail address"
-        raise Undelivered(f"A test goes to you, so first set your own {needed} on this area's People tab.")
+        raise NoAddress(f"A test goes to you, so first set your own {needed}.")
 
 
 def _prepare(delivery: Delivery) -> Send | None:

@@ -96,6 +96,9 @@ def test_channel(request: HttpRequest, channel_id: UUID) -> HttpResponse:
     admin, found = _admin(request), _channel(channel_id)
     try:
         sending.try_out(found, admin)
+    except sending.NoAddress as failure:
+        messages.error(request, f"The test was not sent. {failure}")
+        return redirect("contact", admin.pk)
     except Undelivered as failure:
         messages.error(request, f"The test was not sent. {failure}")
     else:
@@ -166,8 +169,4 @@ def _posted(request: HttpRequest) -> QueryDict | None:
 
 
 def _page(request: HttpRequest, name: str, **context: object) -> HttpResponse:
-    account = account_of(request)
-    roles = {"is_admin": recipients.is_admin(account), "is_operator": recipients.is_operator(account)}
-    return render(
-        request, f"notifications/{name}.html", context | roles, status=422 if request.method == "POST" else 200
-    )
+    return render(request, f"notifications/{name}.html", context, status=422 if request.method == "POST" else 200)

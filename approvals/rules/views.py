@@ -34,9 +34,7 @@ def rules(request: HttpRequest) -> HttpResponse:
         "waiting": Obligation.objects.filter(owner_id=POLICY_ID, status=Status.PENDING).order_by("created_at"),
         "owed": set(Queue(account).changes().values_list("id", flat=True)),
         "saves": Event.objects.filter(trail=POLICY_ID, kind=versions.SAVED).order_by("-seq")[:_VERSIONS_SHOWN],
-        "empty_groups": _without_reviewers(shown.document),
-        "unknown_actions": known_actions.unmatched(shown.document),
-        "misnamed_arguments": known_actions.misnamed_arguments(shown.document),
+        **_warnings(shown.document),
     }
     return render(request, "rules/rules.html", context)
 
@@ -83,8 +81,7 @@ def draft(request: HttpRequest, kind: str) -> HttpResponse:
         report, status = backtest.run(new), 200
         context |= {
             "report": report,
-            "unknown_actions": known_actions.unmatched(new),
-            "misnamed_arguments": known_actions.misnamed_arguments(new),
+            **_warnings(new),
             "answers": backtest.ANSWERS.values(),
             "changes": document.differences(current.document, new),
             "findings": {
@@ -112,5 +109,13 @@ def _as_typed(version: Version, form: type[DraftForm], name: str | None) -> dict
     return {key: ", ".join(value) if isinstance(value, list) else value for key, value in entry.items()}
 
 
-def _without_reviewers(policy: document.Document) -> list[str]:
-    return sorted(policy.groups - staffing.roster(policy.groups).keys())
+def _warnings(policy: document.Document) -> dict[str, Any]:
+    """Of names that would make a rule miss its calls, or send them to nobody."""
+    staffed = staffing.roster()
+    empty = sorted(policy.groups - staffed.keys())
+    return {
+        "empty_groups": empty,
+        "look_alikes": [(name, group) for name in empty for group in staffed if name.casefold() == group.casefold()],
+        "unknown_actions": known_actions.unmatched(policy),
+        "misnamed_arguments": known_actions.misnamed_arguments(policy),
+    }

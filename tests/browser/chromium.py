@@ -41,6 +41,11 @@ def find_chromium() -> str:
     raise NoBrowser("The tests need Chromium or Chrome: install one, or set AGENTFLOW_TEST_BROWSER to its path.")
 
 
+def launch(playwright):
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    return playwright.chromium.launch(executable_path=find_chromium(), args=quiet)
+
+
 def _working(candidate: str) -> str | None:
     """Its path, if it starts: Ubuntu's may be a stub for a missing snap, and Playwright's may lack libraries."""
     browser = shutil.which(str(Path(candidate).expanduser()))

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.chromium import find_chromium
+from tests.browser.chromium import launch
 from tests.browser.moving import follow
 from tests.support.identity import identity_provider
 from tests.support.installation import Installation
@@ -37,10 +37,8 @@ def site(tmp_path_factory, provider):
 @pytest.fixture(scope="module")
 def browser():
     # Not for longer: Playwright runs an event loop on this thread, under which Django refuses queries.
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        with playwright.chromium.launch(executable_path=find_chromium(), args=quiet) as browser:
-            yield browser
+    with sync_playwright() as playwright, launch(playwright) as browser:
+        yield browser
 
 
 @pytest.fixture

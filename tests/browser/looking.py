@@ -22,12 +22,16 @@ def keep_picture(page, name):
         page.screenshot(path=Path(SCREENSHOTS) / f"{page.viewport_size['width']}-{scheme}-{name}.png", full_page=True)
 
 
+def sticks_out(page):
+    return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
 def problems(page):
     """Of the page as it is shown now."""
     page.evaluate(_HOLD_UPDATES)
     found = [(each["id"], each["nodes"][0]["html"][:200]) for each in Axe().run(page).response["violations"]]
     page.evaluate(_RESUME_UPDATES)
-    if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+    if sticks_out(page):
         found.append(("width", "The page is wider than the window."))
     return found
 

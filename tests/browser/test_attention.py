@@ -266,7 +266,7 @@ def a_webhook_that_refuses(desk):
     with Receiver() as hook:
         hook.script = [(410, {})]
         admin.goto("/notifications/failures/")
-        follow(admin.get_by_role("link", name="Channels and people"))
+        follow(admin.get_by_role("link", name="Channels"))
         follow(admin.get_by_role("link", name="Add a webhook"))
         admin.get_by_label("Address").fill(hook.url)
         admin.get_by_label("Signing secret").fill(base64.b64encode(b"sample" * 5).decode())

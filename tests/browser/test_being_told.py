@@ -12,9 +12,8 @@ from tests.support.waiting import until
 @pytest.mark.thorough
 def test_an_admin_sets_up_mail_and_retries_what_was_refused(site, sign_in):
     page = sign_in("sample-admin")
-    page.locator(".menu > summary").click()
-    follow(page.get_by_role("link", name="Notifications"))
-    follow(page.get_by_role("link", name="Channels and people"))
+    follow(page.get_by_role("link", name="Admin", exact=True))
+    follow(page.get_by_role("link", name="Channels"))
     follow(page.get_by_role("link", name="sample-reviewer", exact=True))
     page.get_by_label("Mail address").fill("sample-reviewer@example.com")
     check(page, "contact")
@@ -27,10 +26,11 @@ def test_an_admin_sets_up_mail_and_retries_what_was_refused(site, sign_in):
         page.get_by_label("Security").select_option("none")
         page.get_by_label("Send from").fill("desk@example.com")
         follow(page.get_by_role("button", name="Save"))
-        follow(page.get_by_role("button", name="Send a test"))
-        expect(page.get_by_text("first set your own mail address")).to_be_visible()
         check(page, "channel-mail")
         channel = page.url
+        follow(page.get_by_role("button", name="Send a test"))
+        expect(page.get_by_text("first set your own mail address")).to_be_visible()
+        expect(page.get_by_role("heading", name="The addresses of sample-admin")).to_be_visible()
 
         site.start_runs("pay-invoice", site.write_invoice("TOLD-1", supplier="Sample Told"))
         until(lambda: page.goto("/notifications/failures/") and page.get_by_text("1 given up").count())

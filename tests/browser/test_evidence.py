@@ -18,7 +18,7 @@ def test_from_a_run_to_its_story_and_to_a_bundle_that_verifies(site, sign_in, tm
     expect(page.get_by_role("heading", name="What the reviewer saw")).to_be_visible()
     check(page, f"story-{name}")
 
-    follow(page.get_by_role("link", name="Export the evidence…"))
+    follow(page.get_by_role("link", name="Export evidence…"))
     check(page, "evidence")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download the bundle").click()

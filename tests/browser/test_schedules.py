@@ -16,7 +16,7 @@ def test_a_schedule_is_made_in_the_browser_and_three_schedulers_start_it_once(si
     page = sign_in("sample-operator", timezone_id="Europe/Berlin")
     page.goto("/dashboard/schedules/")
     check(page, "schedules-empty")
-    follow(page.get_by_role("link", name="New schedule"))
+    follow(page.get_by_role("link", name="Add a schedule"))
     follow(page.get_by_role("link", name="support", exact=True))
     expect(page.get_by_label("Time zone")).to_have_value("Europe/Berlin")
     page.get_by_label("Name", exact=True).fill("Complaint sweep")
@@ -29,7 +29,7 @@ def test_a_schedule_is_made_in_the_browser_and_three_schedulers_start_it_once(si
     follow(page.get_by_role("button", name="Show the next times"))
     expect(page.get_by_role("status").filter(has_text="Every minute")).to_be_visible()
     check(page, "schedule-form")
-    follow(page.get_by_role("button", name="Make the schedule"))
+    follow(page.get_by_role("button", name="Add the schedule"))
 
     # Its run waits for an approval, so the next minute is skipped. Both arrive without a reload.
     try:

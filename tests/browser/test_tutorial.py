@@ -94,9 +94,8 @@ def test_the_tutorial_from_the_install_to_a_colleagues_approval(shell, browser, 
         approve_from_the_inbox(8)
         shell.go_on()
 
-        me.locator(".menu > summary").click()
-        for link in ("Notifications", "Channels and people", "Set up mail"):
-            follow(me.get_by_role("link", name=link))
+        for link in ("Admin", "Channels", "Set up mail"):
+            follow(me.get_by_role("link", name=link, exact=True))
         for label, value in {"SMTP server": "127.0.0.1", "Port": mail.port, "Send from": "desk@example.com"}.items():
             me.get_by_label(label, exact=True).fill(str(value))
         me.get_by_label("Security").select_option("none")

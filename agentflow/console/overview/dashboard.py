@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from django.db.models import Count, Min
+from django.db.models import Count, Min, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -34,8 +34,13 @@ def dashboard(request: HttpRequest) -> HttpResponse:
     counts = Counter[str]()
     for each in look.runs:
         counts[each.status] += each.runs
-    approvals = Obligation.objects.filter(status=ObligationStatus.PENDING, kind=Kind.APPROVAL).values("reviewers")
-    by_group = approvals.annotate(count=Count("*"), oldest=Min("created_at"), soonest=Min("deadline"))
+    asked = Obligation.objects.filter(status=ObligationStatus.PENDING, kind__in=[Kind.APPROVAL, Kind.QUESTION])
+    by_group = asked.values("reviewers").annotate(
+        count=Count("*"),
+        questions=Count("kind", filter=Q(kind=Kind.QUESTION)),
+        oldest=Min("created_at"),
+        soonest=Min("deadline"),
+    )
     groups = list(by_group.order_by("soonest"))
     context = {
         "now": look.now,
@@ -43,7 +48,8 @@ def dashboard(request: HttpRequest) -> HttpResponse:
         "silent": look.silent,
         "lines": showing.for_reader(look.lines, account),
         "by_status": [(status, counts[status]) for status in UNFINISHED],
-        "approvals": sum(each["count"] for each in groups),
+        "approvals": sum(each["count"] - each["questions"] for each in groups),
+        "questions": sum(each["questions"] for each in groups),
         "by_group": groups[:_MOST_GROUPS],
         "latest": listed(Run.objects.all())[:_LATEST],
     }

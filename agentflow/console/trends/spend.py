@@ -98,7 +98,7 @@ def _charts(sheet: Sheet, bars: Mapping[Any, Counter[str]]) -> list[Chart]:
     return [
         sheet.chart(
             "spend",
-            "Spend",
+            "Cost",
             [Series("Put to use", sheet.along(bars, _dollars(what="used")), "active"), wasted],
             unit="dollars",
             note="Calls to models, and the costs that actions report.",
@@ -124,12 +124,12 @@ def _charts(sheet: Sheet, bars: Mapping[Any, Counter[str]]) -> list[Chart]:
                 Series("Completed runs", sheet.along(bars, _completed), shape="none"),
             ],
             unit="dollars",
-            note="All spend, that of failed runs too, over the runs completed.",
+            note="All costs, those of failed runs too, over the runs completed.",
             when_empty="Nothing was spent in this period.",
         ),
         sheet.chart(
             "wasted",
-            "Spend lost to retries",
+            "Cost lost to retries",
             [wasted, Series("Calls", sheet.along(bars, _number("wasted_calls", what="wasted")), shape="none")],
             unit="dollars",
             note="Attempts that failed, were cut off, or answered too late.",

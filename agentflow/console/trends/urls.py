@@ -5,7 +5,6 @@ from django.urls import path
 from agentflow.console.trends import reviews, rows, runs, spend
 
 urlpatterns = [
-    # With "runs/" in its address, the top bar would take it for the list of runs.
     path("dashboard/flow/", runs.page, name="trends-runs"),
     path("dashboard/flow/events/", rows.events, name="trends-events"),
     path("dashboard/flow/timings/", rows.timings, name="trends-timings"),

@@ -23,6 +23,10 @@ class Section:
     route: str
     count: Count | None = None
 
+    @property
+    def address(self) -> str:
+        return reverse(self.route)
+
 
 @dataclass(frozen=True)
 class Tab:
@@ -41,6 +45,7 @@ ADMIN = [
     Tab("People", "people", "accounts.manage_accounts"),
     Tab("Groups", "groups", "accounts.manage_accounts"),
     Tab("Channels", "channels", "accounts.manage_accounts"),
+    Tab("Failed messages", "failed-messages", "accounts.manage_accounts"),
     Tab("Tokens", "all-tokens", "accounts.manage_accounts"),
     Tab("Credentials", "credentials", "engine.manage_credentials"),
     Tab("Callbacks", "callbacks", "callbacks.allow_addresses"),
@@ -60,10 +65,11 @@ DASHBOARD = [
     Tab("Overview", "dashboard", "engine.operate_runs"),
     Tab("Runs", "trends-runs", "engine.operate_runs"),
     Tab("Reviews", "trends-reviews", "engine.operate_runs"),
-    Tab("Spend", "trends-spend", "engine.operate_runs"),
+    Tab("Costs", "trends-spend", "engine.operate_runs"),
     Tab("Workers", "workers", "engine.operate_runs"),
     Tab("Schedules", "schedules", "engine.operate_runs"),
     Tab("Limits", "limits", "engine.operate_runs"),
+    Tab("Failed messages", "failed-messages", "approvals.settle_doubts"),
     Tab("Stop switch", "stop-switch", "engine.stop_calls"),
 ]
 
@@ -90,11 +96,16 @@ def area(label: str, tabs: list[Tab], account: Account, path: str) -> Area:
     return Area(label, offered, max(around, key=lambda tab: len(tab.address), default=None))
 
 
+def inbox_name(account: Account) -> str:
+    """Whoever only reads requests is owed none."""
+    return "Inbox" if obligations.can_owe(account) else "Requests"
+
+
 def sections(account: Account) -> list[Section]:
     offered = []
     if obligations.has_inbox(account):
         owed = Count.of(Queue(account).waiting(), _MOST_IN_A_BADGE)
-        offered.append(Section("Inbox" if obligations.can_owe(account) else "Requests", "inbox", owed))
+        offered.append(Section(inbox_name(account), "inbox", owed))
     if runs.sees_runs(account):
         offered.append(Section("Runs", "runs"))
     if account.has_perm("engine.operate_runs"):
@@ -108,6 +119,12 @@ def sections(account: Account) -> list[Section]:
     if account.has_perm("rules.read_rules"):
         offered.append(Section("Rules", "rules"))
     return offered
+
+
+def current_section(offered: list[Section], shown: Area | None, path: str) -> Section | None:
+    """A tab belongs to the section that opens on its area's first tab, whatever its own address is."""
+    within = shown.tabs[0].address if shown else path
+    return next((section for section in offered if within.startswith(section.address)), None)
 
 
 def landing_page(account: Account) -> str:

@@ -49,6 +49,7 @@ register.filter("may_reassign", reassigning.is_offered)
 register.filter("groups", in_words)
 register.filter("has_story", stories.is_part_of_one)
 register.filter("tone", sentences.tone)
+register.filter("inbox_name", navigation.inbox_name)
 
 _SUMMARY_BUDGET = 400
 # Each status has a shape as well as a colour.
@@ -174,15 +175,18 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
     history = navigation.area("History", navigation.HISTORY, account, request.path)
     dashboard = navigation.area("Dashboard", navigation.DASHBOARD, account, request.path)
     own = navigation.area("Your account", navigation.OWN, account, request.path)
+    area = next((each for each in (admin, history, dashboard, own) if each.current), None)
+    sections = navigation.sections(account)
     return {
         "request": request,
         "csrf_token": context.get("csrf_token"),
         "account": account,
         "roles": roles.roles_of(account),
-        "sections": navigation.sections(account),
+        "sections": sections,
+        "current": navigation.current_section(sections, area, request.path),
         "admin": admin,
         "own": own,
-        "area": next((each for each in (admin, history, dashboard, own) if each.current), None),
+        "area": area,
         "samples": demo.sample_people() if demo.is_sample(request) else None,
         "is_demo": settings.AGENTFLOW_DEMO,
     }
