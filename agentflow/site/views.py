@@ -70,7 +70,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
         return _error(request, 500, "This record is damaged", f"{error} Run “agentflow audit verify”.")
     if isinstance(error, DATABASE_LOST):
         return _error(request, 503, "The database cannot be reached", "Nothing committed is lost. Try again shortly.")
-    return _error(request, 500, "Something went wrong", "The server's log has the details.")
+    return _error(request, 500, "Something went wrong", "Try again. If it lasts, the server's log has the details.")
 
 
 def _error(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:

@@ -22,13 +22,14 @@ class Person(httpx.Client):
         if name:
             self.submit("/sign-in/", username=name, password=password)
 
-    def submit(self, address, keep_as=None, **fields):
+    def submit(self, address, keep_as=None, /, **fields):
         [token] = (value for name, value in self.cookies.items() if name.startswith("csrftoken"))
         answer = self.post(address, data={"csrfmiddlewaretoken": token, **fields})
         if keep_as:
             self.answers[keep_as] = answer
         else:
             assert answer.is_redirect, (address, re.findall(r'(?s)id="mistakes".*?</ul>', answer.text) or answer)
+            answer = self.get(answer.headers["location"], follow_redirects=True)
         return answer
 
     def find(self, address, pattern):
@@ -61,11 +62,11 @@ def furnish(site, people, is_long):
         body |= {"arguments": asked["arguments"] | changes} if changes else {}
         reviewing.post(f"/obligations/{asked['id']}/decisions", json=body).raise_for_status()
 
-    _administer(admin, operator, words, name)
+    program = _administer(admin, operator, words, name)
     ways = ["ask", "approve", "reject", "edit", "question", "fail", "remember", "erase"]
     claims = {way: start(name("claim"), f"C-{way}", way=way) for way in ways}
     start(name("claim"), "C-doubt", way="pay", amount="0")
-    start(name("clerk"), "C-agent", prompt=words("Please answer."))
+    agents_run = start(name("clerk"), "C-agent", prompt=words("Please answer."))
     trip, undone = start("trip", "T-1"), start("trip", "T-2")
     settled(operating.post(f"/runs/{trip['id']}/fork", json={"at": 1}).json())
     settled(operating.post(f"/runs/{undone['id']}/rollback").json())
@@ -99,22 +100,35 @@ def furnish(site, people, is_long):
 
     requests = auditing.get("/obligations", params={"limit": 200}).json()["items"]
     runs = operating.get("/runs", params={"limit": 200}).json()["items"]
+    runs = [each for each in runs if each["workflow"] != "seat" or each["status"] == "failed"]
+    [edited] = pending(auditing, claims["edit"])
+    [paid] = auditing.get("/obligations", params={"run": claims["approve"]["id"]}).json()["items"]
     for_operators = [each for each in requests if each["kind"] not in ("approval", "question")]
     own = reviewing.get("/obligations", params={"limit": 200}).json()["items"]
     chosen = "&".join(f"chosen={each['id']}" for each in pending(reviewing)[-3:])
     return {
         "reviewer": _one_of_each("obligation", own, "status", "action", "quorum") | {"bulk": f"/inbox/bulk/?{chosen}"},
-        "operator": _one_of_each("obligation", for_operators, "kind")
-        | _one_of_each("run", runs, "workflow", "status"),
-        "admin": {"run-erased": f"/runs/{erased}/", "erase": f"/privacy/erase/?what={claims['reject']['id']}"},
+        "operator": _one_of_each("obligation", for_operators, "kind") | _one_of_each("run", runs, "workflow", "status"),
+        "admin": {
+            "story": f"/history/{paid['run']}/decisions/{paid['id']}/",
+            "story-edited": f"/history/{edited['run']}/decisions/{edited['id']}/",
+            "run-as-admin": agents_run["url"],
+            "obligation-as-admin": edited["url"],
+            "correct-run": f"/runs/{trip['id']}/correct/",
+            "erase": f"/privacy/erase/?what={claims['reject']['id']}",
+            "history-filtered": "/history/?kind=decision",
+            "person-agent": program,
+            "reset-two-step": f"{program}two-step/",
+        },
         "stranger": {"outsider": re.search(r'id="link" data-copy="(.*?)"', shared.text)[1]},
     }
 
 
 def _administer(admin, operator, words, name):
+    """Gives the page of an agent's account."""
     invited = {"name": name("sample-newcomer"), "email": f"{name('newcomer', 60)}@example.com", "roles": "reviewer"}
     admin.submit("/people/invite/", "invitation", new_group=words("claims")[-150:].strip(), **invited)
-    admin.submit("/people/add-agent/", name=name("sample-program"))
+    program = admin.submit("/people/add-agent/", name=name("sample-program"))
     admin.submit("/credentials/", name=name("garage_key", 60), value="sample-value-of-a-credential")
     admin.submit("/callbacks/", address=f"https://example.com/{name('hooks')}")
     # Nothing listens there, so its messages fail.
@@ -123,6 +137,7 @@ def _administer(admin, operator, words, name):
     operator.submit("/dashboard/limits/", on=f"action:{name('settle_claim')}", concurrency=4, per=60)
     times = {"name": name("nightly", 60), "cron": "0 3 1 1 *", "zone": "Europe/Berlin", "revision": 0}
     operator.submit("/dashboard/schedules/new/?workflow=tour", labels=f"customer={name('sample-shop')}", **times)
+    return re.match(r"/people/\d+/", program.url.path)[0]
 
 
 def _deploy_next_release(site, operator, workflow):
@@ -137,4 +152,7 @@ def _deploy_next_release(site, operator, workflow):
 
 
 def _one_of_each(route, things, *traits):
-    return {"-".join([route, *(str(each[trait])[:14] for trait in traits)]): each["url"] for each in things}
+    return {
+        "-".join([route, *(str(each[trait]).replace("/", "-")[:14] for trait in traits)]): each["url"]
+        for each in things
+    }

@@ -6,6 +6,7 @@ Open FOLDER/index.html. It exits with 1 if a page is wider than its window.
 """
 
 import argparse
+import base64
 import contextlib
 import html
 import io
@@ -13,15 +14,18 @@ import os
 import re
 import sys
 import tempfile
+import time
 from pathlib import Path
 from unittest import mock
 from urllib.parse import urlsplit
 
-import httpx
 import psycopg
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.urls import Resolver404, resolve
 from playwright.sync_api import sync_playwright
 
+from agentflow.cli.supervising import ports
 from agentflow.site import bootstrap
 from tests.browser.chromium import launch
 from tests.browser.furnishing import Person, furnish
@@ -37,8 +41,10 @@ PASSWORD = "sample-gallery-password"
 POSING = ["--workflows", *(str(Path(__file__).with_name(each)) for each in ("posing.py", "travel.py"))]
 # These answer GET with a file, a stream, data or a way onward.
 NOT_PAGES = re.compile(
-    r"api/v1/(?!docs).*|healthz|readyz|metrics|live|home|checkpoint|export-rules|demo-(enter|bank)|.*-(file|image)"
+    r"api/v1/(?!docs).*|healthz|readyz|metrics|live|home|checkpoint|export-rules|"
+    r"save-case|webhook|sign-on-return|demo-(enter|bank)|.*-(file|image)"
 )
+_SIZE = "({ width: document.documentElement.scrollWidth, height: document.documentElement.scrollHeight })"
 UNLINKED = {
     "admin": {"sign-in-again": "/sign-in/again/"},
     "stranger": {"sign-in": "/sign-in/", "welcome": "/welcome/", "open-link": "/answer/"},
@@ -56,16 +62,21 @@ class Gallery:
             context.add_cookies([{"name": k, "value": v, "url": site.url} for k, v in person.cookies.items()])
             page, queue = context.new_page(), {"home": "/"} if person.name else {}
             queue |= UNLINKED.get(role, {}) | addresses
+            # Pages of runs and requests are given, one of each sort.
+            given = {name.partition("-")[0] for name in addresses} & {"run", "obligation"}
             names = list(queue)
             for name in names:
                 for address in self._visit(page, person, installation, name, queue[name]):
-                    if (found := _name_of(address, role)) and found not in queue:
+                    if (found := _name_of(address, role)) and found not in {*queue, *given}:
                         queue[found] = address
                         names.append(found)
             for name, answer in person.answers.items():
-                page.route("**/kept", lambda route, _, kept=answer: route.fulfill(body=kept.text, content_type="text/html"))
+                page.route(
+                    "**/kept", lambda route, _, kept=answer: route.fulfill(body=kept.text, content_type="text/html")
+                )
                 if self._is_wanted(installation, name):
                     page.goto("/kept")
+                    self.reached.add(name)
                     self._photograph(page, installation, name)
             page.goto("about:blank")
 
@@ -75,7 +86,7 @@ class Gallery:
         if answer.status_code != 200 or "html" not in answer.headers["content-type"]:
             return []
         if name != "home" and self._is_wanted(installation, name):
-            page.goto(address)
+            page.goto(address, wait_until="networkidle" if name == "openapi-view" else "load")
             page.wait_for_url(lambda url: "#" not in url and (name != "outsider" or not url.endswith("/answer/")))
             self.reached.add(resolve(urlsplit(page.url).path).url_name)
             self._photograph(page, installation, name)
@@ -87,10 +98,16 @@ class Gallery:
         return is_new and re.search(self.only, f"{installation}/{name}")
 
     def _photograph(self, page, installation, name):
+        camera = page.context.new_cdp_session(page)
+        (self.folder / installation).mkdir(parents=True, exist_ok=True)
         for width, scheme in LOOKS:
-            page.set_viewport_size({"width": width, "height": 600})
+            page.set_viewport_size({"width": width, "height": 800})
             page.emulate_media(color_scheme=scheme)
-            page.screenshot(path=self.folder / installation / f"{name}.{width}-{scheme}.png", full_page=True)
+            # Playwright's own way takes twice as long.
+            whole = {"x": 0, "y": 0, "scale": 1, **page.evaluate(_SIZE)}
+            options = {"clip": whole, "captureBeyondViewport": True, "optimizeForSpeed": True}
+            picture = base64.b64decode(camera.send("Page.captureScreenshot", options)["data"])
+            (self.folder / installation / f"{name}.{width}-{scheme}.png").write_bytes(picture)
             if scheme == "light" and sticks_out(page):
                 self.too_wide.append(f"{installation}/{name} at {width}")
 
@@ -106,6 +123,21 @@ def _name_of(address, role):
         return "-".join([found.url_name, *sorts])
 
 
+def _strict_sign_in(site, stranger, answers):
+    """On a second web process, which requires two-step sign-in and takes few requests."""
+    port, credentials = free_port(), {"username": "sample-operator", "password": PASSWORD}
+    site.launch_other("web", "--port", str(port), AGENTFLOW_REQUIRE_TWO_STEP="1", AGENTFLOW_REQUESTS_PER_MINUTE="200")
+    until(lambda: ports.is_listening(port), "a second web process")
+    stranger.base_url = f"http://127.0.0.1:{port}"
+    answers["sign-in-set-up"] = shown = stranger.submit("/sign-in/", **credentials)
+    key = base64.b32decode(re.search(r'id="key">(.*?)<', shown.text)[1].replace(" ", ""))
+    code = TOTP(key, 6, SHA1(), 30).generate(time.time()).decode()  # noqa: S303
+    answers["recovery-codes"] = stranger.submit("/sign-in/set-up/", "recovery-codes", code=code)
+    stranger.submit("/sign-out/")
+    answers["sign-in-code"] = stranger.submit("/sign-in/", **credentials)
+    answers["429"] = until(lambda: (answer := stranger.get("/nothing/")).status_code == 429 and answer, "the limit")
+
+
 def _mishaps(site, admin):
     """The error pages, each by its real cause. It leaves the installation broken."""
     answers, stranger = admin.answers, Person(site)
@@ -116,17 +148,12 @@ def _mishaps(site, admin):
     answers["413"] = stranger.post("/sign-in/", content=b"x" * (2**20 + 1))
     answers["link-closed"] = stranger.submit("/answer/", "link-closed", link="none")
     answers["welcome-closed"] = stranger.submit("/welcome/", "welcome-closed", link="none")
-    port = free_port()
-    site.launch_other("web", "--port", str(port), AGENTFLOW_REQUESTS_PER_MINUTE="1")
-
-    def refused():
-        with contextlib.suppress(httpx.TransportError):
-            answers["429"] = stranger.get(f"http://127.0.0.1:{port}/nothing/")
-            return answers["429"].status_code == 429
-
-    until(refused, "the limit on requests")
+    _strict_sign_in(site, stranger, answers)
     url = site.home.running()["DATABASE_URL"]
-    with psycopg.connect(url, autocommit=True) as own, psycopg.connect(url, dbname="postgres", autocommit=True) as other:
+    with (
+        psycopg.connect(url, autocommit=True) as own,
+        psycopg.connect(url, dbname="postgres", autocommit=True) as other,
+    ):
         own.execute("ALTER TABLE auth_group RENAME TO gone")
         answers["500"], database = admin.get("/groups/"), own.info.dbname
         other.execute(f'ALTER DATABASE "{database}" ALLOW_CONNECTIONS false')
@@ -175,10 +202,14 @@ def _page_routes(admin):
 
 def _write_index(folder):
     parts = ["<!doctype html><meta charset='utf-8'><title>Every page</title>"]
-    parts.append("<style>div { display: flex; align-items: start; gap: 8px } img { zoom: 0.3; border: 3px solid gray }</style>")
+    parts.append(
+        "<style>div { display: flex; align-items: start; gap: 8px } img { zoom: 0.3; border: 3px solid gray }</style>"
+    )
     for name in sorted({each.name.rsplit(".", 2)[0] for each in folder.glob("*/*.png")}):
         pictures = [f"{each}/{name}.{w}-{scheme}.png" for each in INSTALLATIONS for w, scheme in reversed(LOOKS)]
-        shown = (f"<a href='{each}'><img src='{each}' title='{each}'></a>" for each in pictures if (folder / each).exists())
+        shown = (
+            f"<a href='{each}'><img src='{each}' title='{each}'></a>" for each in pictures if (folder / each).exists()
+        )
         parts.append(f"<h2>{name}</h2><div>{''.join(shown)}</div>")
     (folder / "index.html").write_text("\n".join(parts))
 

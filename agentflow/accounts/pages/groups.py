@@ -34,11 +34,12 @@ def every(request: HttpRequest) -> HttpResponse:
     except AccountError as error:
         form.add_error("name", str(error))
     known, waiting, staff = dict(groups.every().values_list("name", "pk")), groups.waiting(), staffing.roster()
-    in_rules = groups.in_rules()
+    in_rules, spelt = groups.in_rules(), {name.casefold(): name for name in known}
     rows = [
         {
             "name": name,
             "pk": known.get(name),
+            "look_alike": None if name in known else spelt.get(name.casefold()),
             "waiting": waiting[name],
             "is_in_rules": name in in_rules,
             "reviewers": len(staff.get(name, ())),

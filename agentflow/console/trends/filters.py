@@ -40,7 +40,7 @@ class ChartFilters(paging.Filters):
         self._is_given, self._now = any(data.get(name) for name in self.base_fields), now
         super().__init__({name: data.get(name) for name in self.base_fields} | {"period": data.get("period") or _USUAL})
         names = sorted({*workflows.newest(), *reading.workflows(), (data.get("workflow") or "").strip()} - {""})
-        choices = [("", "All"), *((name, workflow_name(name)) for name in names)]
+        choices = [("", "Any"), *((name, workflow_name(name)) for name in names)]
         self.fields["workflow"].widget = forms.Select(choices=choices)
 
     @property

@@ -17,6 +17,7 @@ function showCurrentTab(bar) {
   if (tab) bar.scrollLeft += tab.left - (innerWidth - tab.width) / 2;
 }
 all(".top nav").forEach(showCurrentTab);
+addEventListener("resize", () => all(".top nav").forEach(showCurrentTab));
 document.addEventListener("htmx:oobAfterSwap", ({ target }) => target.id === "sections" && showCurrentTab(target));
 
 // Live updates. A hint makes htmx read the page again, and swap those of its `data-live` parts that changed.
