@@ -22,10 +22,7 @@ _START = "engine.start_runs"
 @require_safe
 def choose(request: HttpRequest) -> HttpResponse:
     account_of(request, _START)
-    loaded = workflows.newest()
-    parts = [each for name, each in loaded.items() if name.rpartition(".")[0] in loaded]
-    context = {"workflows": [each for each in loaded.values() if each not in parts], "parts": parts}
-    return render(request, "console/choose.html", context)
+    return render(request, "console/choose.html")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -84,7 +84,7 @@ def _told(found: Schedule, every_trouble: list[Trouble], times: int) -> dict[str
 def new(request: HttpRequest) -> HttpResponse:
     account, loaded = _operator(request), workflows.newest()
     if (workflow := loaded.get(request.GET.get("workflow", ""))) is None:
-        return render(request, "schedules/choose.html", {"workflows": loaded.values()})
+        return render(request, "schedules/choose.html")
     return _fill_in(request, account, workflow, None)
 
 

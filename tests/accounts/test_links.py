@@ -45,6 +45,7 @@ def can_sign_in(visitor, name, password=NEW):
 def mailed(smtp):
     telling.deliver()
     taken, smtp.mails = smtp.mails, []
+    assert not any("Choose how you are told" in mail.text for mail in taken)
     return [(mail.recipients, link_in(mail.text)) for mail in taken]
 
 

@@ -131,7 +131,7 @@ def _strict_sign_in(site, stranger, answers):
     stranger.base_url = f"http://127.0.0.1:{port}"
     answers["sign-in-set-up"] = shown = stranger.submit("/sign-in/", **credentials)
     key = base64.b32decode(re.search(r'id="key">(.*?)<', shown.text)[1].replace(" ", ""))
-    code = TOTP(key, 6, SHA1(), 30).generate(time.time()).decode()  # noqa: S303
+    code = TOTP(key, 6, SHA1(), 30).generate(time.time()).decode()
     answers["recovery-codes"] = stranger.submit("/sign-in/set-up/", "recovery-codes", code=code)
     stranger.submit("/sign-out/")
     answers["sign-in-code"] = stranger.submit("/sign-in/", **credentials)

@@ -77,14 +77,14 @@ renewal.step(name=REVIEW, to=END)(lambda state, ctx: af.wait_for("signed", then=
 renewal.step(name=END)(lambda state, ctx: af.done())
 
 
-@af.action(name=name("send_letter", 60))
-def send_letter(text: str) -> str:
+@af.action(name=name("write_to_holder", 60))
+def write_to_holder(text: str) -> str:
     return "sent"
 
 
 clerk = af.Agent(
     name("clerk"),
     instructions=words("Answer the claim."),
-    tools=[af.gated(send_letter, reviewers=GROUP, timeout=TWO_DAYS)],
-    model=scripted((words("I will write."), name("send_letter", 60), {"text": words("Dear holder")})),
+    tools=[af.gated(write_to_holder, reviewers=GROUP, timeout=TWO_DAYS)],
+    model=scripted((words("I will write."), name("write_to_holder", 60), {"text": words("Dear holder")})),
 )

@@ -16,6 +16,7 @@ from agentflow.console.drawing import draw
 from agentflow.engine import presence
 from agentflow.engine.models import Run, Signal
 from agentflow.workflow.files import MAX_BYTES
+from tests.browser.leasing import define_papers
 from tests.support import storage
 from tests.support.refunds import define_refund
 
@@ -241,3 +242,10 @@ def test_an_operator_sees_why_a_call_did_not_run(engine, cast, visitor):
 def test_the_form_gives_a_run_its_labels(claim, cast, visitor):
     visitor(cast.operator).post("/runs/new/claim/", {**CLAIM, "labels": "customer = acme\r\n\r\nsum=a=b"})
     assert Run.objects.get().labels == {"customer": "acme", "sum": "a=b"}
+
+
+def test_the_dashboard_counts_questions_among_what_waits_for_reviewers(engine, cast, visitor):
+    engine.start(define_papers())
+    engine.start(define_refund().workflow)
+    words = visitor(cast.operator).read("/dashboard/")
+    assert "1 pending approval · 1 question" in words and "finance 2" in words

@@ -205,3 +205,11 @@ def test_a_correction_says_that_a_stored_call_does_not_change(engine, cast, visi
     assert "Only a paused or failed run" in admin.read(f"/runs/{run.id}/correct/")
     controls.pause(run.id, "x")
     assert "that does not change" in admin.read(f"/runs/{run.id}/correct/")
+
+
+def test_runs_can_be_filtered_only_by_rollbacks_that_there_have_been(engine, cast, visitor, trips, run):
+    operator = visitor(cast.operator)
+    assert "(rollback)" not in operator.read("/runs/")
+    operator.post(f"/runs/{run.id}/rollback/")
+    page = operator.get("/runs/").text
+    assert 'value="trip/rollback"' in page and 'value="tour/rollback"' not in page

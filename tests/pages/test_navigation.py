@@ -1,5 +1,7 @@
 import re
 
+from agentflow.site.presentation import navigation
+
 
 def links(response, label):
     bar = re.search(rf'<nav [^>]*aria-label="{label}".*?</nav>', response.content.decode(), re.DOTALL)
@@ -21,3 +23,18 @@ def test_an_area_offers_only_what_the_account_may_open(cast, visitor):
     assert links(page, "Your account")["Password"]
     assert "While you are away" not in links(page, "Your account")
     assert links(visitor(cast.auditor).get("/history/"), "Your account") is None
+
+
+def test_each_tab_leads_to_a_page_of_its_name_in_one_section(cast, visitor):
+    for account, name, tabs in (
+        (cast.admin, "Admin", navigation.ADMIN),
+        (cast.admin, "History", navigation.HISTORY),
+        (cast.operator, "Dashboard", navigation.DASHBOARD),
+    ):
+        client = visitor(account)
+        for tab in tabs:
+            page = client.get(tab.address)
+            assert [each.strip() for each, is_current in links(page, "Main").items() if is_current] == [name]
+            assert [each for each, is_current in links(page, name).items() if is_current] == [tab.label]
+            heading = re.search("<h1>(.*?)</h1>", page.text)[1]
+            assert heading.startswith(tab.label) or (tab == tabs[0] and heading == name)

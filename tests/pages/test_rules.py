@@ -123,3 +123,19 @@ def test_an_argument_that_no_action_takes_is_warned_of(engine, cast, visitor):
     assert "uses args.sum," in page and "uses args.to," not in page
     request("1", action="wire_from_an_outside_agent")
     assert "none of its actions takes" not in admin.read("/rules/")
+
+
+def test_a_group_that_differs_only_in_its_capitals_is_pointed_out(cast, visitor):
+    admin = visitor(cast.reviewer and cast.admin)
+    rule = {"name": "all", "actions": "*", "then": "route", "reviewers": "Finance", "based_on": 0}
+    told = "The rules say “Finance”, but the group is “finance”"
+
+    assert told in admin.words(admin.post("/rules/rule/", {**rule, "do": "backtest"}))
+    assert told in admin.words(admin.post("/rules/rule/", {**rule, "do": "save"}, follow=True))
+    assert "Was “finance” meant?" in admin.read("/groups/")
+
+
+def test_only_an_admin_is_sent_on_to_groups_from_a_rule_with_no_reviewer(cast, visitor):
+    rule = {"name": "all", "actions": "*", "then": "route", "reviewers": "board", "based_on": 0, "do": "save"}
+    assert 'Add one under <a href="/groups/">' in visitor(cast.admin).post("/rules/rule/", rule, follow=True).text
+    assert "/groups/" not in visitor(cast.auditor).get("/rules/").text

@@ -12,6 +12,7 @@ from pydantic import create_model
 
 from agentflow import Workflow, action, ask, done
 from agentflow.accounts import tokens
+from agentflow.site.presentation import tags
 from audit.models import Event
 from audit.verification import verify
 from tests.support.driving import Crash
@@ -81,3 +82,9 @@ def test_a_value_is_equal_after_a_crash_runs_once_and_breaks_no_page(engine, cas
     answer = auditor.get(f"/api/v1/runs/{run.id}", headers={"Authorization": f"Bearer {tokens.issue(cast.auditor)}"})
     assert json.loads(answer.content, parse_constant=pytest.fail)["state"] == {"value": in_json, "result": in_json}
     verify()
+
+
+def test_a_message_of_json_reads_as_rows_unless_they_would_hide_some_of_it():
+    assert "<dt>Hire</dt><dd><span class='text'>&lt;H-1&gt;" in tags.message_text('{"hire": "<H-1>"}')
+    for text in ('{"a": 1, "a": 2}', '{"a": 1.10}', "[" * 5000, "Hello"):
+        assert "<dt>" not in tags.message_text(text)

@@ -1,5 +1,6 @@
 """The tags and filters that every template has."""
 
+import json
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -25,6 +26,7 @@ from agentflow.live import views as live_views
 from agentflow.privacy import finding
 from agentflow.site import demo
 from agentflow.site.presentation import formats, markup, navigation
+from agentflow.workflow.definition import workflows
 from approvals import reassigning
 from approvals.models import Obligation, in_words
 from audit import sentences
@@ -90,6 +92,16 @@ def value(stored: object, under: str | tuple[object, ...] = ()) -> SafeString:
 @register.filter
 def summary(stored: object, under: str | tuple[object, ...] = ()) -> SafeString:
     return formats.Writer(_SUMMARY_BUDGET).write(stored, _names(under))
+
+
+@register.filter
+def message_text(text: str) -> SafeString:
+    """An agent's input reaches its model as JSON. It reads as rows, if they say exactly what the text does."""
+    shown = screens.current().text(text)
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(shown), dict) and json.dumps(fields, ensure_ascii=False) == shown:
+            return summary(fields)
+    return summary(text)
 
 
 def _names(path: str | tuple[object, ...]) -> tuple[object, ...]:
@@ -190,6 +202,15 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
         "samples": demo.sample_people() if demo.is_sample(request) else None,
         "is_demo": settings.AGENTFLOW_DEMO,
     }
+
+
+@register.inclusion_tag("components/workflow_choice.html")
+def workflow_choice(*, to_schedule: bool = False) -> dict[str, Any]:
+    """One that is named under another, as `loan.score` is under `loan`, is folded away."""
+    loaded = workflows.newest()
+    parts = [each for name, each in loaded.items() if name.rpartition(".")[0] in loaded]
+    wholes = [each for each in loaded.values() if each not in parts]
+    return {"workflows": wholes, "parts": parts, "to_schedule": to_schedule}
 
 
 @register.inclusion_tag("privacy/notice.html", takes_context=True)

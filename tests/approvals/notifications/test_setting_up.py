@@ -68,7 +68,7 @@ def test_a_test_goes_out_on_each_channel_and_its_failure_is_told(cast, visitor, 
     def try_out(server):
         return admin.words(admin.post(f"{server.channel.get_absolute_url()}test", follow=True))
 
-    assert "first set your own mail address" in try_out(smtp)
+    assert "first set your own mail address. ← Channels The addresses of sample-admin" in try_out(smtp)
     give_addresses(cast.admin)
     slack.link(cast.admin)
     assert all("accepted the test" in try_out(server) for server in (smtp, chat, hook))
