@@ -1,5 +1,6 @@
 """The tags and filters that every template has."""
 
+import json
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -25,6 +26,7 @@ from agentflow.live import views as live_views
 from agentflow.privacy import finding
 from agentflow.site import demo
 from agentflow.site.presentation import formats, markup, navigation
+from agentflow.workflow.definition import workflows
 from approvals import reassigning
 from approvals.models import Obligation, in_words
 from audit import sentences
@@ -49,6 +51,7 @@ register.filter("may_reassign", reassigning.is_offered)
 register.filter("groups", in_words)
 register.filter("has_story", stories.is_part_of_one)
 register.filter("tone", sentences.tone)
+register.filter("inbox_name", navigation.inbox_name)
 
 _SUMMARY_BUDGET = 400
 # Each status has a shape as well as a colour.
@@ -89,6 +92,16 @@ def value(stored: object, under: str | tuple[object, ...] = ()) -> SafeString:
 @register.filter
 def summary(stored: object, under: str | tuple[object, ...] = ()) -> SafeString:
     return formats.Writer(_SUMMARY_BUDGET).write(stored, _names(under))
+
+
+@register.filter
+def message_text(text: str) -> SafeString:
+    """An agent's input reaches its model as JSON. It reads as rows, if they say exactly what the text does."""
+    shown = screens.current().text(text)
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(shown), dict) and json.dumps(fields, ensure_ascii=False) == shown:
+            return summary(fields)
+    return summary(text)
 
 
 def _names(path: str | tuple[object, ...]) -> tuple[object, ...]:
@@ -174,18 +187,30 @@ def site_navigation(context: template.Context) -> dict[str, Any]:
     history = navigation.area("History", navigation.HISTORY, account, request.path)
     dashboard = navigation.area("Dashboard", navigation.DASHBOARD, account, request.path)
     own = navigation.area("Your account", navigation.OWN, account, request.path)
+    area = next((each for each in (admin, history, dashboard, own) if each.current), None)
+    sections = navigation.sections(account)
     return {
         "request": request,
         "csrf_token": context.get("csrf_token"),
         "account": account,
         "roles": roles.roles_of(account),
-        "sections": navigation.sections(account),
+        "sections": sections,
+        "current": navigation.current_section(sections, area, request.path),
         "admin": admin,
         "own": own,
-        "area": next((each for each in (admin, history, dashboard, own) if each.current), None),
+        "area": area,
         "samples": demo.sample_people() if demo.is_sample(request) else None,
         "is_demo": settings.AGENTFLOW_DEMO,
     }
+
+
+@register.inclusion_tag("components/workflow_choice.html")
+def workflow_choice(*, to_schedule: bool = False) -> dict[str, Any]:
+    """One that is named under another, as `loan.score` is under `loan`, is folded away."""
+    loaded = workflows.newest()
+    parts = [each for name, each in loaded.items() if name.rpartition(".")[0] in loaded]
+    wholes = [each for each in loaded.values() if each not in parts]
+    return {"workflows": wholes, "parts": parts, "to_schedule": to_schedule}
 
 
 @register.inclusion_tag("privacy/notice.html", takes_context=True)
