@@ -9,4 +9,4 @@ def naming_bad_rows(title: str, numbers: list[int]) -> str:
         return title
     named = ", ".join(map(str, numbers[:MOST_NAMED]))
     more = f" and {len(numbers) - MOST_NAMED:,} more" if len(numbers) > MOST_NAMED else ""
-    return f"{title}. Bad rows: {named}{more}"
+    return f"{title}. Could not read row {named}{more}"

@@ -122,4 +122,4 @@ def test_the_title_names_a_bad_record_while_the_others_wait(agentflow):
     from agentflow.engine.models import Run
 
     run = start(agentflow, samples.CONTENT + b"TY  - JOUR\nER  -\n")
-    assert (run.step, Run.objects.get(id=run.id).title) == ("screen", "Screening of papers. Bad rows: 4")
+    assert (run.step, Run.objects.get(id=run.id).title) == ("screen", "Screening of papers. Could not read row 4")

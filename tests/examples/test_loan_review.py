@@ -104,7 +104,7 @@ def test_a_loan_that_is_paid_out_reaches_no_officer_again(submit, outside):
 
 def test_one_reference_for_two_applications_stops_both_and_the_title_says_which(submit):
     batch = submit(LARGE, DOUBTFUL, SOUND)
-    assert (len(batch.children), title(batch.state)) == (1, "Applications in a.csv. Bad rows: 2, 4")
+    assert (len(batch.children), title(batch.state)) == (1, "Applications in a.csv. Could not read row 2, 4")
     assert "No row can be used. Row 2: amount" in submit(BAD).error
 
 
