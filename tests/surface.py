@@ -162,14 +162,18 @@ def _api():
     described = api.get_openapi_schema()
 
     def fields(part):
-        reference = part.get("content", {}).get("application/json", {}).get("schema", {}).get("$ref", "")
-        return described["components"]["schemas"].get(reference.rpartition("/")[2], {}).get("properties", ())
+        names = re.findall(r"#/components/schemas/(\w+)", str(part))
+        return [field for name in names for field in described["components"]["schemas"][name].get("properties", ())]
 
     for path, methods in sorted(described["paths"].items()):
         for method, operation in sorted(methods.items()):
             asked = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"]
             asked += fields(operation.get("requestBody", {}))
             yield f"| `{method.upper()} {path}` | {_listed(asked)} |"
+    yield from ("", "| In an answer | Fields |", "|---|---|")
+    for name, schema in sorted(described["components"]["schemas"].items()):
+        if name.endswith("Out") and "properties" in schema:
+            yield f"| {name.removesuffix('Out')} | {_listed(schema['properties'])} |"
 
 
 def _routes():
@@ -177,7 +181,18 @@ def _routes():
 
     known = get_resolver().reverse_dict
     named = ("/" + re.sub(r"%\((\w+)\)s", r"{\1}", known[name][0][0][0]) for name in ROUTES)
-    return sorted([*named, "/healthz", "/readyz", "/mcp", "/a2a", "/.well-known/agent-card.json"])
+    return sorted(
+        [
+            *named,
+            "/healthz",
+            "/readyz",
+            "/api/v1/docs",
+            "/api/v1/openapi.json",
+            "/mcp",
+            "/a2a",
+            "/.well-known/agent-card.json",
+        ]
+    )
 
 
 def _events():

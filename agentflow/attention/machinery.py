@@ -32,7 +32,8 @@ def processes(known: Sequence[Process], now: datetime) -> Iterator[Line]:
             "No worker is taking messages",
             "A worker is alive, but it is stopping, or Redis does not reach it and it has to look for its runs."
             if workers
-            else "No worker has a heartbeat, so no step runs and no call is made. Nothing is lost.",
+            else "No worker has a heartbeat, so no step runs and no call starts. Nothing is lost. "
+            "A call that was under way may have happened: the next worker finds out, or asks you.",
             "Unless workers are being restarted, see that Redis is running and that they can reach REDIS_URL."
             if workers
             else _how_to_start(presence.WORKER),

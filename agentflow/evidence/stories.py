@@ -31,6 +31,12 @@ _ROUTES = {
     "rule": "by a rule, with no person",
     "python": "from Python, inside the installation",
 }
+_UNRECORDED = "What their program showed them is not recorded."
+_SHOWN_OFF_THE_PAGE = {
+    "bulk": "That page shows the title, the call, the alerts and the failed checks, and none of the other evidence.",
+    "slack": "That message shows the title, the call and the alerts, and none of the other evidence.",
+    **dict.fromkeys(("token", "command", "python"), _UNRECORDED),
+}
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,11 @@ class Vote(Entry):
     def route(self) -> str:
         # Older events name no route, but a rule's vote has always named its rule.
         return _ROUTES.get(self.data.get("route") or ("rule" if "rule" in self.data else ""), "")
+
+    @property
+    def was_shown(self) -> str:
+        """Empty if it was given on the request's own page, which shows everything."""
+        return _SHOWN_OFF_THE_PAGE.get(self.data.get("route", ""), "")
 
     @property
     def stage(self) -> int | None:

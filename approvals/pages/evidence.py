@@ -34,7 +34,6 @@ def for_page(obligation: Obligation) -> dict[str, Any]:
         "claimed_checks": [each for each in checks if each.get("by")],
         "claims": blocks["reasoning"] + blocks["claims"],
         "data": blocks["data"],
-        "has_image": any(block["block"] == "image" for block in blocks["data"]),
         "links": blocks["link"],
         "files": {file["id"]: file for file in attachments.files_in([asked["arguments"], asked["evidence"]])}.values(),
     }

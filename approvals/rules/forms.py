@@ -57,7 +57,8 @@ class RuleForm(DraftForm):
     )
     then = forms.ChoiceField(
         choices=[("", "Choose…"), ("route", "Route to a group"), ("approve", "Approve"), ("reject", "Reject")],
-        help_text="A rule approves only where the workflow allows it, and no other rule objects.",
+        help_text="A rule approves only a request whose author has allowed that, with by_rule=True, "
+        "and only if no other rule objects.",
     )
     reviewers = forms.CharField(
         label="Group",

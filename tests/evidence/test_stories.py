@@ -152,6 +152,10 @@ def test_each_vote_says_by_which_route_it_came(cast, visitor, story):
     routes = re.findall("Came (.*?) Bound", story(obligation))
 
     assert routes[-3:] == ["On the request's page", "In a bulk decision", "Through the API, with a token"]
+    off_the_page = re.findall(
+        r"(\S+) decided [^.]*, and need not have opened this request. (\w+ \w+)", story(obligation)
+    )
+    assert off_the_page == [("sample-voter-2", "That page"), ("sample-voter-3", "What their")]
 
 
 def test_a_delegates_vote_names_whose_groups_counted_and_its_stage(engine, cast, story):

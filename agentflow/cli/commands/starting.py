@@ -115,7 +115,7 @@ def _print(path: str | None, line: dict[str, Any], *, as_json: bool) -> None:
         print(json.dumps({**line, "file": path} if path else line), flush=True)
     elif line["id"]:
         why = line["error"]["message"] if line["error"] else line["note"] or f"“{line['title']}”"
-        words = [f"{source}{line['status']} at {line['step']}.", why, line["url"]]
+        words = [f"{source}{line['status']} at the step {line['step']}.", why, line["url"]]
         print(revealed(" ".join(filter(None, words))), flush=True)
         return
     if line["error"]:

@@ -119,7 +119,8 @@ def route(state: Screening, ctx: Context) -> Move:
 def finish(state: Screening, ctx: Context) -> Move:
     if (decision := ctx.decision) and decision.status != "expired":
         is_in = decision.status == "approved"
-        state.verdict = Verdict(answer="include" if is_in else "exclude", reason=decision.comment)
+        reason = decision.comment or "A person read it, and gave no reason."
+        state.verdict = Verdict(answer="include" if is_in else "exclude", reason=reason)
         state.by = decision.by[0]
     assert state.verdict is not None
     state.cost = spent()

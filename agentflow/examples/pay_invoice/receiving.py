@@ -144,7 +144,11 @@ def hear_supplier(state: Payable, ctx: Context) -> Move:
             return goto("await_supplier")
         state.file = corrected
         return goto("read")
-    state.findings.append(Finding(text=f"The supplier's reply to the dispute: “{ctx.result.message}”", level="warning"))
+    # Whoever typed it is named, so that a reviewer's own words never pass for the supplier's.
+    assert ctx.decision is not None
+    [writer] = ctx.decision.by
+    source = "sent through the supplier's link" if writer == "outsider:link" else f"entered by {writer}"
+    state.findings.append(Finding(text=f"The reply to the dispute, {source}: “{ctx.result.message}”", level="warning"))
     return register(state, ctx)
 
 

@@ -120,10 +120,10 @@ def test_a_backup_from_before_a_rotation_is_restored_as_its_refusal_says(tmp_pat
         assert auditor.get(f"/runs/{run['id']}").json()["state"]["order"] == "A-1"
 
 
-def test_the_first_releases_database_is_restored_into_a_new_home_and_migrated(tmp_path, pytestconfig):
-    archive = subprocess.run(["git", "archive", "54615f6"], cwd=pytestconfig.rootpath, capture_output=True)
+def test_a_database_from_before_the_squash_is_restored_into_a_new_home_and_migrated(tmp_path, pytestconfig):
+    archive = subprocess.run(["git", "archive", "fb09893"], cwd=pytestconfig.rootpath, capture_output=True)
     if archive.returncode:
-        pytest.skip("This checkout does not have the first release.")
+        pytest.skip("This checkout does not have that commit.")
     for name in ("release", "old", "new"):
         (tmp_path / name).mkdir()
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=tmp_path / "release", check=True)
