@@ -94,7 +94,7 @@ def walk(reader, named, methods):
     for (route, _), method in itertools.product(routes(), methods):
         # Among the routes that name nothing are those that would end the session.
         for address in addresses(route, named) if method == "GET" or "<" in route else ():
-            is_api = address.startswith("/api/")
+            is_api = address.startswith(("/api/", "/metrics"))
             response = reader.client.generic(
                 method,
                 address,

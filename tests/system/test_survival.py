@@ -98,7 +98,8 @@ class Site(Installation):
             return None if cursor.description is None else cursor.fetchall()
 
     def set_clock(self, ahead):
-        clock = f"SELECT statement_timestamp() + {ahead}"
+        """From where earlier tests left it, since it must never go back."""
+        clock = f"SELECT statement_timestamp() + interval '{self.was_ahead}' + {ahead}"
         self.sql(f"CREATE OR REPLACE FUNCTION audit_now() RETURNS timestamptz LANGUAGE sql STABLE AS $${clock}$$")
 
 
@@ -139,6 +140,7 @@ def site(installation):
     alive = f"%:{installation.pid('worker')}"
     installation.sql("DELETE FROM engine_process WHERE role = 'worker' AND name NOT LIKE %s", alive)
     until(lambda: not installation.problems(), "readiness")
+    [[installation.was_ahead]] = installation.sql("SELECT (audit_now() - statement_timestamp())::text")
     before = len(installation.output)
     yield installation
     installation.relay.mend()
@@ -146,14 +148,8 @@ def site(installation):
     assert "Traceback" not in installation.output[before:], installation.output[before:]
 
 
-@pytest.fixture(scope="module")
-def long_runs(installation):
-    """The tests that harm no worker ask for these too, and so use the time that they take."""
-    return installation.start("long-step", step=str(10 * LEASE)), installation.start("long-call", call=str(10 * LEASE))
-
-
 @pytest.mark.thorough
-def test_a_deaf_worker_still_works_says_that_it_is_deaf_and_connects_again(site, long_runs):
+def test_a_deaf_worker_still_works_says_that_it_is_deaf_and_connects_again(site):
     worker = site.pid("worker")
 
     site.relay.go_silent(at=b"BRPOP")
@@ -170,7 +166,7 @@ def test_a_deaf_worker_still_works_says_that_it_is_deaf_and_connects_again(site,
 
 
 @pytest.mark.parametrize("fault", ["go_down", "go_silent"])
-def test_a_decision_is_answered_and_acted_on_while_redis_is_away(site, long_runs, fault):
+def test_a_decision_is_answered_and_acted_on_while_redis_is_away(site, fault):
     run = site.reaches(site.start(fault, call="", ask_hours=1), "waiting")
 
     getattr(site.relay, fault)()
@@ -181,8 +177,8 @@ def test_a_decision_is_answered_and_acted_on_while_redis_is_away(site, long_runs
 
 
 @pytest.mark.thorough
-def test_a_step_and_an_action_that_take_ten_times_the_lease_start_once(site, long_runs):
-    for run in long_runs:
+def test_a_step_and_an_action_that_take_ten_times_the_lease_start_once(site):
+    for run in site.start("long-step", step=str(10 * LEASE)), site.start("long-call", call=str(10 * LEASE)):
         assert "run.orphaned" not in site.kinds(site.ends(run))
     assert len(site.marks("long-step", "step")) == len(site.marks("long-call", "call")) == 1
 
@@ -211,7 +207,7 @@ def test_timers_and_deadlines_fire_rightly_after_everything_was_off_for_a_week(s
     sleepers = [site.reaches(site.start(f"day-{days}", sleep_hours=24 * days), "waiting") for days in (1, 6, 8)]
     asking = site.reaches(site.start("unanswered", call="", ask_hours=48), "waiting")
     [[now]] = site.sql("SELECT now()")
-    site.set_clock(f"CASE WHEN pg_postmaster_start_time() > '{now}' THEN interval '7 days' ELSE '3 hours' END")
+    site.set_clock(f"CASE WHEN pg_postmaster_start_time() > '{now}' THEN interval '7 days' ELSE '0' END")
 
     assert site.stop() == []
     site.up()
