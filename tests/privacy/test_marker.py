@@ -158,7 +158,8 @@ def test_after_erasure_nothing_can_produce_the_marker(engine, cast, reader, agen
     named["erasure_id"] = [Erasure.objects.get().id]
     answers = list(walk(reader, named, ["GET", "POST"]))
     assert [request for request, _, text in answers if MARKER in text.lower()] == []
-    assert [request for request, status, _ in answers if status >= 500 or status in (401, 429)] == ["GET /readyz"]
+    refused = [(request, status) for request, status, _ in answers if status >= 500 or status in (401, 429)]
+    assert refused == [("GET /readyz", 503)]
     stories = [text for request, status, text in answers if status == 200 and re.search("/decisions/[^/]+/$", request)]
     assert (len(stories) >= 2, all("erased" in text for text in stories)) == (True, True)
     assert [request for request, _, text in answers if "damaged" in text and "/api/v1/openapi" not in request] == []
