@@ -91,7 +91,9 @@ def unpacked(body):
 
 
 def walk(reader, named, methods):
-    for (route, _), method in itertools.product(routes(), methods):
+    # Those with a token first, since one of the pages can revoke it.
+    in_order = sorted(routes(), key=lambda each: not each[0].startswith(("api/", "metrics")))
+    for (route, _), method in itertools.product(in_order, methods):
         # Among the routes that name nothing are those that would end the session.
         for address in addresses(route, named) if method == "GET" or "<" in route else ():
             is_api = address.startswith(("/api/", "/metrics"))
