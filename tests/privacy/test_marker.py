@@ -174,7 +174,7 @@ def test_after_erasure_nothing_can_produce_the_marker(engine, cast, reader, agen
     assert not any(model.objects.exists() for model in (Word, Mention, Sketch))
     assert MARKER not in "".join(file.read_text("latin-1") for file in witness.folder().rglob("*") if file.is_file())
     assert "erased" in agentflow("save-case", run.id)[0]
-    assert verify().erased_trails == Run.objects.count() + 2
+    assert verify().erased_trails == Run.objects.count() + 3
 
 
 def test_after_erasure_no_export_holds_the_marker_and_the_feed_skips_nothing(engine, cast, reader, agentflow):
