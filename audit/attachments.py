@@ -28,6 +28,8 @@ def read_all(keyring: Keyring, value: object) -> dict[UUID, bytes]:
 
 
 def store(keyring: Keyring, contents: Mapping[UUID, bytes]) -> None:
+    if not contents:
+        return
     rows = [
         Attachment(keyring=keyring, file_id=file_id, content=keyring.cipher.encrypt(content, f"file {file_id}"))
         for file_id, content in contents.items()

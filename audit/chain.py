@@ -49,7 +49,7 @@ class Payload(NamedTuple):
 
 def salt_payload(data: Mapping[str, Any], change: bytes) -> bytes:
     """A random salt, the encoded data, a line break (which encoded values never hold), and the change of state."""
-    return ssl.RAND_bytes(_SALT_BYTES) + codec.encode(data) + b"\n" + change
+    return ssl.RAND_bytes(_SALT_BYTES) + (codec.encode(data) if data else b"{}") + b"\n" + change
 
 
 def read_payload(salted: bytes) -> Payload:

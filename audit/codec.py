@@ -26,9 +26,11 @@ from pydantic_core import to_jsonable_python
 Tree = Any
 
 MAX_DEPTH = 100
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_compact = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 # Python refuses to print or parse a decimal integer of more than 4,300 digits.
 _LONGEST_PLAIN_INTEGER = 14_000
+_AS_THEY_ARE = frozenset({str, bool, type(None)})
+_NESTED = frozenset({dict, list})
 _WRITTEN_AS_TEXT = (AnyUrl, PurePath, ipaddress.IPv4Address, ipaddress.IPv6Address)
 
 
@@ -67,16 +69,16 @@ def dump(tree: Tree) -> bytes:
 
 
 def pack(value: object, depth: int = 0) -> Tree:
-    if value is None or type(value) is str or type(value) is bool:
+    if type(value) in _AS_THEY_ARE:
         return value
     if depth > MAX_DEPTH:
         raise Unstorable(f"A value is nested more than {MAX_DEPTH} levels deep, or contains itself.")
     depth += 1
     # Nearly all of a state, and the cases below are slow to rule out.
-    if type(value) is dict and all(type(key) is str and key[:1] != "$" for key in value):
-        return {key: item if type(item) is str else pack(item, depth) for key, item in value.items()}
+    if type(value) is dict and _has_plain_keys(value):
+        return {key: item if type(item) in _AS_THEY_ARE else pack(item, depth) for key, item in value.items()}
     if type(value) is list:
-        return [item if type(item) is str else pack(item, depth) for item in value]
+        return [item if type(item) in _AS_THEY_ARE else pack(item, depth) for item in value]
     if type(value) is int and value.bit_length() < _LONGEST_PLAIN_INTEGER:
         return value
     if type(value) in (Decimal, datetime, UUID):
@@ -106,6 +108,13 @@ def pack(value: object, depth: int = 0) -> Tree:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: pack(getattr(value, field.name), depth) for field in dataclasses.fields(value)}
     return _pack_scalar(value)
+
+
+def _has_plain_keys(mapping: dict[Any, Any]) -> bool:
+    for key in mapping:  # noqa: SIM110 (a generator takes three times as long)
+        if type(key) is not str or key[:1] == "$":
+            return False
+    return True
 
 
 def _require_distinct(keys: list[Tree]) -> None:
@@ -143,7 +152,7 @@ def _pack_scalar(value: object) -> Tree:
 
 def unpack(tree: Tree) -> Any:
     if type(tree) is list:
-        return [item if type(item) is str else unpack(item) for item in tree]
+        return [unpack(item) if type(item) in _NESTED else item for item in tree]
     if type(tree) is not dict:
         return tree
     if len(tree) == 1:
@@ -153,7 +162,7 @@ def unpack(tree: Tree) -> Any:
                 return _READERS[key](body)
             except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, OSError):
                 raise Malformed(f"{key[:40]!r} is no tag, or does not go with its value.") from None
-    return {key: item if type(item) is str else unpack(item) for key, item in tree.items()}
+    return {key: unpack(item) if type(item) in _NESTED else item for key, item in tree.items()}
 
 
 def _read_datetime(text: str) -> datetime:

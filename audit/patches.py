@@ -4,7 +4,6 @@ JSON Patch would not do: applying a patch must give back the very same bytes, wi
 kept apart, and a text that grows must cost only its growth.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 from audit.codec import Tree
@@ -19,34 +18,39 @@ class Misfit(Exception):
 
 def diff(old: Tree, new: Tree) -> Patch:
     """Operations `["set", path, value]`, `["extend", path, items or text]` and `["drop", path]`."""
-    return list(_operations(old, new, []))
+    patch: Patch = []
+    _add_operations(patch, old, new, [])
+    return patch
 
 
-def _operations(old: Tree, new: Tree, path: Path) -> Iterator[list[Any]]:
+def _add_operations(patch: Patch, old: Tree, new: Tree, path: Path) -> None:
     if type(old) is not type(new):
-        yield ["set", path, new]
-    elif type(new) is dict and _keeps_order(old, new):
-        yield from (["drop", [*path, key]] for key in old if key not in new)
+        patch.append(["set", path, new])
+    elif type(new) is dict and (dropped := _dropped_keys(old, new)) is not None:
+        patch += [["drop", [*path, key]] for key in dropped]
         for key, item in new.items():
             if key in old:
-                yield from _operations(old[key], item, [*path, key])
+                _add_operations(patch, old[key], item, [*path, key])
             else:
-                yield ["set", [*path, key], item]
+                patch.append(["set", [*path, key], item])
     elif type(new) is list and len(new) >= len(old):
         for index, item in enumerate(old):
             if type(item) is not str or item != new[index]:
-                yield from _operations(item, new[index], [*path, index])
+                _add_operations(patch, item, new[index], [*path, index])
         if len(new) > len(old):
-            yield ["extend", path, new[len(old) :]]
+            patch.append(["extend", path, new[len(old) :]])
     elif type(new) is str and old and len(new) > len(old) and new.startswith(old):
-        yield ["extend", path, new[len(old) :]]
+        patch.append(["extend", path, new[len(old) :]])
     elif type(new) in (dict, list) or old != new or (type(new) is float and repr(old) != repr(new)):
-        yield ["set", path, new]
+        patch.append(["set", path, new])
 
 
-def _keeps_order(old: dict[str, Tree], new: dict[str, Tree]) -> bool:
+def _dropped_keys(old: dict[str, Tree], new: dict[str, Tree]) -> list[str] | None:
+    """None if the others have changed their order, which no operation could give back."""
+    if list(old) == list(new):
+        return []
     kept = [key for key in old if key in new]
-    return kept == list(new)[: len(kept)]
+    return [key for key in old if key not in new] if kept == list(new)[: len(kept)] else None
 
 
 def apply(tree: Tree, patch: Patch) -> Tree:

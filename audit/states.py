@@ -6,18 +6,20 @@ state. It lies inside the event's encrypted, salted payload, so the digest canno
 
 import hashlib
 import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from audit import codec, patches
-from audit.database import rows
-from audit.models import Event, Subject
+from audit import chain, codec, patches
+from audit.database import repeating
+from audit.models import Subject, event_place
 
 # A snapshot is due once the patches since the last one outweigh this many copies of the state, and this many bytes.
 # Both rebuilding a state and storing the history then cost a constant multiple of what changed.
 _COPIES_BETWEEN_SNAPSHOTS = 2
 _BYTES_BETWEEN_SNAPSHOTS = 16_384
-_A_STRETCH = "trail = %s AND seq BETWEEN %s AND %s ORDER BY seq DESC"
+_STRETCH = 200
+_A_STRETCH = "SELECT seq, payload FROM audit_event WHERE trail = %s AND seq > %s AND seq <= %s ORDER BY seq DESC"
 
 
 class Diverged(Exception):
@@ -69,16 +71,22 @@ def replay(tree: codec.Tree, changes: list[dict[str, Any]]) -> State:
     return state
 
 
-def state_at(subject: Subject, seq: int) -> State | None:
-    """The state just after event `seq`, or None if there was none yet."""
+def state_at(subject: Subject, seq: int, at_hand: Mapping[int, bytes] | None = None) -> State | None:
+    """The state just after event `seq`, or None if there was none yet. `at_hand` has payloads that were read before."""
     changes: list[dict[str, Any]] = []
-    while seq > 0:
-        for event in rows.where(Event, _A_STRETCH, subject.id, seq - 199, seq):
-            if change := event.read(subject.cipher).change:
-                changes.append(change)
-                if "snapshot" in change:
-                    return replay(None, changes[::-1])
-        seq -= 200
+    for each, payload in _payloads_backwards(subject, seq, at_hand or {}):
+        if change := chain.read_change(subject.cipher.decrypt(payload, event_place(subject.id, each))):
+            changes.append(change)
+            if "snapshot" in change:
+                return replay(None, changes[::-1])
     if changes:
         raise Diverged("The snapshot that the recorded changes build on is missing.")
     return None
+
+
+def _payloads_backwards(subject: Subject, seq: int, at_hand: Mapping[int, bytes]) -> Iterator[tuple[int, bytes]]:
+    while seq in at_hand:
+        yield seq, at_hand[seq]
+        seq -= 1
+    for last in range(seq, 0, -_STRETCH):
+        yield from repeating.fetch(_A_STRETCH, [subject.id, last - _STRETCH, last])

@@ -1,20 +1,20 @@
 """Appending to a subject's trail."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 from django.db import transaction
-from django.dispatch import Signal
 
 from audit import chain
+from audit.database import storing
 from audit.models import SYSTEM, Event, Subject
 
 S = TypeVar("S", bound=Subject, covariant=True)
 
-committed = Signal()
-"""Sent with `events` once they are committed. A hint only: a crash may swallow it."""
+listeners: list[Callable[[type[Subject], list[Event]], None]] = []
+"""Each is told of events once they are committed. A hint only: a crash may swallow it."""
 
 
 class Trail(Generic[S]):
@@ -38,7 +38,8 @@ class Trail(Generic[S]):
     ) -> None:
         """Chain an event. `data` is encrypted, and the rest is in the clear."""
         subject, (step, staged_data, change) = self.subject, self.take_staged()
-        event = Event(
+        event = storing.new(
+            Event,
             subject=subject.subject_kind,
             trail=subject.id,
             seq=subject.seq + 1,
@@ -63,7 +64,11 @@ class Trail(Generic[S]):
 
     def save(self) -> None:
         self.write()
-        transaction.on_commit(lambda: committed.send(sender=type(self.subject), events=self.events), robust=True)
+        transaction.on_commit(self._tell_listeners, robust=True)
+
+    def _tell_listeners(self) -> None:
+        for listener in listeners:
+            listener(type(self.subject), self.events)
 
     def write(self) -> None:
         Event.objects.bulk_create(self.events)

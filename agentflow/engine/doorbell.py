@@ -1,6 +1,7 @@
 """Celery, as a doorbell. A message says only "look at this run": losing it loses nothing, and twice does nothing."""
 
 import functools
+import json
 import logging
 from datetime import timedelta
 from typing import Any
@@ -8,7 +9,7 @@ from uuid import UUID, uuid4
 
 from celery import Celery
 from django.conf import settings
-from kombu import Exchange, Queue
+from kombu import Exchange, Producer, Queue
 from kombu.exceptions import KombuError
 from redis import RedisError
 
@@ -21,6 +22,7 @@ PATIENCE = timedelta(seconds=2)
 
 _GIVE_UP_SECONDS = 0.1
 _SILENT_SECONDS = 2
+_AS_JSON = {"content_type": "application/json", "content_encoding": "utf-8"}
 
 app = Celery("agentflow", broker=settings.REDIS_URL, fixups=[])
 app.conf.update(
@@ -52,13 +54,14 @@ _publisher = Celery("agentflow-publisher", broker=settings.REDIS_URL, fixups=[],
 _publisher.conf.update(
     task_default_queue="agentflow",
     broker_connection_timeout=_GIVE_UP_SECONDS,
-    broker_pool_limit=128,
     broker_transport_options={
         "max_retries": 0,
         "socket_connect_timeout": _GIVE_UP_SECONDS,
         "socket_timeout": _GIVE_UP_SECONDS,
     },
 )
+# Celery's pool of them makes a new channel for each message.
+_idle_producers: list[Producer] = []
 
 
 def ring(run_id: UUID, workflow: str = "", is_urgent: bool = False) -> bool:
@@ -86,11 +89,16 @@ def ping(queue: Queue | None = None) -> bool:
 def _publish(task: str, *args: str, queue: Queue | None, **headers: Any) -> bool:
     """A task message of Celery's protocol 2. `send_task` takes twice as long to add what we never read."""
     headers |= {"lang": "py", "task": task, "id": str(uuid4())}
-    name = queue.name if queue else _publisher.conf.task_default_queue
+    name, body = queue.name if queue else _publisher.conf.task_default_queue, json.dumps([args, {}, {}])
     try:
-        with _publisher.producer_pool.acquire(block=True) as producer:
-            producer.publish((args, {}, {}), exchange="", routing_key=name, headers=headers, serializer="json")
+        producer = _idle_producers.pop()
+    except IndexError:
+        producer = Producer(_publisher.connection_for_write(), auto_declare=False)
+    try:
+        producer.publish(body, exchange="", routing_key=name, headers=headers, **_AS_JSON)
     except (KombuError, RedisError, OSError) as error:
         logger.debug("Redis took no message (%s); the scheduler will ring again.", type(error).__name__)
         return False
+    finally:
+        _idle_producers.append(producer)
     return True

@@ -3,6 +3,7 @@
 import logging
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ from agentflow.workflow.definition import Workflow, workflows
 from agentflow.workflow.errors import DefinitionError, InvalidInput
 from agentflow.workflow.files import noticing_files, unstored
 from audit import attachments, clock, codec
+from audit.database import storing
 from audit.encryption import keys
 from audit.sensitive import masks, quoting
 from audit.states import State
@@ -106,9 +108,11 @@ def start(
     _refuse_sensitive_names(beginning, key, labels)
     requested_by = (requested_by or "").strip()
     barred = list(dict.fromkeys(filter(None, [started_by, requested_by, *behind])))
-    run = Run(key=key, started_by=started_by, requested_by=requested_by, barred=barred, labels=labels)
+    run = storing.new(Run, key=key, started_by=started_by, requested_by=requested_by, barred=barred, labels=labels)
+    # Without files it is one statement. In a caller's transaction, a key that is taken must not spoil that.
+    is_whole = not beginning.files and transaction.get_autocommit()
     try:
-        with transaction.atomic():
+        with nullcontext() if is_whole else transaction.atomic():
             return create(run, beginning), True
     except IntegrityError:
         existing = Run.objects.filter(workflow=workflow.name, key=key).first() if key else None

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import operator
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -42,6 +41,11 @@ CLAIMABLE = """
     )
 """
 
+# Often enough to prove the state, which spares the worker a second statement.
+_LAST_CHANGES = (
+    "FROM audit_event AS past WHERE trail = engine_run.id AND past.seq <= changed_seq ORDER BY seq DESC LIMIT 4"
+)
+
 _CLAIM = f"""
     UPDATE engine_run
     SET status = 'running', epoch = epoch + 1, attempts = attempts + 1,
@@ -55,6 +59,7 @@ _CLAIM = f"""
         ))
     RETURNING keyring.record, keyring.context, audit_now(),
         (SELECT greatest(not_before, updated_at) FROM engine_run AS was WHERE was.id = engine_run.id),
+        ARRAY(SELECT seq {_LAST_CHANGES}), ARRAY(SELECT payload {_LAST_CHANGES}),
 """
 
 # A locked run is being committed or reaped. Waiting for it could deadlock with a child that locks its parent.
@@ -104,9 +109,10 @@ def claim(
     With `unless_limited`, it leaves alone those workflows, and any whose limit is stored.
     """
     values = [lease, run_id, unless_lost, *code, unless_limited, unless_limited]
-    for record, context, now, due_at, *row in repeating.fetch(_CLAIM + rows.columns(Run), values):
+    for record, context, now, due_at, seqs, payloads, *row in repeating.fetch(_CLAIM + rows.columns(Run), values):
         run = rows.restore(Run, row)
         run.keyring = rows.restore(Keyring, [run.keyring_id, record, context])
+        run.payloads_at_hand = dict(zip(seqs, payloads, strict=True))
         timings.note("lag", run, run.step, now, (now - due_at).total_seconds())
         return run, now
     return None
@@ -183,6 +189,7 @@ def _commit_sql(
 
 
 def _changed(row: models.Model, before: Snapshot) -> Columns:
-    columns = storing.fields(type(row))
-    read = operator.itemgetter(*columns)
-    return tuple(itertools.compress(columns, map(operator.ne, read(vars(row)), read(before))))
+    now = vars(row)
+    return tuple(
+        [each for each in storing.fields(type(row)) if now[each] is not before[each] and now[each] != before[each]]
+    )

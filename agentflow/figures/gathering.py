@@ -29,7 +29,7 @@ class Gatherer:
         self._gathered: Additions = defaultdict(Addition)
         self._mutex = threading.Lock()
 
-    def note(self, kind: str, run: Run, step: str, at: datetime, seconds: float, **_: Any) -> None:
+    def note(self, kind: str, run: Run, step: str, at: datetime, seconds: float) -> None:
         self._noted.append(((kind, step, run.workflow), at, seconds, run.id))
 
     def hand_in_timings(self) -> None:
@@ -65,12 +65,12 @@ def read(report: Report, into: Additions) -> None:
 @contextmanager
 def running() -> Iterator[None]:
     gatherer = Gatherer()
-    timings.measured.connect(gatherer.note)
+    timings.listeners.append(gatherer.note)
     try:
         with routines.repeating(gatherer.hand_in_timings, _PAUSE_SECONDS):
             yield
     finally:
-        timings.measured.disconnect(gatherer.note)
+        timings.listeners.remove(gatherer.note)
         with suppress(*DATABASE_LOST):
             gatherer.hand_in_timings()
         connection.close()

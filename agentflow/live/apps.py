@@ -10,4 +10,4 @@ class LiveConfig(AppConfig):
         from agentflow.live import hints
         from audit import trails
 
-        trails.committed.connect(hints.on_committed)
+        trails.listeners.append(hints.on_committed)

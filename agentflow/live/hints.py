@@ -4,7 +4,6 @@ import atexit
 import logging
 import threading
 import time
-from typing import Any
 
 import redis
 from django.conf import settings
@@ -52,7 +51,8 @@ class _Publisher:
                 )
                 threading.Thread(target=self._keep_publishing, name="hints", daemon=True).start()
                 atexit.register(self._publish)
-        self._due.set()
+        if not self._due.is_set():
+            self._due.set()
 
     def _keep_publishing(self) -> None:
         while self._due.wait():
@@ -74,11 +74,12 @@ _publisher = _Publisher()
 hint = _publisher.hint
 
 
-def on_committed(events: list[Event], **_: Any) -> None:
+def on_committed(_subjects: object, events: list[Event]) -> None:
     if events:
         topics = {EVERYTHING, str(events[0].trail)}
-        if any(event.kind.startswith(_ABOUT_OBLIGATIONS) for event in events):
-            topics.add(OBLIGATIONS)
-        if any(event.kind in _ENDING_ACCESS for event in events):
-            topics.add(ACCESS)
+        for event in events:
+            if event.kind.startswith(_ABOUT_OBLIGATIONS):
+                topics.add(OBLIGATIONS)
+            elif event.kind in _ENDING_ACCESS:
+                topics.add(ACCESS)
         hint(topics)

@@ -10,4 +10,4 @@ class TelemetryConfig(AppConfig):
         from agentflow.telemetry import events
         from audit import trails
 
-        trails.committed.connect(events.on_committed)
+        trails.listeners.append(events.on_committed)

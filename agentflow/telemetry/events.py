@@ -16,12 +16,12 @@ _OF_AN_OBLIGATION = re.compile(r"(obligation|decision|question)\.|.*\.opened$|bu
 _FAILURES = ("step.failed", "effect.missed", "effect.unknown", "effect.in_doubt", "effect.failed", "run.failed")
 
 
-def on_committed(sender: Any, events: Sequence[Event], **_: Any) -> None:
+def on_committed(subjects: Any, events: Sequence[Event]) -> None:
     if logger.isEnabledFor(logging.INFO):
         for event in events:
             _log(event)
     if tracing.is_on() and events:
-        _trace(sender, events)
+        _trace(subjects, events)
 
 
 def _log(event: Event) -> None:
@@ -30,7 +30,7 @@ def _log(event: Event) -> None:
     said = " ".join(f"{name}={fields[name]!r}" for name in ("step", "about", "actor") if name in fields)
     # A worker may be holding another run, as when a child's commit tells its parent.
     is_anothers = event.subject == "run" and not ids.holds(event.trail)
-    with ids.naming(**dict.fromkeys(ids.OF_A_HELD_RUN if is_anothers else ())):
+    with ids.Naming(**dict.fromkeys(ids.OF_A_HELD_RUN if is_anothers else ())):
         extra = {lines.FIELDS: fields | _ids_of(event)}
         logger.info("%s of %s %s: %s", event.kind, event.subject, event.trail, said, extra=extra)
 

@@ -1,7 +1,5 @@
 """The ids of whatever this thread or task is working on, which every line that it logs carries."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 OF_A_HELD_RUN = ("run_id", "workflow", "step", "effect_id", "obligation_id")
@@ -18,12 +16,21 @@ def holds(run_id: object) -> bool:
     return "workflow" in current() and current().get("run_id") == str(run_id)
 
 
-@contextmanager
-def naming(**ids: object) -> Iterator[dict[str, str]]:
-    """None takes an id away. The block may add to what it is given."""
-    named = {name: str(value) for name, value in (current() | ids).items() if value is not None}
-    token = _in_hand.set(named)
-    try:
-        yield named
-    finally:
-        _in_hand.reset(token)
+class Naming:
+    """Adds ids for a block, which may add to what it is given. None takes an id away."""
+
+    def __init__(self, **ids: object) -> None:
+        self._ids = ids
+
+    def __enter__(self) -> dict[str, str]:
+        named = dict(current())
+        for name, value in self._ids.items():
+            if value is None:
+                named.pop(name, None)
+            else:
+                named[name] = str(value)
+        self._token = _in_hand.set(named)
+        return named
+
+    def __exit__(self, *_: object) -> None:
+        _in_hand.reset(self._token)

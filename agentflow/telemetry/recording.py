@@ -64,7 +64,7 @@ class Recorder:
             # The SDK would record an exception's message.
             with (
                 trace.use_span(span.recorded, record_exception=False, set_status_on_exception=False),
-                ids.naming(trace_id=trace_id, span_id=span_id),
+                ids.Naming(trace_id=trace_id, span_id=span_id),
             ):
                 yield span
         except BaseException as error:

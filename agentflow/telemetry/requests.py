@@ -46,7 +46,7 @@ class Observed:
             await send(message)
 
         parent = dict(scope["headers"]).get(b"traceparent", b"").decode("latin-1") if tracing.is_on() else ""
-        with tracing.span(method, kind="server", parent=parent) as span, ids.naming() as names:
+        with tracing.span(method, kind="server", parent=parent) as span, ids.Naming() as names:
             scope[_NAMES] = names
             try:
                 await self._application(scope, receive, send_and_see)

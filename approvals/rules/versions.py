@@ -1,5 +1,6 @@
 """Reading the policy, and storing its next version."""
 
+import functools
 import uuid
 from dataclasses import dataclass
 
@@ -66,5 +67,6 @@ def store(trail: Trail[Policy], document: Document, actor: str, approval: uuid.U
     trail.append(SAVED, actor=actor, about=str(policy.version), ref=approval, data={"document": document.plain()})
 
 
+@functools.cache
 def _blank() -> Version:
     return Version(0, Document.model_construct())

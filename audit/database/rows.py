@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from django.core.exceptions import ObjectDoesNotExist
-from django.db import DEFAULT_DB_ALIAS, connection
+from django.db import connection
 from django.db.models import Model, QuerySet
 
+from audit.database import storing
 from audit.database.repeating import fetch
 from audit.models import Keyring, Subject
 
@@ -82,10 +83,13 @@ def _missing(model: Any, row_id: object) -> ObjectDoesNotExist:
 def restore(model: type[M], row: Sequence[Any]) -> M:
     """From the values of its `columns`."""
     names, converters = _layout(model)
-    values = list(row)
-    for index, convert in converters:
-        values[index] = convert(values[index], None, connection)
-    return model.from_db(DEFAULT_DB_ALIAS, names, values)
+    restored = storing.blank(model)
+    values = vars(restored)
+    values.update(zip(names, row, strict=True))
+    for name, convert in converters:
+        values[name] = convert(values[name], None, connection)
+    storing.note_stored(restored)
+    return restored
 
 
 @functools.cache
@@ -94,7 +98,7 @@ def columns(model: type[Model]) -> str:
 
 
 @functools.cache
-def _layout(model: type[Model]) -> tuple[list[str], list[tuple[int, Any]]]:
+def _layout(model: type[Model]) -> tuple[list[str], list[tuple[str, Any]]]:
     fields = model._meta.concrete_fields
-    converters = [(index, each) for index, field in enumerate(fields) for each in field.get_db_converters(connection)]
+    converters = [(field.attname, each) for field in fields for each in field.get_db_converters(connection)]
     return [field.attname for field in fields], converters

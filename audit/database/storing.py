@@ -1,13 +1,43 @@
 """Writes for the few places that a person waits on, or that repeat for ever. Elsewhere, use the ORM."""
 
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
-from django.db import connection
-from django.db.models import AutoField, Model
+from django.db import DEFAULT_DB_ALIAS, connection
+from django.db.models import AutoField, JSONField, Model
+from django.db.models.base import ModelState
 
 from audit.database import repeating
+
+M = TypeVar("M", bound=Model)
+
+
+def new(model: type[M], **given: Any) -> M:
+    """Like `model(**given)`, for columns only, and without the signals."""
+    fixed, made = _defaults(model)
+    row = blank(model)
+    vars(row).update(fixed, **given)
+    for column, make in made:
+        if column not in given:
+            vars(row)[column] = make()
+    return row
+
+
+def blank(model: type[M]) -> M:
+    """With no values yet."""
+    row = model.__new__(model)
+    row._state = ModelState()
+    return row
+
+
+@functools.cache
+def _defaults(model: type[Model]) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]]]:
+    """Those that all rows share, and those that are made for each."""
+    every = model._meta.concrete_fields
+    made = [(field.attname, field.default) for field in every if field.has_default() and callable(field.default)]
+    return {field.attname: field.get_default() for field in every}, made
 
 
 def insert(rows: Sequence[Model]) -> None:
@@ -26,7 +56,7 @@ def update(row: Model, *columns: str) -> None:
 
 
 def note_stored(row: Model) -> None:
-    row._state.adding, row._state.db = False, connection.alias
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
 @functools.lru_cache(maxsize=512)
@@ -48,12 +78,19 @@ def fields(model: type[Model]) -> dict[str, Any]:
 
 
 def all_values(rows: Iterable[Model]) -> list[Any]:
-    return [value for row in rows for value in values(row, fields(type(row)))]
+    found: list[Any] = []
+    for row in rows:
+        found += values(row, fields(type(row)))
+    return found
 
 
 def values(row: Model, columns: Iterable[str]) -> list[Any]:
-    known, now = fields(type(row)), vars(row)
-    return [
-        known[column].get_db_prep_save(now[column], connection) if type(now[column]) in (dict, list) else now[column]
-        for column in columns
-    ]
+    now, in_json = vars(row), _json_columns(type(row))
+    return [json.dumps(now[each]) if each in in_json and now[each] is not None else now[each] for each in columns]
+
+
+@functools.cache
+def _json_columns(model: type[Model]) -> frozenset[str]:
+    found = {column: field for column, field in fields(model).items() if isinstance(field, JSONField)}
+    assert not any(field.encoder for field in found.values()), "`values` knows no encoder."
+    return frozenset(found)

@@ -15,7 +15,8 @@ from audit import codec
 
 _PLAIN, _DEFLATED = b"\x01", b"\x02"
 _NONCE = 12
-_WORTH_DEFLATING = 200
+# Below that, setting zlib up costs more than all else here, to save a few bytes.
+_WORTH_DEFLATING = 500
 
 
 class Unreadable(Exception):

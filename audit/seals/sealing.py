@@ -86,10 +86,9 @@ def _unsealed(through: int, known: Sequence[Gap]) -> list[Leaf]:
 
 
 def _sign(frontier: merkle.Frontier, found: Sequence[Leaf]) -> None:
-    encoded = [leaf.encoded for leaf in found]
-    new = Seal(start=frontier.size, frontier=frontier.packed, leaves=b"".join(encoded), at=clock.now())
-    for leaf in encoded:
-        frontier.add(merkle.leaf_hash(leaf))
+    packed = b"".join(leaf.encoded for leaf in found)
+    new = Seal(start=frontier.size, frontier=frontier.packed, leaves=packed, at=clock.now())
+    after = tree.growth_in(new).frontier
     new.lowest, new.highest = found[0].id, found[-1].id
-    new.checkpoint = tree.signer().sign(frontier.size, frontier.root)
+    new.checkpoint = tree.signer().sign(after.size, after.root)
     new.save(force_insert=True)

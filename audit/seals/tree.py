@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 from audit.encryption import keys
 from audit.models import Seal
@@ -27,12 +27,36 @@ def key() -> checkpoints.Key:
     return signer().key
 
 
+class Growth(NamedTuple):
+    """What a seal's leaves add to the tree."""
+
+    size: int
+    peaks: bytes
+    completed: dict[int, list[bytes]]
+    """For each size that the tree passes, the whole subtrees that end there."""
+
+    @property
+    def frontier(self) -> merkle.Frontier:
+        return merkle.Frontier(self.size, self.peaks)
+
+
+def growth_in(seal: Seal) -> Growth:
+    """Raises `ValueError`. It does not look at the checkpoint."""
+    return _grow(seal.start, bytes(seal.frontier), bytes(seal.leaves))
+
+
+# A new seal is signed, copied to the witness and built on, and each of those proves it again.
+@functools.lru_cache(2)
+def _grow(start: int, peaks: bytes, packed: bytes) -> Growth:
+    frontier, ends = merkle.Frontier(start, peaks), enumerate(leaves.split(packed), start + 1)
+    completed = {end: frontier.add(merkle.leaf_hash(leaf)) for end, leaf in ends}
+    return Growth(frontier.size, frontier.packed, completed)
+
+
 def frontier_after(seal: Seal) -> merkle.Frontier:
     """Raises `BrokenSeal` unless the seal's checkpoint vouches for all that it holds."""
     try:
-        frontier = merkle.Frontier(seal.start, bytes(seal.frontier))
-        for leaf in leaves.split(bytes(seal.leaves)):
-            frontier.add(merkle.leaf_hash(leaf))
+        frontier = growth_in(seal).frontier
         signed = checkpoints.read(seal.checkpoint, key())
     except (ValueError, BadCheckpoint) as error:
         raise BrokenSeal(f"The seal that begins at leaf {seal.start:,} was changed. {error}") from None
@@ -110,9 +134,7 @@ class Tree:
                 self._completed.clear()
             seal = self._seal_of(stop - 1)
             try:
-                frontier = merkle.Frontier(seal.start, bytes(seal.frontier))
-                for end, leaf in enumerate(leaves.split(bytes(seal.leaves)), seal.start + 1):
-                    self._completed[end] = frontier.add(merkle.leaf_hash(leaf))
+                self._completed |= growth_in(seal).completed
             except ValueError as error:
                 raise BrokenSeal(f"The seal that begins at leaf {seal.start:,} was changed. {error}") from None
         return self._completed[stop][(stop - start).bit_length() - 1]

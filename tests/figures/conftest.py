@@ -14,9 +14,9 @@ def operator(engine, cast):
 
     engine.move_clock(seconds=(datetime(2121, 3, 5, 10, 1, tzinfo=UTC) - clock.now()).total_seconds())
     gatherer = gathering.Gatherer()
-    timings.measured.connect(gatherer.note)
+    timings.listeners.append(gatherer.note)
     yield Operator(cast.operator, gatherer)
-    timings.measured.disconnect(gatherer.note)
+    timings.listeners.remove(gatherer.note)
 
 
 @pytest.fixture

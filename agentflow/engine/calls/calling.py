@@ -106,7 +106,7 @@ class Caller:
             return action.run(arguments, effect.key)
 
         try:
-            with timings.timing("call", self._hold.run, self._hold.now()):
+            with timings.Timing("call", self._hold.run, self._hold.now()):
                 result = self._run(call)
         except AUTHORS_ERRORS as raised:
             failure, message = raised, describe(raised)

@@ -23,6 +23,7 @@ from approvals import happenings
 from approvals.models import Obligation
 from approvals.rules import totals
 from audit import codec
+from audit.database import storing
 from audit.encryption import keys
 from audit.models import SYSTEM, Event
 
@@ -38,7 +39,8 @@ class Stalled(TryAgain):
 def intend(t: Transition, call: Call) -> Effect:
     run, action = t.run, call.action
     run.effect_count += 1
-    effect = Effect(
+    effect = storing.new(
+        Effect,
         ordinal=run.effect_count,
         step=run.step,
         action=action.name,

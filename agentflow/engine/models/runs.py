@@ -55,6 +55,8 @@ def _only_while(status: str, column: str) -> Exact:
 class Run(Subject):
     subject_kind = "run"
     state_columns = ("state_box", "state_seq")
+    payloads_at_hand: Mapping[int, bytes] | None = None
+    """Of some of its events, by `seq`, if they were read along with it."""
 
     workflow = models.TextField()
     version = models.IntegerField()
@@ -251,7 +253,7 @@ class Run(Subject):
 
     def read_proven_state(self) -> states.State:
         """The stored state, once history is seen to rebuild the very same."""
-        stored, rebuilt = self.read_state(), states.state_at(self, self.changed_seq)
+        stored, rebuilt = self.read_state(), states.state_at(self, self.changed_seq, self.payloads_at_hand)
         if rebuilt is None or rebuilt.encoded != stored.encoded:
             raise states.Diverged("The stored state differs from the one that the run's history rebuilds.")
         return stored

@@ -135,7 +135,7 @@ class Runner:
                 make_move(t)
 
         try:
-            with timings.timing("step", run, hold.now()):
+            with timings.Timing("step", run, hold.now()):
                 make_move = shielding.run(work, self._lease, lent, step.timeout, step.retry)
         except deploys.NoMigration:
             raise

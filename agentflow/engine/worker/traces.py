@@ -22,16 +22,20 @@ def advancing(run: Run) -> Iterator[tracing.Span]:
     """For as long as one worker holds the run."""
     attributes = _about(run) | {"agentflow.workflow.version": run.version}
     with (
-        ids.naming(run_id=run.id, workflow=run.workflow),
+        ids.Naming(run_id=run.id, workflow=run.workflow),
         tracing.span(f"advance {run.workflow}", attributes, kind="consumer", parent=run.trace) as span,
     ):
         yield span
 
 
+def stepping(run: Run) -> AbstractContextManager[object]:
+    return _traced_step(run) if tracing.is_on() else ids.Naming(step=run.step)
+
+
 @contextmanager
-def stepping(run: Run) -> Iterator[None]:
+def _traced_step(run: Run) -> Iterator[None]:
     attributes: tracing.Attributes = {**_about(run), "agentflow.step": run.step, "agentflow.attempt": run.attempts}
-    with ids.naming(step=run.step), tracing.span(f"step {run.step}", attributes):
+    with ids.Naming(step=run.step), tracing.span(f"step {run.step}", attributes):
         yield
 
 
@@ -49,7 +53,7 @@ def calling(hold: "Hold", *, inherited: bool) -> Iterator[None]:
         "agentflow.attempt": effect.attempts if is_attempt else None,
     }
     with (
-        ids.naming(step=effect.step, effect_id=effect.id, obligation_id=effect.approval_id),
+        ids.Naming(step=effect.step, effect_id=effect.id, obligation_id=effect.approval_id),
         tracing.span(f"{verb} {effect.action}", attributes),
     ):
         yield

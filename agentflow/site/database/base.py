@@ -4,18 +4,20 @@ import select
 import time
 from collections.abc import Sequence
 from types import TracebackType
-from typing import Any
+from typing import Any, ClassVar
 
 from django.conf import settings
 from django.db import OperationalError
 from django.db.backends.postgresql import base
 from django.db.backends.utils import CursorWrapper
 from django.db.utils import DatabaseErrorWrapper
+from django.utils.asyncio import async_unsafe
 from django.utils.functional import cached_property
 from psycopg import errors
 from psycopg.pq import TransactionStatus
 
 from agentflow.site.database import preparing, timeouts
+from agentflow.site.database.spare import Spare
 from audit.encryption import holders
 
 _JUST_NOW_SECONDS = 0.003
@@ -40,18 +42,43 @@ class _Outages(DatabaseErrorWrapper):
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    _spares: ClassVar[dict[str, Spare]] = {}
+    """One for each of Django's pools."""
+
     @cached_property
     def wrap_database_errors(self) -> DatabaseErrorWrapper:
         return _Outages(self)
 
-    def connect(self) -> None:
+    @async_unsafe
+    def ensure_connection(self) -> None:
         """A worker does this at every step. After a clean close, all that Django would work out again still holds."""
-        if self.autocommit and not (self.in_atomic_block or self.errors_occurred) and self.pool:
-            self.connection = self.get_new_connection({})
-            if not self.connection.autocommit:
-                self.connection.autocommit = True
+        if self.connection is not None:
+            return
+        if self.autocommit and not (self.in_atomic_block or self.errors_occurred) and self.alias in self._spares:
+            with self.wrap_database_errors:
+                self.connection = self.get_new_connection({})
+                if not self.connection.autocommit:
+                    self.connection.autocommit = True
         else:
-            super().connect()
+            super().ensure_connection()
+
+    def close(self) -> None:
+        """Hot paths do this whether or not they hold a connection."""
+        if self.connection is not None or self.in_atomic_block:
+            super().close()
+
+    def _close(self) -> None:
+        if (spare := getattr(self.connection, "spare", None)) is None:
+            super()._close()  # type: ignore[misc]
+            return
+        with self.wrap_database_errors:
+            spare.hand_back(self.connection)
+            self.connection = None
+
+    def close_pool(self) -> None:
+        super().close_pool()  # type: ignore[misc]
+        if spare := self._spares.pop(self.alias, None):
+            spare.give_up()
 
     def get_connection_params(self) -> dict[str, Any]:
         params: dict[str, Any] = _KEEPALIVE | super().get_connection_params()
@@ -60,17 +87,22 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Skips pooled connections that the server has closed, without the round trip of Django's health check."""
+        if (spare := self._spares.get(self.alias)) is None:
+            if not self.pool:
+                return super().get_new_connection(conn_params)
+            spare = self._spares.setdefault(self.alias, Spare(self.pool))
         while True:
-            connection = super().get_new_connection(conn_params)
+            connection = spare.borrow()
+            connection.spare = spare
             if time.monotonic() < preparing.answered_at(connection) + _JUST_NOW_SECONDS:
                 return connection
             # An idle connection has nothing to read, unless it is the server's goodbye.
             waiting = select.poll()
             waiting.register(connection.fileno(), select.POLLIN)
-            if not self.pool or not waiting.poll(0):
+            if not waiting.poll(0):
                 return connection
             connection.close()
-            self.pool.putconn(connection)
+            spare.hand_back(connection)
 
     def fetch_prepared(self, sql: str, values: Sequence[Any]) -> list[Any] | None:
         """For `audit.database.repeating`. None if it must go by a cursor: a pooler may not carry a statement over."""

@@ -7,7 +7,7 @@ import itertools
 import math
 import re
 import time
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +20,9 @@ from psycopg.pq.abc import PGresult
 USES_OF_A_PLAN = 1000
 MOST_KEPT = 200
 _WELL = (pq.ExecStatus.TUPLES_OK, pq.ExecStatus.COMMAND_OK)
-_FORMATS: dict[type, PyFormat] = dict.fromkeys((bytes, memoryview), PyFormat.BINARY)
+_FORMATS: dict[type, PyFormat] = defaultdict(
+    lambda: PyFormat.TEXT, {bytes: PyFormat.BINARY, memoryview: PyFormat.BINARY}
+)
 _MOMENT = psycopg.postgres.types["timestamptz"].oid
 _LOAD_MOMENT: Any = psycopg.adapters.get_loader(_MOMENT, pq.Format.TEXT)
 
@@ -50,7 +52,8 @@ class Statements:
         converter, name = self._converter, self._names.get(sql) or self._prepare(sql)
         self._names.move_to_end(sql)
         # As text, a value fits whichever type the server has inferred.
-        written: Any = converter.dump_sequence(values, [_FORMATS.get(type(each), PyFormat.TEXT) for each in values])
+        formats = list(map(_FORMATS.__getitem__, map(type, values)))
+        written: Any = converter.dump_sequence(values, formats)
         result = self._checked(self._line.exec_prepared(name, written, converter.formats))
         self.answered_at = time.monotonic()
         converter.set_pgresult(result)
