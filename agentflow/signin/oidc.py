@@ -1,13 +1,16 @@
 """OpenID Connect's code flow. django-allauth speaks it, and this adds the checks that it leaves to its caller."""
 
+import json
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+import jwt
+from allauth.socialaccount.adapter import get_adapter
 from allauth.socialaccount.models import SocialApp
 from allauth.socialaccount.providers.oauth2.client import OAuth2Error
 from allauth.socialaccount.providers.openid_connect.provider import OpenIDConnectProvider
@@ -17,6 +20,7 @@ from django.core.exceptions import ImproperlyConfigured, PermissionDenied
 from django.db import connection
 from django.http import HttpRequest
 from django.urls import reverse
+from jwt.algorithms import HMACAlgorithm, get_default_algorithms
 from requests import RequestException
 
 from agentflow.signin.configuration import Provider, is_private_line
@@ -26,7 +30,7 @@ from audit.text import for_column
 
 _ID = "oidc"
 _SKEW_SECONDS = 60
-_ENDPOINTS = ("authorization_endpoint", "token_endpoint", "userinfo_endpoint")
+_ENDPOINTS = ("authorization_endpoint", "token_endpoint", "userinfo_endpoint", "jwks_uri")
 
 
 class ProviderFault(NotAdmitted):
@@ -77,13 +81,19 @@ class _Adapter(OpenIDConnectOAuth2Adapter):  # type: ignore[misc]
         found = self.openid_config
         if (issuer := found["issuer"]).rstrip("/") != self._issuer:
             raise ProviderFault(f"The provider calls itself {for_column(issuer)}: set AGENTFLOW_OIDC_ISSUER to that.")
-        # The ID token is trusted for the line on which it comes, as OpenID Connect Core 3.1.3.7 allows.
         if not all(is_private_line(found[name]) for name in _ENDPOINTS if name in found):
             raise ProviderFault("The provider names an endpoint that does not use https.")
         self.app.settings["fetch_userinfo"] = "userinfo_endpoint" in found
         if "token_endpoint_auth_methods_supported" not in found:
             # The standard's default, which is not allauth's.
             self.app.settings["token_auth_method"] = "client_secret_basic"
+
+    def published_keys(self) -> list[dict[str, Any]]:
+        """Fetched for each sign-in, so that a new key works at once, and one that is withdrawn no longer does."""
+        with get_adapter().get_requests_session() as session:
+            answer = session.get(self.openid_config["jwks_uri"])
+        answer.raise_for_status()
+        return [each for each in answer.json()["keys"] if each.get("use", "sig") == "sig"]
 
 
 def depart(request: HttpRequest, provider: Provider, then: str, renewing: int | None) -> str:
@@ -120,12 +130,29 @@ def answer_to(request: HttpRequest, provider: Provider, errand: Errand) -> Answe
         tokens = adapter.get_access_token_data(request, adapter.app, client, pkce_code_verifier=errand.verifier)
         if not tokens.get("id_token"):
             raise ProviderFault("The provider sent no ID token.")
+        _check_signature(tokens["id_token"], adapter, provider)
         said = adapter.complete_login(request, adapter.app, adapter.parse_token(tokens), response=tokens)
         token, profile = said.account.extra_data["id_token"], said.account.extra_data.get("userinfo")
         _check_id_token(token, provider, errand)
         if not isinstance(token["sub"], str) or (profile and profile["sub"] != token["sub"]):
             raise ProviderFault("The provider's ID token and its profile do not name one person.")
         return Answer({**(profile or {}), **token}, _proved_at(token.get("auth_time"), errand))
+
+
+def _check_signature(id_token: str, adapter: _Adapter, provider: Provider) -> None:
+    """allauth skips this for a token from the token endpoint. Its own check needs a `kid`, and knows no HMAC."""
+    name = jwt.get_unverified_header(id_token).get("alg")
+    if name == "none" or (algorithm := get_default_algorithms().get(str(name))) is None:
+        raise ProviderFault("The provider's ID token is not signed in a known way: have it use RS256.")
+    # An HMAC's key is the client's secret (OpenID Connect Core 10.1), and never anything that is published.
+    is_shared = isinstance(algorithm, HMACAlgorithm)
+    keys: list[Any] = [provider.client_secret] if is_shared else adapter.published_keys()
+    for key in keys:
+        # A key of another kind, or for another algorithm, raises too.
+        with suppress(jwt.PyJWTError, ValueError):
+            jwt.PyJWS().decode(id_token, key if is_shared else algorithm.from_jwk(json.dumps(key)), [str(name)])
+            return
+    raise ProviderFault("The signature of the provider's ID token fits none of its keys.")
 
 
 def _check_id_token(token: dict[str, Any], provider: Provider, errand: Errand) -> None:
@@ -161,6 +188,8 @@ def _explaining() -> Iterator[None]:
             why = type(error.__cause__).__name__
             raise ProviderFault(f"The provider's ID token is not valid here ({why}).") from None
         raise ProviderFault("The provider refused to complete the sign-in: check the client's id and secret.") from None
+    except jwt.PyJWTError as error:
+        raise ProviderFault(f"The provider's ID token is not valid here ({type(error).__name__}).") from None
     except ImproperlyConfigured:
         raise ProviderFault("The provider's subject for you is too long to store.") from None
     except (ValueError, LookupError, TypeError, AttributeError):

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import jwt
 import pytest
 import requests
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from django.contrib.auth.models import Group
 from django.db import connection
 
@@ -258,8 +259,39 @@ def test_an_id_token_without_an_expiry_is_refused(sign_on, provider, settings, v
     back = sign_on.leave(client := visitor(), "ada-1", {})
     claims = {"iss": provider.issuer, "aud": settings.AGENTFLOW_OIDC.client_id, "sub": "ada-1"}
     claims["nonce"] = provider.asked["/oauth2/authorize"]["nonce"]
-    provider.amended = {"/oauth2/token": {"id_token": jwt.encode(claims, "a sample key" * 3)}}
+    provider.amended = {"/oauth2/token": {"id_token": jwt.encode(claims, settings.AGENTFLOW_OIDC.client_secret)}}
     assert "never expires" in why(client.get(back))
+
+
+@pytest.fixture
+def signed_with(sign_on, provider, settings, visitor):
+    """Signs in with an ID token that is right in all but, perhaps, its signature."""
+
+    def sign_in(key, algorithm, published=None):
+        provider.enrol("ada-1", **ADA)
+        back = sign_on.leave(client := visitor(), "ada-1", {})
+        claims = {"iss": provider.issuer, "aud": settings.AGENTFLOW_OIDC.client_id, "sub": "ada-1"}
+        claims |= {"nonce": provider.asked["/oauth2/authorize"]["nonce"], "exp": time.time() + 60}
+        provider.amended = {"/oauth2/token": {"id_token": jwt.encode(claims, key, algorithm)}}
+        provider.amended |= {"/jwks": {"keys": published}} if published else {}
+        return client.get(back)
+
+    return sign_in
+
+
+def test_an_id_token_that_the_provider_did_not_sign_lets_nobody_in(signed_with):
+    assert "signature" in why(signed_with(rsa.generate_private_key(65537, 2048), "RS256"))
+    assert "signature" in why(signed_with("another sample secret" * 2, "HS256"))
+    assert "not signed" in why(signed_with(None, "none"))
+    assert not Account.objects.exists()
+
+
+def test_any_published_signing_key_or_the_clients_secret_may_sign_it(signed_with, settings):
+    keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
+    older, newer = (jwt.algorithms.ECAlgorithm.to_jwk(each.public_key(), as_dict=True) for each in keys)
+    assert "signature" in why(signed_with(keys[1], "ES256", [older, newer | {"use": "enc"}]))
+    assert is_in(signed_with(keys[1], "ES256", [{"kty": "a later kind"}, older, newer]).client)
+    assert is_in(signed_with(settings.AGENTFLOW_OIDC.client_secret, "HS256").client)
 
 
 def test_an_id_token_for_several_clients_must_say_that_it_was_given_to_this_one(sign_on, settings):
@@ -274,6 +306,8 @@ def test_a_provider_that_is_set_up_wrongly_is_explained(sign_on, provider, visit
     provider.amended = {DISCOVERY: {"issuer": "https://id.example.com"}}
     assert "calls itself https://id.example.com" in why(visitor().post("/sign-in/oidc/"))
     provider.amended = {DISCOVERY: {"token_endpoint": "http://id.example.com/token"}}
+    assert "does not use https" in why(visitor().post("/sign-in/oidc/"))
+    provider.amended = {DISCOVERY: {"jwks_uri": "http://id.example.com/keys"}}
     assert "does not use https" in why(visitor().post("/sign-in/oidc/"))
     provider.amended = {DISCOVERY: {"issuer": None}}
     assert "not OpenID Connect" in why(visitor().post("/sign-in/oidc/"))
