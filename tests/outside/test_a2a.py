@@ -1,6 +1,10 @@
+import asyncio
 import base64
 import json
+from contextlib import closing
 from datetime import timedelta
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -10,6 +14,7 @@ from agentflow import Agent, File, Sensitive, Workflow, done, spawn, wait_for
 from agentflow.accounts import tokens
 from agentflow.engine.models import Run
 from agentflow.interfaces.callbacks import allowing, delivering, upkeep
+from agentflow.live.listening import Listener
 from tests.agents.scripted import Script
 from tests.outside.a2a_caller import Caller, message, states_in
 from tests.support.installation import Installation, approve, pending
@@ -18,6 +23,7 @@ from tests.support.refunds import define_refund
 from tests.support.waiting import in_background, together, until
 
 NOT_FOUND, NOT_CANCELABLE, UNSUPPORTED, CONTENT_TYPE, INVALID = -32001, -32002, -32004, -32005, -32602
+WRONG_VERSION = -32009
 
 
 class Claim(BaseModel):
@@ -236,3 +242,36 @@ def test_each_change_is_pushed_to_an_allowed_address(a2a, engine, desk):
 def test_a_bad_message_starts_nothing(a2a, claim, sent, code, why):
     define_refund()
     assert (a2a.send(sent), why in a2a.error, Run.objects.count()) == (code, True, 0)
+
+
+@pytest.mark.parametrize(
+    ("version", "method", "code"),
+    [
+        ("", "tasks/get", WRONG_VERSION),
+        ("0.3", "message/send", WRONG_VERSION),
+        ("1.1", "GetTask", WRONG_VERSION),
+        ("1.0.3", "GetTask", NOT_FOUND),
+    ],
+)
+def test_a_client_of_another_version_is_told_so_whatever_it_calls_its_methods(site, a2a, version, method, code):
+    body = {"jsonrpc": "2.0", "id": "first", "method": method, "params": {"id": "none"}}
+    headers = a2a.headers | ({"A2A-Version": version} if version else {})
+    answer = httpx.post(f"{site.url}/a2a", json=body, headers=headers, trust_env=False).json()
+    assert (answer["id"], answer["error"]["code"]) == ("first", code)
+
+
+def test_a_wait_ends_when_its_caller_hangs_up_and_the_task_stays(site, a2a, claim, monkeypatch):
+    waits = []
+
+    async def wait(*_):
+        waits.append(asyncio.current_task())
+        await asyncio.sleep(20)
+
+    monkeypatch.setattr(Listener, "wait", wait)
+    body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message("Dent", skill="claim")}}
+    headers = a2a.headers | {"A2A-Version": "1.0", "Content-Type": "application/json"}
+    with closing(HTTPConnection(urlsplit(site.url).netloc)) as line:
+        line.request("POST", "/a2a", json.dumps(body), headers)
+        until(lambda: waits)
+    until(waits[0].done, "the wait to end", 10)
+    assert Run.objects.get().status == "ready"

@@ -103,7 +103,26 @@ def test_errors_name_the_callers_mistake_and_nothing_of_ours(call, monkeypatch):
 )
 def test_a_refusal_is_in_json_rpcs_form(site, route, headers, content, status):
     usual = {"Authorization": f"Bearer {site.token}", "Content-Type": "application/json", "Accept": "application/json"}
+    usual["A2A-Version"] = "1.0"
     answer = httpx.post(site.url + route, content=content, headers=usual | headers, trust_env=False)
     assert answer.status_code == status if status else answer.status_code < 500
     assert (answer.json()["error"]["code"] < -32000, "Traceback" in answer.text) == (True, False)
     assert answer.headers["cache-control"].startswith("no-")
+
+
+@pytest.mark.parametrize("revision", ["2025-03-26", "2025-11-25", "2026-07-28"])
+def test_a_get_is_not_held_open_for_news_that_never_comes(site, revision):
+    headers = {"Authorization": f"Bearer {site.token}", "Accept": "text/event-stream", "MCP-Protocol-Version": revision}
+    with httpx.stream("GET", f"{site.url}/mcp", headers=headers, trust_env=False) as answer:
+        assert (answer.status_code, answer.headers.get("allow")) == (405, "POST")
+
+
+def test_a_cursor_that_was_never_given_out_is_refused(site):
+    from mcp import MCPError
+
+    async def second_page(client):
+        with pytest.raises(MCPError) as refusal:
+            await client.list_tools(cursor="2")
+        return refusal.value.code
+
+    assert using(site, site.token, second_page) == -32602

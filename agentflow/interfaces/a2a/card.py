@@ -11,6 +11,7 @@ from agentflow.engine import access
 from agentflow.interfaces.rest import workflows
 from audit import release
 
+VERSION = "1.0"
 _FOR_STRANGERS = {
     "id": "workflows",
     "name": "Workflows",
@@ -26,7 +27,7 @@ def for_caller(account: Account | None) -> dict[str, Any]:
         "name": "agentflow",
         "description": "Durable workflows with human approval. Name a skill in a message's metadata, as `skill`.",
         "version": release.version(),
-        "supportedInterfaces": [{"url": address, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+        "supportedInterfaces": [{"url": address, "protocolBinding": "JSONRPC", "protocolVersion": VERSION}],
         "capabilities": {"streaming": True, "pushNotifications": True, "extendedAgentCard": True},
         "securitySchemes": {"token": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
         "securityRequirements": [{"schemes": {"token": {}}}],

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -13,10 +13,11 @@ from a2a.server.context import ServerCallContext
 from a2a.server.events import Event
 from a2a.server.request_handlers import RequestHandler
 from a2a.server.request_handlers.request_handler import validate_request_params
+from a2a.server.request_handlers.response_helpers import build_error_response
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils import errors as a2a
 from google.protobuf.json_format import MessageToDict, ParseDict
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from agentflow.accounts.models import Account
@@ -28,7 +29,9 @@ from agentflow.interfaces.callbacks import subscribing
 from agentflow.interfaces.callbacks.models import Callback
 from agentflow.interfaces.problems import Problem, invalid
 from agentflow.interfaces.visits import Own, Visit
+from agentflow.live.concurrency import while_connected
 from agentflow.live.holding import MAX_HOLD_SECONDS, Message, Receive, Send
+from audit.text import storable
 
 # It would log what callers sent, with a traceback for each of their mistakes.
 logging.getLogger("a2a").setLevel(logging.CRITICAL)
@@ -41,6 +44,7 @@ _BY_STATUS = {403: a2a.InvalidRequestError, 401: a2a.InvalidRequestError, 409: a
 
 async def answer(visit: Visit, scope: Message, receive: Receive, send: Send) -> None:
     request = Request(scope, receive)
+    response: Response | None
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if request.method != "POST":
         response = _refusal(
@@ -49,8 +53,36 @@ async def answer(visit: Visit, scope: Message, receive: Receive, send: Send) -> 
     elif media_type not in ("application/json", "application/a2a+json"):
         response = _refusal(415, -32005, "Send the body as application/json.")
     else:
+        response = await _call(visit, request)
+    if response:
+        await response(scope, receive, send)
+
+
+async def _call(visit: Visit, request: Request) -> Response | None:
+    """None if the caller hangs up first. That ends its wait, and never its task."""
+    try:
+        await request.body()
+    except ClientDisconnect:
+        return None
+    # The SDK tries the method's name first, and those of 0.3 differ. It also takes any 1.x for 1.0.
+    if request.headers.get("a2a-version", "").split(".")[:2] != card.VERSION.split("."):
+        why = f"This agent speaks only A2A {card.VERSION}. Send the header `A2A-Version: {card.VERSION}`."
+        return JSONResponse(build_error_response(await _id_of(request), a2a.VersionNotSupportedError(message=why)))
+    response = None
+
+    async def dispatch() -> None:
+        nonlocal response
         response = await JsonRpcDispatcher(Handler(visit)).handle_requests(request)
-    await response(scope, receive, send)
+
+    await while_connected(dispatch(), request.receive)
+    return response
+
+
+async def _id_of(request: Request) -> str | int | None:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        given = (await request.json())["id"]
+        return storable(given) if isinstance(given, str) else given if isinstance(given, int) else None
+    return None
 
 
 async def answer_card(visit: Visit | None, scope: Message, receive: Receive, send: Send) -> None:
@@ -94,6 +126,7 @@ class Handler(RequestHandler):
     @validate_request_params
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
         history = _history(params.configuration)
+        # A2A would have it wait for good, but a proxy would cut that off, and the caller never learn the task's id.
         seconds = 0 if params.configuration.return_immediately else MAX_HOLD_SECONDS
         async for task in self._watch(await self._receive(params), seconds, history):
             if task["status"]["state"] in _AT_REST:

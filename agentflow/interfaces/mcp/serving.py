@@ -43,7 +43,9 @@ async def answer(visit: Visit, scope: Message, receive: Receive, send: Send) -> 
         await sessions.handle_request(scope, receive, send)
 
 
-async def _list_tools(context: Any, params: Any) -> types.ListToolsResult:
+async def _list_tools(context: Any, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+    if params and params.cursor:
+        raise MCPError(types.INVALID_PARAMS, "There is no such cursor. All the tools are on the first page.")
     return types.ListToolsResult(tools=_listed())
 
 
