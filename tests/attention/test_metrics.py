@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from prometheus_client.openmetrics import parser as openmetrics
 from prometheus_client.parser import text_string_to_metric_families
 
 from agentflow.accounts import tokens
@@ -73,6 +74,7 @@ def test_the_metrics_of_a_known_day(engine, known_day, scrape):
         "approved_calls_waiting stopped": 0,
         "approvals_pending": 2,
         "approvals_total approved refund": 1,
+        "cost_usd_total refund": 0,
         "run_events_total started refund": 5,
         "run_events_total completed refund": 2,
         "run_events_total failed refund": 0,
@@ -95,6 +97,14 @@ def test_the_metrics_of_a_known_day(engine, known_day, scrape):
     later = samples_in(scrape())
     totals = [name for name in found if re.match(r"\w+_(total|bucket|count)\b", name)]
     assert [later[name] for name in totals] == [found[name] for name in totals] and later["flowing"] == 0
+
+
+def test_prometheus_is_answered_in_the_stricter_format_that_it_asks_for(known_day, cast, visitor, scrape):
+    accept = {"Accept": "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.3,*/*;q=0.2"}
+    answer = visitor().get("/metrics", headers=bearer(cast.operator) | accept)
+    assert answer["Content-Type"].startswith("application/openmetrics-text; version=1.0.0")
+    families = openmetrics.text_string_to_metric_families(answer.text)
+    assert sum(len(each.samples) for each in families) == len(samples_in(scrape()))
 
 
 def test_more_runs_and_more_errors_make_no_further_series(engine, scrape):

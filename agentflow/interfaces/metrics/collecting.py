@@ -122,8 +122,8 @@ def _totals(unfinished: Iterable[str]) -> Iterator[Metric]:
         "workflow outcome",
         {(name, outcome): ended[name][outcome] for name in {*workflows, *ended} for outcome in counted.OUTCOMES},
     )
-    spent = {name: reading.spent(amounts) for name, amounts in totals[Measure.SPEND].items()}
-    usd: dict[tuple[str, ...], float] = {(name,): float(total.usd) for name, total in spent.items()}
+    usd: dict[tuple[str, ...], float] = {(name,): 0 for name in workflows}
+    usd |= {(name,): float(reading.spent(amounts).usd) for name, amounts in totals[Measure.SPEND].items()}
     yield _counters("cost_usd", "What calls with a known price have cost.", "workflow", usd)
     for measure, (name, meaning) in _TIMINGS.items():
         yield _histogram(name, meaning, totals[measure])
