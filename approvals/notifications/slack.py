@@ -23,6 +23,8 @@ _PAUSE = timedelta(seconds=30)
 _ADVICE = {
     "invalid_auth": "Enter the bot token again.",
     "token_revoked": "Install the app again, and enter its new bot token.",
+    "token_expired": "Use the bot token of an app without token rotation.",
+    "account_inactive": "Install the app again, and enter its new bot token.",
     "missing_scope": "Give the app the scope chat:write, and install it again.",
     "messages_tab_disabled": "Turn the Messages tab on, under App Home in the app's settings.",
     "channel_not_found": "Check the person's member id.",
@@ -90,4 +92,4 @@ def _text(text: str, limit: int = _LONGEST_TEXT) -> dict[str, Any]:
 
 
 def _link(address: str, label: str = "Open") -> dict[str, Any]:
-    return {"type": "section", "text": {"type": "mrkdwn", "text": f"<{address}|{label}>", "verbatim": True}}
+    return {"type": "section", "text": {"type": "mrkdwn", "text": f"<{escaped(address)}|{label}>", "verbatim": True}}

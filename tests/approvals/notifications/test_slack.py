@@ -9,6 +9,8 @@ from approvals import owners
 from approvals.models import Decision, Kind
 from approvals.notifications import channels, clicks, contacts, outbox
 from approvals.notifications.models import Channel, Delivery
+from approvals.notifications.slack import post
+from approvals.notifications.wording import Message
 from tests.support import slack
 from tests.support.receiver import Receiver
 from tests.support.refunds import define_refund
@@ -267,3 +269,15 @@ def test_an_error_ends_the_attempts_only_if_another_could_not_help(engine, cast,
 
 def test_slacks_check_of_the_certificate_is_answered(chat):
     assert slack.send(b"ssl_check=1&token=sample", {}).status_code == 200
+
+
+def test_a_links_query_is_escaped_as_slack_asks(chat):
+    post(Channel.objects.get(), Message("Needs attention", "Runs failed", "https://example.com/?a=1&b=2"), "U0001")
+    assert chat.messages[0]["blocks"][-1]["text"]["text"].startswith("<https://example.com/?a=1&amp;b=2|")
+
+
+def test_a_token_that_slack_has_rotated_is_explained(chat):
+    chat.errors = ["token_expired"]
+    ask()
+    deliver()
+    assert "without token rotation" in Delivery.objects.exclude(error="").get().error
