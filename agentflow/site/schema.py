@@ -47,11 +47,12 @@ def migrate() -> None:
 
 def is_squashed_away(applied: Collection[tuple[str, str]]) -> bool:
     """Whether these migrations end among those that have been merged into one, from where no way leads on."""
+    if ("audit", "0001_tables") in applied:
+        return False
     loader = MigrationLoader(None, load=False)
     loader.load_disk()
     replaced = {tuple(each) for migration in loader.disk_migrations.values() for each in migration.replaces}
-    is_from_before = ("audit", "0001_tables") not in applied and not replaced.isdisjoint(applied)
-    return is_from_before and not replaced.issubset(applied)
+    return not replaced.isdisjoint(applied) and not replaced.issubset(applied)
 
 
 def _executor() -> MigrationExecutor:

@@ -17,7 +17,7 @@ from agentflow.site.errors import SetupError
 
 PACKAGE = "postgresql"
 MAJOR = 18
-_OLDEST_MAJOR = 15
+OLDEST_MAJOR = 15
 _NAME = "agentflow"
 _LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 _ENVIRONMENT = {"LC_ALL": _LOCALE, "TZ": "UTC", "PATH": "/usr/bin:/bin"}
@@ -131,7 +131,7 @@ def _find_installed(major: int | None) -> Path | None:
     """The installed server of that major version, or else the newest that will do."""
     servers = (server.resolve() for server in installed("postgres"))
     by_major = {_major_of(server): server for server in servers if server.with_name("initdb").exists()}
-    return by_major.get(major or max([_OLDEST_MAJOR, *by_major]))
+    return by_major.get(major or max([OLDEST_MAJOR, *by_major]))
 
 
 def _major_of(server: Path) -> int:

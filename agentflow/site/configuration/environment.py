@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 DEFAULT_PORT = 8000
 MASTER_KEY_FILE = "master.key"
+POOL_SIZE = 16
 _PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 _HOST = re.compile(r"[\w.:%-]+")
 
@@ -173,7 +174,7 @@ def database() -> dict[str, Any] | None:
         )
     names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
     # The pool's own reconnecting backs off for minutes. Giving up early makes the next caller try afresh.
-    pool = {"min_size": 1, "max_size": 16, "timeout": 5, "max_idle": 5, "reconnect_timeout": 1}
+    pool = {"min_size": 1, "max_size": POOL_SIZE, "timeout": 5, "max_idle": 5, "reconnect_timeout": 1}
     return {
         "ENGINE": "agentflow.site.database",
         **{setting: options.pop(option, "") for setting, option in names.items()},

@@ -7,9 +7,11 @@ import time
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from django.db import transaction
+from django.db.migrations.loader import MigrationLoader
 
 from agentflow.cli.commands.backups.catalog import ask
 from agentflow.cli.commands.doctor import database as postgres
@@ -38,6 +40,17 @@ def test_a_database_that_is_behind_or_ahead_stops_work(database):
             ask(change)
             assert expected in said(postgres.migrations)
             transaction.set_rollback(True)
+
+
+def test_the_migrations_are_read_from_disk_once(database):
+    with mock.patch.object(MigrationLoader, "load_disk", autospec=True, side_effect=MigrationLoader.load_disk) as read:
+        assert said(postgres.migrations).startswith("ok")
+    assert read.call_count == 1
+
+
+def test_a_server_that_is_older_than_any_that_is_tried_is_warned_of(database, monkeypatch):
+    monkeypatch.setattr(postgres, "OLDEST_MAJOR", 100)
+    assert said(postgres.server).startswith("warning") and "100 or newer" in said(postgres.server)
 
 
 def test_a_read_only_database_stops_work_and_a_careless_one_is_warned_of(database):

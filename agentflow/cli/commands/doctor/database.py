@@ -10,13 +10,13 @@ from django.db import NotSupportedError
 from agentflow.cli.commands.backups import catalog
 from agentflow.cli.commands.backups.catalog import ask
 from agentflow.cli.commands.doctor.finding import Finding, ok, problem, skipped, warning
+from agentflow.cli.servers.postgres import OLDEST_MAJOR
 from agentflow.engine.presence import SILENT_AFTER
 from agentflow.site import schema
 from agentflow.site.configuration import environment
 from audit.database.outages import DATABASE_LOST
 from audit.encryption import holders
 
-_POOL = 16
 _SKEW_SECONDS = 5
 _OFF = {
     "fsync": "a power cut can corrupt the database",
@@ -26,7 +26,8 @@ _OFF = {
 }
 _SLOTS = """
 SELECT least(
-    current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int,
+    current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int
+        - coalesce(current_setting('reserved_connections', true)::int, 0),
     (SELECT nullif(rolconnlimit, -1) FROM pg_roles WHERE rolname = current_user),
     (SELECT nullif(datconnlimit, -1) FROM pg_database WHERE datname = current_database())
 ), (SELECT count(*) FROM pg_stat_activity WHERE datname = current_database())
@@ -51,12 +52,16 @@ def server() -> Iterator[Finding]:
         return
     if read_only == "on":
         yield problem(f"The {catalog.place()} is read-only.", "Point DATABASE_URL at the primary, or free its disk.")
+    elif (major := number // 10000) < OLDEST_MAJOR:
+        yield warning(
+            f"The {catalog.place()} is PostgreSQL {major}, which is untried.", f"Use {OLDEST_MAJOR} or newer."
+        )
     elif encoding != "UTF8":
         yield warning(f"The {catalog.place()} is in {encoding}, which cannot hold all text.", "Move to one in UTF8.")
     else:
         has_pgvector = ask("SELECT 1 FROM pg_extension WHERE extname = 'vector'")
         pgvector = "with pgvector" if has_pgvector else "without pgvector, which only recall by meaning needs"
-        yield ok(f"The {catalog.place()} is PostgreSQL {number // 10000}.{number % 10000}{through}, {pgvector}.")
+        yield ok(f"The {catalog.place()} is PostgreSQL {major}.{number % 10000}{through}, {pgvector}.")
 
 
 def migrations() -> Iterator[Finding]:
@@ -81,13 +86,13 @@ def connections() -> Iterator[Finding]:
         [(beating,)] = ask("SELECT count(*) FROM engine_process WHERE seen_at > audit_now() - %s", SILENT_AFTER)
     # At the least a worker and a scheduler, and a web process, which has no heartbeat to be counted by.
     count = max(beating, 2) + 1
-    if count * _POOL > slots:
+    if (wanted := count * environment.POOL_SIZE) > slots:
         yield warning(
-            f"{count} processes may want {count * _POOL} connections under load, and PostgreSQL allows {slots}.",
+            f"{count} processes may want {wanted} connections under load, and PostgreSQL allows {slots}.",
             "Raise max_connections, or the limit of the user or the database, or use a pooler.",
         )
     else:
-        yield ok(f"Of {slots} connections, {used} are in use, and {count} processes may want {count * _POOL}.")
+        yield ok(f"Of {slots} connections, {used} are in use, and {count} processes may want {wanted}.")
 
 
 def clock() -> Iterator[Finding]:
