@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -126,6 +127,24 @@ def test_a_killed_worker_is_restarted_while_the_samples_are_being_made(start_up,
     os.kill(killed, signal.SIGKILL)
 
     until(lambda: seen_by(home, "worker")["pid"] == read_processes(home).get("worker") != killed)
+
+
+def test_a_frozen_worker_is_replaced(start_up, home):
+    up = start_up(STAND_IN_FREEZES="worker", AGENTFLOW_LEASE_SECONDS="0.1")
+    assert "ready" in up.stdout.readline()
+    before = read_processes(home)
+
+    os.kill(before["worker"], signal.SIGSTOP)
+
+    until(lambda: read_processes(home).get("worker", before["worker"]) != before["worker"], "another worker", 20)
+    assert up.stderr.readline() == "The worker process is frozen; killing it.\n"
+    assert read_processes(home) | {"worker": 0} == before | {"worker": 0}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere, loopback has only one address.")
+def test_it_is_ready_on_an_address_that_is_not_the_one_that_people_use(start_up):
+    up = start_up(STAND_IN_HOST="127.0.0.2", AGENTFLOW_URL="https://agentflow.example.com")
+    assert select.select([up.stdout], [], [], 20)[0] and "ready at https://" in up.stdout.readline()
 
 
 def test_the_next_up_takes_the_port_back_from_orphans(start_up):

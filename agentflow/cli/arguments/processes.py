@@ -30,9 +30,12 @@ def add_upkeep(commands: Commands) -> None:
 
 
 def add_apart(commands: Commands) -> None:
-    _add_address(add(commands, "web", "serving.web", "run only the pages and the API"))
-    add(commands, "worker", "serving.worker", "run only a worker")
-    add(commands, "scheduler", "serving.scheduler", "run only a scheduler")
+    web = add(commands, "web", "serving.web", "run only the pages and the API")
+    _add_address(web)
+    worker = add(commands, "worker", "serving.worker", "run only a worker")
+    scheduler = add(commands, "scheduler", "serving.scheduler", "run only a scheduler")
+    for command in (web, worker, scheduler):
+        command.add_argument("--pulse", type=int, help=argparse.SUPPRESS)
     add(commands, "migrate", "serving.migrate", "bring the database up to date")
     check = add(
         commands, "check-workflows", "serving.check_workflows", "load AGENTFLOW_WORKFLOWS and report any mistake"

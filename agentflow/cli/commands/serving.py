@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
 
-from agentflow.cli.supervising import ports, reloading
+from agentflow.cli.supervising import ports, pulse, reloading
 from agentflow.site import bootstrap, same_witness
 from agentflow.site.configuration import checking, environment, variables
 from agentflow.site.configuration.home import Home
@@ -72,7 +72,7 @@ def web(options: Namespace) -> int:
 
     # The first message of a process is slow, and must not be a reviewer's.
     doorbell.ping()
-    _settle()
+    _settle(options)
     Server().run([ports.listen(options.host, options.port)])
     return _exit_soon(0)
 
@@ -87,7 +87,7 @@ def worker(options: Namespace) -> int:
         queues.served()
     except DefinitionError as error:
         raise SetupError(str(error)) from None
-    _settle()
+    _settle(options)
     return _exit_soon(Worker(environment.worker_threads()).serve())
 
 
@@ -110,9 +110,11 @@ def _load_to_run(*, may_be_newer: bool = False) -> None:
     bootstrap.load_workflows()
 
 
-def _settle() -> None:
-    """What has been loaded stays to the end. Searching it for garbage would stop all threads for tens of ms."""
+def _settle(options: Namespace) -> None:
+    # What has been loaded stays to the end. Searching it for garbage would stop all threads for tens of ms.
     gc.freeze()
+    if options.pulse is not None:
+        pulse.keep_beating(options.pulse)
 
 
 def _exit_soon(status: int) -> int:
@@ -136,7 +138,7 @@ def scheduler(options: Namespace) -> None:
     with routines.repeating(changes.record_noted, _NOTED_SECONDS), ExitStack() as upkeep:
         for part in _WITH_UPKEEP:
             upkeep.enter_context(importlib.import_module(f"agentflow.{part}.upkeep").running())
-        _settle()
+        _settle(options)
         scheduler.serve(stop)
 
 

@@ -18,11 +18,15 @@ from agentflow.cli.supervising.reloading import Watch
 from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.examples.sandbox import keys as sandbox_keys
 from agentflow.site.configuration.checking import refuse_problems
+from agentflow.site.configuration.environment import lease_seconds
 from agentflow.site.configuration.home import Home
 from agentflow.site.configuration.variables import SUPERVISED, misspellings
 from agentflow.site.errors import SetupError
 
 READY_SECONDS = 120
+FROZEN_AFTER_SECONDS = 30
+# By then its runs have long been taken from it, and a worker that only computes has ended itself, and said where.
+_FROZEN_AFTER_LEASES = 4
 APP_MODULE = "agentflow"
 SANDBOX_MODULE = "agentflow.examples.sandbox"
 # glibc otherwise keeps a heap for each of many threads, which Python, running one at a time, gains nothing from.
@@ -68,6 +72,11 @@ def run(
         inherited = {**_FEW_ARENAS, **os.environ, **variables, SUPERVISED: "1"}
         return Program(name, python_module(APP_MODULE, name, *arguments), inherited)
 
+    def service(name: str, *arguments: str) -> Program:
+        pulse = supervisor.open_pulse(max(FROZEN_AFTER_SECONDS, _FROZEN_AFTER_LEASES * lease_seconds()))
+        plain = program(name, *arguments, "--pulse", str(pulse.descriptor))
+        return replace(plain, pulse=pulse, popen_options={"pass_fds": [pulse.descriptor]})
+
     def start_command(name: str, *arguments: str) -> Child:
         return supervisor.start_job(replace(program(name, *arguments), stderr=supervisor.log(name)))
 
@@ -110,9 +119,9 @@ def run(
         _finish_command(supervisor, start_command("prepare"))
 
         with home.publish(variables):
-            web = supervisor.start_service(program("web", "--host", host, "--port", str(port)))
-            worker = supervisor.start_service(replace(program("worker"), detaches_children=True, is_outlived=True))
-            supervisor.start_service(program("scheduler"))
+            web = supervisor.start_service(service("web", "--host", host, "--port", str(port)))
+            worker = supervisor.start_service(replace(service("worker"), detaches_children=True, is_outlived=True))
+            supervisor.start_service(service("scheduler"))
             if sandbox_port:
                 command = python_module(SANDBOX_MODULE, "--port", str(sandbox_port), "--data", f"{home.path}/sandbox")
                 supervisor.start_service(Program("sandbox", command, {**os.environ, **variables}, Tier.SANDBOX))
@@ -159,7 +168,8 @@ def _finish_command(supervisor: Supervisor, command: Child) -> None:
 def _answers_ready(host: str, port: int) -> bool:
     connection = http.client.HTTPConnection(host, port, timeout=3)
     try:
-        connection.request("GET", "/readyz")
+        # The address that it listens on need not be among the names that it answers to.
+        connection.request("GET", "/readyz", headers={"Host": "localhost"})
         return connection.getresponse().status == 200
     except (OSError, http.client.HTTPException):
         return False

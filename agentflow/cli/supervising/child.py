@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from agentflow.cli.supervising import processes
 from agentflow.cli.supervising.processes import Process
+from agentflow.cli.supervising.pulse import Pulse
 
 _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 5
@@ -47,6 +48,8 @@ class Program:
     detaches_children: bool = False
     # Those that have left it are meant to go on if it dies, and are stopped only when everything is.
     is_outlived: bool = False
+    # If it stops, the process is killed, and so restarted.
+    pulse: Pulse | None = None
 
 
 def python_module(module: str, *arguments: str) -> list[str]:
@@ -77,6 +80,8 @@ class Child:
         program = self.program
         if program.before_start:
             program.before_start()
+        if program.pulse:
+            program.pulse.reset()
         with ExitStack() as files:
             self.popen = subprocess.Popen(
                 program.command,
@@ -102,6 +107,15 @@ class Child:
             ending = (Tier.OUTLIVING, signal.SIGTERM) if self.program.is_outlived else ()
             found = [Process.identify(pid, *ending) for pid in processes.children(self.popen.pid) if pid not in known]
             self.offspring = [*known.values(), *found]
+
+    def kill_if_frozen(self) -> bool:
+        """Whether it has just done so. A frozen process could not act on a gentler signal."""
+        pulse = self.program.pulse
+        if self.status is not None or pulse is None or not pulse.has_stopped():
+            return False
+        pulse.reset()
+        self.process.send(signal.SIGKILL)
+        return True
 
     def collect(self) -> bool:
         """Whether the process has just ended. If so, what it left behind is ended too."""

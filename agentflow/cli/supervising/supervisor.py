@@ -1,4 +1,4 @@
-"""Runs a home's child processes, restarts those that die, and stops them in order.
+"""Runs a home's child processes, restarts those that die or freeze, and stops them in order.
 
 There is one thread, and a signal only sets a flag: children are looked after whenever the caller waits.
 """
@@ -15,6 +15,7 @@ from typing import Self
 from agentflow.cli.supervising import processes
 from agentflow.cli.supervising.child import Child, Program, describe_exit, last_line
 from agentflow.cli.supervising.processes import Process
+from agentflow.cli.supervising.pulse import Pulse
 from agentflow.site.configuration.home import Home
 from agentflow.site.errors import SetupError
 
@@ -120,6 +121,11 @@ class Supervisor:
         self._resources.callback(os.close, descriptor)
         return descriptor
 
+    def open_pulse(self, patience: float) -> Pulse:
+        pulse = Pulse(patience)
+        self._resources.callback(pulse.close)
+        return pulse
+
     def end_strays(self) -> None:
         """End the children of this process that were started behind the supervisor's back, and theirs."""
         supervised = {process.pid for process in self._processes()}
@@ -148,6 +154,8 @@ class Supervisor:
                 self._report_end(child)
             elif child.is_due():
                 self._restart(child)
+            elif child.kill_if_frozen():
+                _say(f"The {child.program.name} process is frozen; killing it.")
         if time.monotonic() >= self._next_census:
             self._next_census = time.monotonic() + _CENSUS_SECONDS
             for child in self._children:

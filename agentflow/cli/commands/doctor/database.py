@@ -53,9 +53,7 @@ def server() -> Iterator[Finding]:
     if read_only == "on":
         yield problem(f"The {catalog.place()} is read-only.", "Point DATABASE_URL at the primary, or free its disk.")
     elif (major := number // 10000) < OLDEST_MAJOR:
-        yield warning(
-            f"The {catalog.place()} is PostgreSQL {major}, which is untried.", f"Use {OLDEST_MAJOR} or newer."
-        )
+        yield warning(f"The {catalog.place()} is PostgreSQL {major}, and untried.", f"Use {OLDEST_MAJOR} or newer.")
     elif encoding != "UTF8":
         yield warning(f"The {catalog.place()} is in {encoding}, which cannot hold all text.", "Move to one in UTF8.")
     else:
