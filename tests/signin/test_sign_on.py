@@ -33,6 +33,7 @@ from tests.support.waiting import together
 ADA = {"preferred_username": "sample-ada", "email": "ada@example.com", "groups": ["finance", "legal"]}
 DISCOVERY = "/.well-known/openid-configuration"
 NEEDED = {"ISSUER": "https://id.example.com", "CLIENT_ID": "sample", "CLIENT_SECRET": "sample"}
+SHORT_SECRET = pytest.mark.filterwarnings("ignore:The HMAC key is")
 
 
 @pytest.fixture(scope="module")
@@ -255,6 +256,7 @@ def test_a_wrong_id_token_lets_nobody_in(sign_on, provider, amended, claims, sai
     assert history() == ["A sign-in as someone unknown failed"]
 
 
+@SHORT_SECRET
 def test_an_id_token_without_an_expiry_is_refused(sign_on, provider, settings, visitor):
     back = sign_on.leave(client := visitor(), "ada-1", {})
     claims = {"iss": provider.issuer, "aud": settings.AGENTFLOW_OIDC.client_id, "sub": "ada-1"}
@@ -279,6 +281,7 @@ def signed_with(sign_on, provider, settings, visitor):
     return sign_in
 
 
+@SHORT_SECRET
 def test_an_id_token_that_the_provider_did_not_sign_lets_nobody_in(signed_with):
     assert "signature" in why(signed_with(rsa.generate_private_key(65537, 2048), "RS256"))
     assert "signature" in why(signed_with("another sample secret" * 2, "HS256"))
@@ -286,6 +289,7 @@ def test_an_id_token_that_the_provider_did_not_sign_lets_nobody_in(signed_with):
     assert not Account.objects.exists()
 
 
+@SHORT_SECRET
 def test_any_published_signing_key_or_the_clients_secret_may_sign_it(signed_with, settings):
     keys = [ec.generate_private_key(ec.SECP256R1()) for _ in range(2)]
     older, newer = (jwt.algorithms.ECAlgorithm.to_jwk(each.public_key(), as_dict=True) for each in keys)
