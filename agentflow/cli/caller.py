@@ -1,11 +1,14 @@
 """Who gives a command: the account whose token is in AGENTFLOW_TOKEN, or without one the installation's owner."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from agentflow.accounts import tokens
+from agentflow.accounts import changes, tokens
 from agentflow.accounts.models import Account
-from agentflow.accounts.people import OWNER
+from agentflow.accounts.people import OWNER, AccountError
 from agentflow.accounts.scopes import Scope
+from agentflow.signin import identities
 from agentflow.site.errors import SetupError
 
 VARIABLE = "AGENTFLOW_TOKEN"
@@ -37,3 +40,12 @@ def lacking(account: Account, *scopes: Scope) -> str | None:
 
 def name_of(account: Account | None) -> str:
     return account.username if account else OWNER
+
+
+@contextmanager
+def as_owner() -> Iterator[None]:
+    try:
+        with changes.by(OWNER, "on the command line"):
+            yield
+    except (AccountError, identities.NotAdmitted) as error:
+        raise SetupError(str(error)) from None

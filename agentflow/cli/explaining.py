@@ -11,7 +11,6 @@ from agentflow.schedules import changing
 from agentflow.site.errors import SetupError
 from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, Refused
-from audit.database.outages import DATABASE_LOST
 from audit.encryption.cipher import Erased, Unreadable
 from audit.sensitive import screens
 from audit.states import Diverged
@@ -33,8 +32,6 @@ def explained(command: Command) -> Command:
                 why = str(error)
             except (Unreadable, Diverged) as error:
                 why = f"{error} Run `agentflow audit verify`."
-            except DATABASE_LOST:
-                why = "The database was lost, so this may or may not have been done. Look, before you try again."
         raise SetupError(one_line(why))
 
     return explaining

@@ -4,7 +4,8 @@ import gc
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import NoReturn
 
 from agentflow.cli.arguments import parser
@@ -30,6 +31,7 @@ _USING_MODELS = (
     "signing_in",
     "starting",
     "switch",
+    "tokens",
 )
 # With Python's default, a tenth of a start goes on searching what was just imported for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
@@ -43,11 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             _run_django(words)
         options = parser().parse_args(words or ["--help"])
         module, function = options.handler.split(".")
-        if module in _USING_MODELS:
-            from agentflow.site import bootstrap
-
-            bootstrap.connect()
-        sys.exit(getattr(importlib.import_module(f"agentflow.cli.commands.{module}"), function)(options))
+        with _connected() if module in _USING_MODELS else nullcontext():
+            sys.exit(getattr(importlib.import_module(f"agentflow.cli.commands.{module}"), function)(options))
     except SetupError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
@@ -56,6 +55,20 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         # Whoever read our output has what they wanted, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+
+
+@contextmanager
+def _connected() -> Iterator[None]:
+    from agentflow.site import bootstrap
+    from audit.database.outages import DATABASE_LOST
+
+    bootstrap.connect()
+    try:
+        yield
+    except DATABASE_LOST:
+        raise SetupError(
+            "The database was lost, so this may or may not have been done. Look, before you try again."
+        ) from None
 
 
 def _run_django(words: list[str]) -> NoReturn:

@@ -24,7 +24,7 @@ _MOST_OFFERED = 5
 
 
 def load_workflows() -> None:
-    """Whatever they print must not get among the JSON."""
+    """Whatever they print must not get into the command's own output."""
     with redirect_stdout(sys.stderr):
         bootstrap.load_workflows()
 

@@ -1,5 +1,6 @@
-"""Tables and labelled values for a terminal. No text in them can move the cursor, hide, or pass for a line of ours."""
+"""Tables, values and prompts for a terminal. No text in them can move the cursor, hide, or pass for a line of ours."""
 
+import getpass
 import json
 import shutil
 import sys
@@ -11,6 +12,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
+from agentflow.site.errors import SetupError
 from audit.text import revealed
 
 _CONTINUED = "│ "
@@ -28,7 +30,13 @@ def short(identifier: object) -> str:
     return str(identifier)[:8]
 
 
-def moment(at: datetime | str) -> str:
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def moment(at: datetime | str | None) -> str:
+    if at is None:
+        return "never"
     return f"{(datetime.fromisoformat(at) if isinstance(at, str) else at).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
@@ -38,6 +46,13 @@ def say(text: str, indent: int = 0) -> None:
 
 def remark(text: str) -> None:
     print(one_line(text), file=sys.stderr)
+
+
+def ask_secret(prompt: str, unanswered: str = "Nothing was changed.") -> str:
+    try:
+        return getpass.getpass(prompt)
+    except EOFError:
+        raise SetupError(unanswered) from None
 
 
 def print_json(item: object) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from agentflow.site.configuration import environment
-from agentflow.site.errors import SetupError
+from agentflow.site.errors import SetupError, cause_of
 from agentflow.workflow import loading
 from agentflow.workflow.definition import Started, Workflow
 from agentflow.workflow.errors import DefinitionError
@@ -78,9 +78,9 @@ def connect(*, migrate: bool = False, may_be_newer: bool = False) -> None:
             _keep_announcing()
         _is_connected = True
     except (psycopg.OperationalError, *DATABASE_LOST) as error:
-        raise SetupError(f"The database of DATABASE_URL cannot be reached: {str(error).splitlines()[0]}") from error
+        raise SetupError(f"The database of DATABASE_URL cannot be reached: {cause_of(error)}.") from error
     except NotSupportedError as error:
-        raise SetupError(f"The database of DATABASE_URL cannot serve: {str(error).splitlines()[0]}") from error
+        raise SetupError(f"The database of DATABASE_URL cannot serve: {cause_of(error)}.") from error
     finally:
         connection.close()
 

@@ -56,16 +56,16 @@ def add_credential(commands: Commands) -> None:
 
 def add_token(commands: Commands) -> None:
     token = family(commands, "token", "add, list and revoke API tokens")
-    token_add = add(token, "add", "accounts.add_token", "print a new bearer token for an account")
+    token_add = add(token, "add", "tokens.add_token", "print a new bearer token for an account")
     token_add.add_argument("name", metavar="NAME")
     token_add.add_argument(
         "--scope", action="extend", nargs="+", dest="scopes", metavar="SCOPE", help="such as runs:read; default: all"
     )
     token_add.add_argument("--expires", type=values.span, metavar="SPAN", help="such as 90d or 12h; default: never")
     token_add.add_argument("--purpose", default="", metavar="TEXT", help="what it is for")
-    token_list = add(token, "list", "accounts.list_tokens", "list tokens, with their scopes, expiry and last use")
+    token_list = add(token, "list", "tokens.list_tokens", "list tokens, with their scopes, expiry and last use")
     token_list.add_argument("name", nargs="?", metavar="NAME", help="default: every account's")
     add_json(token_list, "a token")
-    token_revoke = add(token, "revoke", "accounts.revoke_tokens", "revoke some of an account's tokens, or all")
+    token_revoke = add(token, "revoke", "tokens.revoke_tokens", "revoke some of an account's tokens, or all")
     token_revoke.add_argument("name", metavar="NAME")
     token_revoke.add_argument("ids", nargs="*", type=values.count, metavar="ID", help="as listed; default: all")

@@ -1,8 +1,10 @@
 """Reading the values of arguments, as people type them."""
 
 import argparse
+import os
 import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 _NUMBER = re.compile(r"\d{1,10}")
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -35,6 +37,11 @@ def text(written: str) -> str:
     if re.search("[\0\ud800-\udfff]", written):
         raise argparse.ArgumentTypeError("it is not UTF-8 text")
     return written
+
+
+def path(written: str) -> Path:
+    # Not `Path.expanduser`, which raises where what follows a tilde is no user's name.
+    return Path(os.path.expanduser(written))  # noqa: PTH111
 
 
 def word(written: str) -> str:

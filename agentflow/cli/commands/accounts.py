@@ -1,33 +1,22 @@
-"""The commands for accounts and tokens."""
+"""The commands for accounts."""
 
-import getpass
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from django.conf import settings
 from django.db.models.functions import Lower
 
-from agentflow.accounts import changes, groups, links, people, roles, tokens
-from agentflow.accounts.models import Account, Token
+from agentflow.accounts import groups, links, people, roles
+from agentflow.accounts.models import Account
 from agentflow.cli import terminal
-from agentflow.signin import identities, two_step
+from agentflow.cli.caller import as_owner
+from agentflow.signin import two_step
 from agentflow.site.errors import SetupError
 from approvals.access import groups_of
-from audit import clock
-
-
-@contextmanager
-def as_owner() -> Iterator[None]:
-    try:
-        with changes.by(people.OWNER, "on the command line"):
-            yield
-    except (people.AccountError, identities.NotAdmitted) as error:
-        raise SetupError(str(error)) from None
 
 
 def add_user(options: Namespace) -> None:
@@ -65,7 +54,7 @@ def list_users(options: Namespace) -> None:
     for each in listed:
         held = (", ".join(each[kind]) or "none" for kind in ("roles", "groups"))
         way = each["signs_in_by"] if each["is_active"] else "switched off"
-        rows.append((each["name"], *held, way, _moment(each["last_sign_in"]), each["email"]))
+        rows.append((each["name"], *held, way, terminal.moment(each["last_sign_in"]), each["email"]))
     terminal.print_table(("NAME", "ROLES", "GROUPS", "SIGNS IN BY", "LAST SIGN-IN", "ADDRESS"), rows)
 
 
@@ -136,49 +125,7 @@ def set_password(options: Namespace) -> None:
 def _about(made: links.Made) -> str:
     if made.mailed_to:
         return f"A link to choose a password is on its way to {made.mailed_to}."
-    return f"This link sets the password, once, until {_moment(made.until)}:\n{made.address}"
-
-
-def add_token(options: Namespace) -> None:
-    with as_owner():
-        scopes = options.scopes and [scope for each in options.scopes for scope in each.split(",")]
-        token = tokens.issue(people.find(options.name), scopes=scopes, lasts=options.expires, label=options.purpose)
-    print(token)
-
-
-def list_tokens(options: Namespace) -> None:
-    with as_owner():
-        held = people.find(options.name).tokens.all() if options.name else Token.objects.all()
-    listed, now = held.select_related("account").order_by("id"), clock.now()
-    if options.json:
-        for token in listed:
-            fields = ("id", "label", "scopes", "made_by", "created_at", "expires_at", "last_used_at")
-            described = {"account": token.account.username} | {name: getattr(token, name) for name in fields}
-            print(json.dumps(described, default=datetime.isoformat))
-    elif listed:
-        header = ("ID", "ACCOUNT", "SCOPES", "EXPIRES", "LAST USED", "LABEL")
-        terminal.print_table(header, (_row(token, now) for token in listed))
-    else:
-        print("There is no token.")
-
-
-def _row(token: Token, now: datetime) -> tuple[str, ...]:
-    scopes = "all" if token.scopes is None else ",".join(token.scopes)
-    expires = "expired" if token.expires_at and token.expires_at <= now else _moment(token.expires_at)
-    return str(token.pk), token.account.username, scopes, expires, _moment(token.last_used_at), token.label
-
-
-def _moment(moment: datetime | None) -> str:
-    return terminal.moment(moment) if moment else "never"
-
-
-def revoke_tokens(options: Namespace) -> None:
-    with as_owner():
-        account, numbers = people.find(options.name), set(options.ids)
-        for number in numbers:
-            tokens.revoke(account, number)
-        count = len(numbers) or tokens.revoke_all(account)
-    print(f"Tokens revoked: {count}")
+    return f"This link sets the password, once, until {terminal.moment(made.until)}:\n{made.address}"
 
 
 def _chosen_password(options: Namespace) -> str | None:
@@ -188,7 +135,7 @@ def _chosen_password(options: Namespace) -> str | None:
         return password
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         return None
-    password = getpass.getpass("Password (or Enter for a random one): ")
-    if password and password != getpass.getpass("Once more: "):
+    password = terminal.ask_secret("Password (or Enter for a random one): ")
+    if password and password != terminal.ask_secret("Once more: "):
         raise SetupError("The two passwords differ, so nothing was changed.")
     return password or None

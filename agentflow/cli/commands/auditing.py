@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from agentflow.accounts.people import OWNER
-from agentflow.site.errors import SetupError
+from agentflow.site.errors import SetupError, cause_of
 from audit import journals, sentences, verdicts, verification
 from audit.encryption.cipher import Unreadable
 from audit.exporting import Export
@@ -101,7 +101,7 @@ def _record(found: Tally | Fault) -> None:
     try:
         verdicts.record(found, OWNER)
     except (Error, Unreadable) as error:
-        print(f"This verdict could not be recorded: {str(error).splitlines()[0]}", file=sys.stderr)
+        print(f"This verdict could not be recorded: {cause_of(error)}.", file=sys.stderr)
 
 
 @contextmanager

@@ -2,10 +2,11 @@
 
 import os
 from argparse import Namespace
-from pathlib import Path
 
 from rich.console import Console
 
+from agentflow.cli.arguments import values
+from agentflow.cli.terminal import counted
 from agentflow.site.errors import SetupError
 from audit.bundles import checking, layout
 from audit.bundles.layout import BadBundle
@@ -27,7 +28,7 @@ def verify_bundle(options: Namespace) -> int:
                 if done % 1000 == 0:
                     status.update(f"Verified {done:,} of {total:,} events")
 
-            found = checking.check(home_expanded(options.file), pinned, show)
+            found = checking.check(values.path(options.file), pinned, show)
     except OSError as error:
         raise SetupError(f"{options.file} cannot be read: {error.strerror or 'it is not a plain file'}.") from None
     except BadBundle as fault:
@@ -37,14 +38,9 @@ def verify_bundle(options: Namespace) -> int:
     return 0
 
 
-def home_expanded(typed: str) -> Path:
-    # Not `Path.expanduser`, which raises where what follows a tilde is no user's name.
-    return Path(os.path.expanduser(typed))  # noqa: PTH111
-
-
 def _key(given: str) -> Key:
     """The key itself, or a file that holds it, such as the witness's."""
-    path, written = home_expanded(given), given
+    path, written = values.path(given), given
     # Not `Path.is_file`, which raises on a name that is too long.
     if is_file := os.path.isfile(path):  # noqa: PTH113
         try:
@@ -67,27 +63,26 @@ def _tell(found: checking.Findings, *, is_pinned: bool) -> None:
     else:
         _say("The bundle agrees with itself, but NO KEY WAS PINNED, so anyone could have made it.")
         _say("Get the log's key from its owner, not from the bundle, and check again with --key.")
-    contents = [f"{_count(found.events, 'event')} in {_count(found.trails, 'trail')}"]
-    contents += [_count(len(found.files), "file"), _count(found.messages, "message"), "and the report"]
+    contents = [f"{counted(found.events, 'event')} in {counted(found.trails, 'trail')}"]
+    contents += [counted(len(found.files), "file"), counted(found.messages, "message"), "and the report"]
     rows = [
         ("Of", " ".join(f"{_SCOPES.get(name, name)} {text}" for name, text in manifest.scope.items())),
         ("Exported", f"{manifest.exported_at:%Y-%m-%d %H:%M:%S %Z} by {manifest.exported_by}"),
         ("Holds", ", ".join(contents)),
-        *(("Lacks", f"{_count(count, 'payload')}, {_WITHHELD.get(why, why)}") for why, count in found.withheld.items()),
-        ("Checkpoint", f"{_count(found.checkpoint.size, 'event')}, root {found.checkpoint.text.split()[2]}"),
+        *(
+            ("Lacks", f"{counted(count, 'payload')}, {_WITHHELD.get(why, why)}")
+            for why, count in found.withheld.items()
+        ),
+        ("Checkpoint", f"{counted(found.checkpoint.size, 'event')}, root {found.checkpoint.text.split()[2]}"),
         ("Key", str(found.key)),
     ]
     if litter := found.litter:
         names = ", ".join(litter[:_LITTER_NAMED]) + "…" * (len(litter) > _LITTER_NAMED)
-        rows.append(("Ignored", f"{_count(len(litter), 'file')} that a desktop adds, and nobody signed: {names}"))
+        rows.append(("Ignored", f"{counted(len(litter), 'file')} that a desktop adds, and nobody signed: {names}"))
     for name, text in rows:
         print(f"  {name:<11}", end="")
         _say(text)
     print(f"To read who decided what, unpack it and open {layout.REPORT} in a browser.")
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _say(text: str) -> None:

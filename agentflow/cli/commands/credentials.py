@@ -1,12 +1,11 @@
 """The commands for credentials. A value is never an argument, which other users of the machine could read."""
 
-import getpass
 import sys
 from argparse import Namespace
 
 from agentflow.accounts.people import OWNER
+from agentflow.cli import reading, terminal
 from agentflow.engine.calls import credentials, grants
-from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
 from agentflow.workflow.errors import InvalidInput
 from audit.text import from_saved
@@ -29,7 +28,7 @@ def remove_credential(options: Namespace) -> None:
 
 
 def list_credentials(options: Namespace) -> None:
-    bootstrap.load_workflows()
+    reading.load_workflows()
     for each in grants.listed():
         source = "from the environment" if each.is_in_environment else "stored" if each.stored else "not set here"
         print(f"{each.name}: {source}; granted to {', '.join(each.granted_to) or 'no workflow'}")
@@ -37,7 +36,7 @@ def list_credentials(options: Namespace) -> None:
 
 def _read_value() -> str:
     if sys.stdin.isatty():
-        return getpass.getpass("Value: ")
+        return terminal.ask_secret("Value: ")
     if (text := from_saved(sys.stdin.buffer.read(4 * credentials.LONGEST + 4))) is None:
         raise SetupError("Standard input is not UTF-8 text. Store a binary key as base64.")
     return text

@@ -1,6 +1,5 @@
 """The commands that decide an obligation. A person does, by their token: the installation's owner is nobody."""
 
-import getpass
 import os
 import sys
 from argparse import Namespace
@@ -12,6 +11,7 @@ from agentflow.accounts.scopes import Scope
 from agentflow.cli import caller, reading, terminal
 from agentflow.cli.commands import obligations
 from agentflow.cli.explaining import explained
+from agentflow.cli.request_sheet import print_request
 from agentflow.interfaces.representations import describe_obligation
 from agentflow.site.errors import SetupError
 from approvals import access, deciding, refusals
@@ -77,10 +77,7 @@ def _token() -> str:
         raise SetupError(
             f"A person decides. Put a token of theirs in {caller.VARIABLE}: the page Your tokens makes one."
         )
-    try:
-        return getpass.getpass("Your token (the page Your tokens makes one): ")
-    except EOFError:
-        raise SetupError("Nothing was decided.") from None
+    return terminal.ask_secret("Your token (the page Your tokens makes one): ", "Nothing was decided.")
 
 
 def _confirmed(account: Account, seen: Obligation, choice: Choice, said: dict[str, Any], options: Namespace) -> str:
@@ -92,7 +89,7 @@ def _confirmed(account: Account, seen: Obligation, choice: Choice, said: dict[st
         raise SetupError(f"This request is {seen.status}.")
     with refusals.recorded(refusals.Attempt(seen.id, account, _ROUTE, choice)):
         standing = access.standing(account, seen)
-    obligations.print_request(seen, describe_obligation(seen, alone=True))
+    print_request(seen, describe_obligation(seen, alone=True))
     terminal.print_section("What you add or change", codec.plain(terminal.without_blanks(said)))
     standing_in = f", for {standing.on_behalf_of}" if standing.on_behalf_of else ""
     print(f"\nType {choice} to do so as {account.username}{standing_in}: ", end="", flush=True)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentflow.agents.agent import Agent
+from agentflow.cli.terminal import counted
 from agentflow.evals import cases, checking
 from agentflow.evals.cases import Case
 from agentflow.evals.values import Mistake
@@ -70,7 +71,7 @@ def evaluate(options: Namespace) -> int:
 
 def _load(given: list[str], model: str | None) -> None:
     if given:
-        os.environ |= {"AGENTFLOW_WORKFLOWS": ",".join(given), "AGENTFLOW_WORKFLOWS_DIR": str(Path.cwd())}
+        os.environ |= environment.naming_workflows(given)
     elif not os.environ.get("AGENTFLOW_WORKFLOWS"):
         environment.adopt_running()
     if not environment.workflow_sources()[0]:
@@ -137,7 +138,7 @@ def _summary(outcomes: list["Outcome"]) -> str:
     words += [f"{verdicts['error']} could not be run."] if verdicts["error"] else []
     if not cost.calls:
         return " ".join([*words, "No model was called."])
-    calls = f"{cost.calls:,} call{'s' * (cost.calls != 1)} to {' and '.join(_models(outcomes)) or 'a model'}"
+    calls = f"{counted(cost.calls, 'call')} to {' and '.join(_models(outcomes)) or 'a model'}"
     return " ".join([*words, f"{calls}: {cost.input_tokens:,} tokens in, {cost.output_tokens:,} out. Cost: {cost}."])
 
 

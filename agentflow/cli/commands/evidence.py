@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from agentflow.accounts.people import OWNER
-from agentflow.cli.commands.bundles import home_expanded
+from agentflow.cli.arguments import values
 from agentflow.evidence.forms import ScopeForm
 from agentflow.evidence.packing import Bundle, NotExported
 from agentflow.site.errors import SetupError
@@ -21,7 +21,7 @@ def bundle(options: Namespace) -> int:
     form = ScopeForm({name: getattr(options, name) for name in ScopeForm.base_fields})
     if not form.is_valid():
         raise SetupError("\n".join(f"{_OPTIONS.get(name, '')}{errors[0]}" for name, errors in form.errors.items()))
-    path = home_expanded(options.output or ".")
+    path = values.path(options.output or ".")
     try:
         path = path / form.scope.file_name if path.is_dir() else path
         made = _write(path, form)

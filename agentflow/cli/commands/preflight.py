@@ -11,6 +11,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import track
 
+from agentflow.cli.terminal import counted
 from agentflow.site import bootstrap
 from agentflow.site.configuration import environment
 from agentflow.site.errors import SetupError
@@ -47,7 +48,7 @@ def preflight(options: Namespace) -> int:
 def _load(given: list[str]) -> dict[str, Any]:
     named_by = "--workflows" if given else "AGENTFLOW_WORKFLOWS"
     if given:
-        os.environ |= {"AGENTFLOW_WORKFLOWS": ",".join(given), "AGENTFLOW_WORKFLOWS_DIR": str(Path.cwd())}
+        os.environ |= environment.naming_workflows(given)
     elif os.environ.get("AGENTFLOW_WORKFLOWS"):
         # Or the folder of a running `up` would be adopted, and the old code found there.
         os.environ.setdefault("AGENTFLOW_WORKFLOWS_DIR", str(Path.cwd()))
@@ -95,17 +96,14 @@ def _survey() -> tuple[int, list[dict[str, Any]]]:
 
 def _print(checked: int, blocked: int, obstacles: list[dict[str, Any]]) -> None:
     for each in obstacles:
-        print(revealed(f"\n{_runs(each['count'])} of {each['workflow']}, version {each['version']}: {each['message']}"))
+        runs = counted(each["count"], "run")
+        print(revealed(f"\n{runs} of {each['workflow']}, version {each['version']}: {each['message']}"))
         for run_id in each["runs"][:_SHOWN_IDS]:
             print(f"  {run_id}")
         if each["count"] > _SHOWN_IDS:
             print(f"  and {each['count'] - _SHOWN_IDS:,} more")
         print(f"  {each['advice']}")
     if blocked:
-        print(f"\nThis code could not carry on {blocked:,} of {_runs(checked, 'live ')}. Nothing was changed.")
+        print(f"\nThis code could not carry on {blocked:,} of {counted(checked, 'live run')}. Nothing was changed.")
     else:
-        print(f"\nThis code can carry on every live run: {_runs(checked)} checked.")
-
-
-def _runs(count: int, kind: str = "") -> str:
-    return f"{count:,} {kind}run{'' if count == 1 else 's'}"
+        print(f"\nThis code can carry on every live run: {counted(checked, 'run')} checked.")

@@ -5,16 +5,15 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import redirect_stdout
 
 from agentflow.accounts.people import OWNER
+from agentflow.cli import reading
 from agentflow.engine.models import Run
 from agentflow.privacy import finding, finishing, holds, ordering, periods, planning, restoring, scopes, upkeep
 from agentflow.privacy.errors import Refused
 from agentflow.privacy.models import Erasure, Periods
 from agentflow.privacy.planning import Plan
 from agentflow.privacy.scopes import Label, Scope
-from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
 from approvals.models import Obligation
 from audit.pages import paging
@@ -110,8 +109,7 @@ def lift(options: Namespace) -> None:
 
 @_explaining
 def retain(options: Namespace) -> None:
-    with redirect_stdout(sys.stderr):
-        bootstrap.load_workflows()
+    reading.load_workflows()
     wanted = periods.of(options.workflow)
     if not (given := {name: days for name in wanted.days if (days := getattr(options, name)) is not None}):
         raise SetupError("Give --keep, --transcripts or --minimum.")

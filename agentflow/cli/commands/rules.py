@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.urls import reverse
 
-from agentflow.site import bootstrap
+from agentflow.cli import reading
 from agentflow.site.errors import SetupError
 from approvals.errors import Refused
 from approvals.rules import backtest, changes, files, known_actions, versions
@@ -61,7 +61,7 @@ def backtest_rules(options: Namespace) -> None:
 
 def _warn_about(policy: Document) -> None:
     try:
-        bootstrap.load_workflows()
+        reading.load_workflows()
     except SetupError as error:
         # Broken code is no reason to hold up a rule, which may be meant to stop it.
         print(f"Warning: the names of actions were not checked. {error}", file=sys.stderr)

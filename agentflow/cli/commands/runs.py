@@ -11,7 +11,7 @@ from agentflow.accounts.models import Account
 from agentflow.accounts.scopes import Scope
 from agentflow.cli import caller, reading, terminal
 from agentflow.cli.explaining import explained
-from agentflow.cli.terminal import moment, one_line, short
+from agentflow.cli.terminal import counted, moment, one_line, short
 from agentflow.console import causes
 from agentflow.engine import access, controls, signals, starting
 from agentflow.engine.costs import spending
@@ -142,7 +142,7 @@ def _retry_all(options: Namespace) -> int:
         reasons = [{"run": str(run_id), "reason": reason} for run_id, reason in refused.items()]
         terminal.print_json({"retried": retried, "refused": reasons, "remaining": 0})
     else:
-        print(f"Retried {len(retried):,} run{'s' * (len(retried) != 1)}." if due else "No failed run matches.")
+        print(f"Retried {counted(len(retried), 'run')}." if due else "No failed run matches.")
         for run_id, reason in refused.items():
             terminal.remark(f"{short(run_id)}: {reason}")
     return 1 if refused else 0

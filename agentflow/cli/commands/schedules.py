@@ -112,7 +112,10 @@ def run(options: Namespace) -> None:
         missed = missed.replace(tzinfo=ZoneInfo(schedule.zone))
     started = firing.run_now(schedule.id, account, moment=missed)
     told = describe_run(started, with_state=account is None or account.has_perm("engine.read_runs"))
-    terminal.print_json(told) if options.json else print(f"Started {short(started.id)}. {told['url']}")
+    if options.json:
+        terminal.print_json(told)
+    else:
+        print(f"Started {short(started.id)}. {told['url']}")
 
 
 def _find(name: str) -> Schedule:

@@ -63,8 +63,7 @@ def prepare(options: Namespace) -> None:
 
 
 def web(options: Namespace) -> int:
-    host = f"[{options.host}]" if ":" in options.host else options.host
-    os.environ["AGENTFLOW_URL"] = variables.read("AGENTFLOW_URL") or f"http://{host}:{options.port}"
+    os.environ["AGENTFLOW_URL"] = variables.read("AGENTFLOW_URL") or ports.url(options.host, options.port)
     _configure()
     _connect("web")
     from agentflow.engine import doorbell

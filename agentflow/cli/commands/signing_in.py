@@ -5,7 +5,7 @@ from argparse import Namespace
 from django.conf import settings
 
 from agentflow.accounts import people
-from agentflow.cli.commands.accounts import as_owner
+from agentflow.cli.caller import as_owner
 from agentflow.signin import identities, two_step
 from agentflow.site.errors import SetupError
 

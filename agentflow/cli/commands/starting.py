@@ -11,16 +11,15 @@ from django.db import connection
 
 from agentflow.accounts.people import OWNER
 from agentflow.agents.agent import Agent
+from agentflow.cli import reading
 from agentflow.engine import presence, starting
 from agentflow.engine.models import Run
 from agentflow.engine.statuses import Status
 from agentflow.interfaces.representations import describe_run
-from agentflow.site import bootstrap
 from agentflow.site.errors import SetupError
 from agentflow.workflow.definition import Workflow
 from agentflow.workflow.errors import InvalidInput
 from agentflow.workflow.files import File, field_for_a_file, file_fields
-from audit import codec
 from audit.database.outages import DATABASE_LOST
 from audit.text import revealed
 
@@ -30,16 +29,12 @@ _REMARK_AFTER_SECONDS = 5
 
 def start(options: Namespace) -> int:
     """Exits with 1 if any file was refused or any run has failed, after doing all the others."""
-    bootstrap.load_workflows()
+    reading.load_workflows()
     try:
         workflow = starting.find_workflow(options.workflow)
-        given = codec.parse_json(options.input)
     except InvalidInput as error:
         raise SetupError(error.problems["workflow"]) from None
-    except ValueError as error:
-        raise SetupError(f"--input is not valid JSON: {error}") from None
-    if not isinstance(given, dict):
-        raise SetupError('--input must be a JSON object, such as {"order": "A-1"}.')
+    given = reading.read_json(options.input, "--input")
     if options.key and len(options.files) > 1:
         raise SetupError("--key names one run, so it cannot be used with several files.")
     try:

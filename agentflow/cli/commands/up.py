@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from agentflow.cli.arguments import values
 from agentflow.cli.servers import start_servers
 from agentflow.cli.supervising import ports
 from agentflow.cli.supervising.child import Child, Program, Tier, describe_exit, python_module
@@ -18,7 +19,7 @@ from agentflow.cli.supervising.reloading import Watch
 from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.examples.sandbox import keys as sandbox_keys
 from agentflow.site.configuration.checking import refuse_problems
-from agentflow.site.configuration.environment import lease_seconds
+from agentflow.site.configuration.environment import lease_seconds, naming_workflows
 from agentflow.site.configuration.home import Home
 from agentflow.site.configuration.variables import SUPERVISED, misspellings
 from agentflow.site.errors import SetupError
@@ -56,14 +57,13 @@ def run(
         print(doubt, file=sys.stderr)
     settings = {**os.environ, **environment}
     reachable_host = {"": ports.LOOPBACK, "0.0.0.0": ports.LOOPBACK, "::": "::1"}.get(host, host)
-    address = settings.get("AGENTFLOW_URL") or _url(reachable_host, port)
+    address = settings.get("AGENTFLOW_URL") or ports.url(reachable_host, port)
     specs = _workflow_specs([*workflows, *settings.get("AGENTFLOW_WORKFLOWS", "").split(",")])
     variables = {
         **environment,
         "AGENTFLOW_HOME": str(home.path),
         "AGENTFLOW_URL": address,
-        "AGENTFLOW_WORKFLOWS": ",".join(specs),
-        "AGENTFLOW_WORKFLOWS_DIR": str(Path.cwd()),
+        **naming_workflows(specs),
     }
     if witness := settings.get("AGENTFLOW_WITNESS"):
         variables["AGENTFLOW_WITNESS"] = str(Path(witness).expanduser().absolute())
@@ -104,7 +104,7 @@ def run(
         sandbox_port = None
         if any(spec.startswith("agentflow.examples") for spec in specs) and not settings.get("AGENTFLOW_SANDBOX_URL"):
             sandbox_port = ports.choose_port(home, "sandbox")
-            variables["AGENTFLOW_SANDBOX_URL"] = _url(ports.LOOPBACK, sandbox_port)
+            variables["AGENTFLOW_SANDBOX_URL"] = ports.url(ports.LOOPBACK, sandbox_port)
             variables["AGENTFLOW_SANDBOX_KEY"] = key = home.secret("sandbox.key")
             secret = base64.b64encode(bytes.fromhex(sandbox_keys.narrowed(key, "onboarding"))).decode()
             variables["ONBOARDING_SECRET"] = settings.get("ONBOARDING_SECRET") or f"whsec_{secret}"
@@ -138,16 +138,12 @@ def run(
             supervisor.wait_until(lambda: False, every=0.1)
 
 
-def _url(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
 def _workflow_specs(given: Sequence[str]) -> list[str]:
     """Each workflow once, with paths made absolute, since other commands read them from other folders."""
     specs = []
     for spec in filter(None, map(str.strip, given)):
         if spec.endswith(".py") or os.sep in spec:
-            spec = str(Path(spec).expanduser().absolute())
+            spec = str(values.path(spec).absolute())
         if "," in spec:
             raise SetupError(f"The workflow {spec} has a comma in its name: rename it, or give each one separately.")
         specs.append(spec)

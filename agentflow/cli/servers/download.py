@@ -19,6 +19,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
 from agentflow.cli.servers import cache
+from agentflow.site.errors import cause_of
 
 _SILENCE_SECONDS = 60
 
@@ -116,14 +117,10 @@ def _fetch_extension(release: str, extension: str, scratch: Path, progress: Prog
         asyncio.run(_unless_silent(_extend(release, extension, scratch, reporter), reporter))
     except Exception as error:
         cache.mark_extension(release, extension, failed=True)
-        warning = f"{extension} could not be fetched ({_cause(error)}). A start after a day tries again."
+        warning = f"{extension} could not be fetched ({cause_of(error)}). A start after a day tries again."
         progress.console.print(warning, markup=False, highlight=False, soft_wrap=True)
     else:
         cache.mark_extension(release, extension, failed=False)
-
-
-def _cause(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".:") or type(error).__name__
 
 
 def main(releases: Sequence[str]) -> int:
@@ -143,7 +140,7 @@ def main(releases: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 1
     except Exception as error:  # rattler's errors share no narrower base.
-        print(_cause(error), flush=True)
+        print(cause_of(error), flush=True)
         return 1
     return 0
 

@@ -47,6 +47,10 @@ def choose_port(home: Home, name: str) -> int:
     raise SetupError(f"No port of {LOOPBACK} is free for {name}: check that the loopback interface is up.")
 
 
+def url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def is_listening(port: int) -> bool:
     try:
         socket.create_connection((LOOPBACK, port), timeout=1).close()

@@ -4,7 +4,7 @@ import ipaddress
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,6 +52,11 @@ def workflow_sources() -> tuple[list[str], Path]:
     """The files and modules to load, and the folder to look for them from."""
     named = [source.strip() for source in os.environ.get("AGENTFLOW_WORKFLOWS", "").split(",") if source.strip()]
     return named, Path(os.environ.get("AGENTFLOW_WORKFLOWS_DIR") or Path.cwd())
+
+
+def naming_workflows(sources: Sequence[str]) -> dict[str, str]:
+    """The variables from which `workflow_sources` gives these, as seen from the working directory."""
+    return {"AGENTFLOW_WORKFLOWS": ",".join(sources), "AGENTFLOW_WORKFLOWS_DIR": str(Path.cwd())}
 
 
 def master_keys(home: Home) -> "MasterKeys":

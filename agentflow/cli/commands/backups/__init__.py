@@ -6,17 +6,17 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import psycopg
 from django import db
 
+from agentflow.cli.arguments import values
 from agentflow.cli.commands.backups import archive, drafts
 from agentflow.cli.servers import embedded_servers, postgres
 from agentflow.site import bootstrap
 from agentflow.site.configuration import environment, variables
 from agentflow.site.configuration.home import Home
-from agentflow.site.errors import SetupError
+from agentflow.site.errors import SetupError, cause_of
 from audit.encryption import holders, masters
 
 _UNTOUCHED = "Nothing was changed."
@@ -45,7 +45,7 @@ def restore(options: Namespace) -> int:
         raise SetupError(f"agentflow is running with the home {home.path}: stop it first. {_UNTOUCHED}")
     with ExitStack() as stack:
         try:
-            reader = stack.enter_context(archive.opened(Path(options.file).expanduser(), environment.master_keys(home)))
+            reader = stack.enter_context(archive.opened(values.path(options.file), environment.master_keys(home)))
             reader.verify()
         except archive.Refused as refusal:
             raise SetupError(f"{refusal} {_UNTOUCHED}") from None
@@ -76,5 +76,4 @@ def _database(home: Home, upshot: str) -> Iterator[None]:
         except (masters.Unusable, archive.Refused) as refusal:
             raise SetupError(f"{refusal} {upshot}") from None
         except (db.Error, psycopg.Error) as error:
-            cause = str(error).strip().partition("\n")[0].rstrip(".")
-            raise SetupError(f"The database cannot be used: {cause}. {upshot}") from None
+            raise SetupError(f"The database cannot be used: {cause_of(error)}. {upshot}") from None

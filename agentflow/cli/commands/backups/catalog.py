@@ -6,6 +6,7 @@ from typing import Any
 from django.apps import apps
 from django.db import connection
 
+from agentflow.cli import terminal
 from agentflow.cli.commands.backups.archive import Table
 
 MIGRATIONS = "django_migrations"
@@ -119,5 +120,5 @@ def counts() -> dict[str, int]:
 
 
 def in_words(counted: dict[str, int]) -> str:
-    *most, last = [f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counted.items()] or ["nothing"]
+    *most, last = [terminal.counted(count, noun) for noun, count in counted.items()] or ["nothing"]
     return f"{', '.join(most)} and {last}" if most else last

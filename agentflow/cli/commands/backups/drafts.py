@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
+from agentflow.cli.arguments import values
 from agentflow.cli.commands.backups.archive import MAGIC
 from agentflow.site.configuration.home import sync_folder
 from agentflow.site.errors import SetupError
@@ -17,7 +18,7 @@ def destination(written: str) -> Path:
     """In a folder, a name with the time. Only an earlier backup or an empty file is ever replaced."""
     if written == "-":
         raise SetupError("A backup cannot go to standard output, where half of one could be left: name a file.")
-    file = Path(os.path.realpath(Path(written).expanduser()))
+    file = Path(os.path.realpath(values.path(written)))
     with _explaining_failure(file):
         if file.is_dir():
             return file / f"agentflow-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.backup"

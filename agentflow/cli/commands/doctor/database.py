@@ -14,6 +14,7 @@ from agentflow.cli.servers.postgres import OLDEST_MAJOR
 from agentflow.engine.presence import SILENT_AFTER
 from agentflow.site import schema
 from agentflow.site.configuration import environment
+from agentflow.site.errors import cause_of
 from audit.database.outages import DATABASE_LOST
 from audit.encryption import holders
 
@@ -44,8 +45,9 @@ def server() -> Iterator[Finding]:
             " current_setting('transaction_read_only')"
         )
     except (psycopg.OperationalError, *DATABASE_LOST) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        yield problem(f"The {catalog.place()} cannot be reached: {cause}.", "Start it, or correct DATABASE_URL.")
+        yield problem(
+            f"The {catalog.place()} cannot be reached: {cause_of(error)}.", "Start it, or correct DATABASE_URL."
+        )
         return
     except NotSupportedError as error:
         yield problem(str(error), "Upgrade it, or move to another with `agentflow backup` and `restore`.")

@@ -11,7 +11,7 @@ from django import db
 from agentflow.cli.commands.doctor.finding import Finding, Level, ok, problem, skipped, warning
 from agentflow.site import bootstrap
 from agentflow.site.configuration import checking, environment, variables
-from agentflow.site.errors import SetupError
+from agentflow.site.errors import SetupError, cause_of
 
 Check = Callable[[], Iterator[Finding]]
 _VARIABLE = re.compile(r"\b(?:AGENTFLOW_OIDC_|AGENTFLOW_\w+|DATABASE_URL|REDIS_URL)")
@@ -95,5 +95,4 @@ def _run(check: Check) -> Iterator[Finding]:
     except SetupError as error:
         yield problem(str(error))
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        yield warning(f"This could not be checked ({type(error).__name__}: {cause}).")
+        yield warning(f"This could not be checked ({type(error).__name__}: {cause_of(error)}).")

@@ -3,9 +3,8 @@
 import http.client
 import os
 import shutil
-import sys
 from collections.abc import Iterator
-from contextlib import closing, redirect_stdout
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from agentflow.accounts.addresses import is_loopback
+from agentflow.cli import reading
 from agentflow.cli.commands.doctor.finding import Finding, ok, problem, skipped, warning
 from agentflow.cli.servers import postgres
 from agentflow.site import bootstrap, checks
@@ -89,9 +89,7 @@ def disk() -> Iterator[Finding]:
 
 
 def workflow_code() -> Iterator[Finding]:
-    # What an author's module prints must not pass for a finding.
-    with redirect_stdout(sys.stderr):
-        bootstrap.load_workflows()
+    reading.load_workflows()
     if names := sorted({workflow.name for workflow in workflows.entries.values()}):
         yield ok(f"These load: {', '.join(names)}.")
     elif not os.environ.get("DATABASE_URL"):

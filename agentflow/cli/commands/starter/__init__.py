@@ -3,15 +3,15 @@
 import shlex
 from argparse import Namespace
 from importlib.resources import files
-from pathlib import Path
 
+from agentflow.cli.arguments import values
 from agentflow.site.errors import SetupError
 
 _FILES = ("refunds.py", "test_refunds.py", "README.md")
 
 
 def init(options: Namespace) -> None:
-    folder = Path(options.folder).expanduser().absolute()
+    folder = values.path(options.folder).absolute()
     try:
         if taken := [name for name in _FILES if (folder / name).is_symlink() or (folder / name).exists()]:
             raise SetupError(f"{folder} has {', '.join(taken)} already, so nothing was written. Name another folder.")
