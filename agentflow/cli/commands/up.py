@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from agentflow.cli.arguments import values
 from agentflow.cli.servers import start_servers
 from agentflow.cli.supervising import ports
 from agentflow.cli.supervising.child import Child, Program, Tier, describe_exit, python_module
@@ -18,11 +19,15 @@ from agentflow.cli.supervising.reloading import Watch
 from agentflow.cli.supervising.supervisor import Supervisor
 from agentflow.examples.sandbox import keys as sandbox_keys
 from agentflow.site.configuration.checking import refuse_problems
+from agentflow.site.configuration.environment import lease_seconds, naming_workflows
 from agentflow.site.configuration.home import Home
 from agentflow.site.configuration.variables import SUPERVISED, misspellings
 from agentflow.site.errors import SetupError
 
 READY_SECONDS = 120
+FROZEN_AFTER_SECONDS = 30
+# By then its runs have long been taken from it, and a worker that only computes has ended itself, and said where.
+_FROZEN_AFTER_LEASES = 4
 APP_MODULE = "agentflow"
 SANDBOX_MODULE = "agentflow.examples.sandbox"
 # glibc otherwise keeps a heap for each of many threads, which Python, running one at a time, gains nothing from.
@@ -52,14 +57,13 @@ def run(
         print(doubt, file=sys.stderr)
     settings = {**os.environ, **environment}
     reachable_host = {"": ports.LOOPBACK, "0.0.0.0": ports.LOOPBACK, "::": "::1"}.get(host, host)
-    address = settings.get("AGENTFLOW_URL") or _url(reachable_host, port)
+    address = settings.get("AGENTFLOW_URL") or ports.url(reachable_host, port)
     specs = _workflow_specs([*workflows, *settings.get("AGENTFLOW_WORKFLOWS", "").split(",")])
     variables = {
         **environment,
         "AGENTFLOW_HOME": str(home.path),
         "AGENTFLOW_URL": address,
-        "AGENTFLOW_WORKFLOWS": ",".join(specs),
-        "AGENTFLOW_WORKFLOWS_DIR": str(Path.cwd()),
+        **naming_workflows(specs),
     }
     if witness := settings.get("AGENTFLOW_WITNESS"):
         variables["AGENTFLOW_WITNESS"] = str(Path(witness).expanduser().absolute())
@@ -67,6 +71,11 @@ def run(
     def program(name: str, *arguments: str) -> Program:
         inherited = {**_FEW_ARENAS, **os.environ, **variables, SUPERVISED: "1"}
         return Program(name, python_module(APP_MODULE, name, *arguments), inherited)
+
+    def service(name: str, *arguments: str) -> Program:
+        pulse = supervisor.open_pulse(max(FROZEN_AFTER_SECONDS, _FROZEN_AFTER_LEASES * lease_seconds()))
+        plain = program(name, *arguments, "--pulse", str(pulse.descriptor))
+        return replace(plain, pulse=pulse, popen_options={"pass_fds": [pulse.descriptor]})
 
     def start_command(name: str, *arguments: str) -> Child:
         return supervisor.start_job(replace(program(name, *arguments), stderr=supervisor.log(name)))
@@ -95,7 +104,7 @@ def run(
         sandbox_port = None
         if any(spec.startswith("agentflow.examples") for spec in specs) and not settings.get("AGENTFLOW_SANDBOX_URL"):
             sandbox_port = ports.choose_port(home, "sandbox")
-            variables["AGENTFLOW_SANDBOX_URL"] = _url(ports.LOOPBACK, sandbox_port)
+            variables["AGENTFLOW_SANDBOX_URL"] = ports.url(ports.LOOPBACK, sandbox_port)
             variables["AGENTFLOW_SANDBOX_KEY"] = key = home.secret("sandbox.key")
             secret = base64.b64encode(bytes.fromhex(sandbox_keys.narrowed(key, "onboarding"))).decode()
             variables["ONBOARDING_SECRET"] = settings.get("ONBOARDING_SECRET") or f"whsec_{secret}"
@@ -110,9 +119,9 @@ def run(
         _finish_command(supervisor, start_command("prepare"))
 
         with home.publish(variables):
-            web = supervisor.start_service(program("web", "--host", host, "--port", str(port)))
-            worker = supervisor.start_service(replace(program("worker"), detaches_children=True, is_outlived=True))
-            supervisor.start_service(program("scheduler"))
+            web = supervisor.start_service(service("web", "--host", host, "--port", str(port)))
+            worker = supervisor.start_service(replace(service("worker"), detaches_children=True, is_outlived=True))
+            supervisor.start_service(service("scheduler"))
             if sandbox_port:
                 command = python_module(SANDBOX_MODULE, "--port", str(sandbox_port), "--data", f"{home.path}/sandbox")
                 supervisor.start_service(Program("sandbox", command, {**os.environ, **variables}, Tier.SANDBOX))
@@ -129,16 +138,12 @@ def run(
             supervisor.wait_until(lambda: False, every=0.1)
 
 
-def _url(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
 def _workflow_specs(given: Sequence[str]) -> list[str]:
     """Each workflow once, with paths made absolute, since other commands read them from other folders."""
     specs = []
     for spec in filter(None, map(str.strip, given)):
         if spec.endswith(".py") or os.sep in spec:
-            spec = str(Path(spec).expanduser().absolute())
+            spec = str(values.path(spec).absolute())
         if "," in spec:
             raise SetupError(f"The workflow {spec} has a comma in its name: rename it, or give each one separately.")
         specs.append(spec)
@@ -159,7 +164,8 @@ def _finish_command(supervisor: Supervisor, command: Child) -> None:
 def _answers_ready(host: str, port: int) -> bool:
     connection = http.client.HTTPConnection(host, port, timeout=3)
     try:
-        connection.request("GET", "/readyz")
+        # The address that it listens on need not be among the names that it answers to.
+        connection.request("GET", "/readyz", headers={"Host": "localhost"})
         return connection.getresponse().status == 200
     except (OSError, http.client.HTTPException):
         return False

@@ -4,7 +4,7 @@ import ipaddress
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 DEFAULT_PORT = 8000
 MASTER_KEY_FILE = "master.key"
+POOL_SIZE = 16
 _PREFIX = re.compile(r"(/[\w~-][\w.~-]*)*", re.ASCII)
 _HOST = re.compile(r"[\w.:%-]+")
 
@@ -51,6 +52,11 @@ def workflow_sources() -> tuple[list[str], Path]:
     """The files and modules to load, and the folder to look for them from."""
     named = [source.strip() for source in os.environ.get("AGENTFLOW_WORKFLOWS", "").split(",") if source.strip()]
     return named, Path(os.environ.get("AGENTFLOW_WORKFLOWS_DIR") or Path.cwd())
+
+
+def naming_workflows(sources: Sequence[str]) -> dict[str, str]:
+    """The variables from which `workflow_sources` gives these, as seen from the working directory."""
+    return {"AGENTFLOW_WORKFLOWS": ",".join(sources), "AGENTFLOW_WORKFLOWS_DIR": str(Path.cwd())}
 
 
 def master_keys(home: Home) -> "MasterKeys":
@@ -173,7 +179,7 @@ def database() -> dict[str, Any] | None:
         )
     names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
     # The pool's own reconnecting backs off for minutes. Giving up early makes the next caller try afresh.
-    pool = {"min_size": 1, "max_size": 16, "timeout": 5, "max_idle": 5, "reconnect_timeout": 1}
+    pool = {"min_size": 1, "max_size": POOL_SIZE, "timeout": 5, "max_idle": 5, "reconnect_timeout": 1}
     return {
         "ENGINE": "agentflow.site.database",
         **{setting: options.pop(option, "") for setting, option in names.items()},
