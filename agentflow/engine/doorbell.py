@@ -22,7 +22,7 @@ PATIENCE = timedelta(seconds=2)
 
 _GIVE_UP_SECONDS = 0.1
 _SILENT_SECONDS = 2
-_AS_JSON = {"content_type": "application/json", "content_encoding": "utf-8"}
+_AS_JSON: dict[str, Any] = {"content_type": "application/json", "content_encoding": "utf-8"}
 
 app = Celery("agentflow", broker=settings.REDIS_URL, fixups=[])
 app.conf.update(

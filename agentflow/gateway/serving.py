@@ -23,6 +23,8 @@ from agentflow.gateway.upstream import Upstream
 logger = logging.getLogger(__name__)
 
 _LEAVING_SECONDS = 3
+# As much as agentflow itself takes. The SDK stops at 4 MB.
+_LARGEST_BODY = 30 * 1024 * 1024
 
 
 async def serve(setup: Setup, line: Line, listener: socket.socket | None, token: str) -> None:
@@ -58,7 +60,9 @@ async def _over_stdio(server: Server[Any]) -> None:
 
 
 async def _over_http(server: Server[Any], listener: socket.socket, token: str) -> None:
-    sessions = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+    sessions = StreamableHTTPSessionManager(
+        server, json_response=True, stateless=True, max_request_body_size=_LARGEST_BODY
+    )
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])

@@ -55,7 +55,7 @@ async def all_tools(client: Client) -> list[types.Tool]:
     for _ in range(_MOST_PAGES if client.server_capabilities.tools else 0):
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
-        if not (cursor := page.next_cursor):
+        if (cursor := page.next_cursor) is None:
             break
     return tools
 

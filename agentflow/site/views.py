@@ -15,7 +15,7 @@ from agentflow.interfaces.problems import Problem
 from agentflow.site.presentation.navigation import landing_page
 from agentflow.site.web import prefix
 from audit.access import account_of
-from audit.database.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST, TooLarge
 from audit.encryption.cipher import Unreadable
 from audit.states import Diverged
 
@@ -66,6 +66,8 @@ def server_error(request: HttpRequest) -> HttpResponse:
     if isinstance(error, DataError) and "NUL" in str(error):
         # Forms refuse a NUL by name. This is for one that reaches a query some other way, as in a cookie.
         return _error(request, 400, "That request could not be read", "It holds a NUL character.")
+    if isinstance(error, TooLarge):
+        return _error(request, 400, "That is too much to store", f"{error} Nothing was changed.")
     if isinstance(error, Unreadable | Diverged):
         return _error(request, 500, "This record is damaged", f"{error} Run “agentflow audit verify”.")
     if isinstance(error, DATABASE_LOST):

@@ -25,8 +25,8 @@ def read(typed: str, *, is_whole: bool = False) -> Decimal:
             f"{text} can be read in two ways. Type {left}{right} if you mean thousands, "
             f"or {left}.{right}0 if you mean decimals."
         )
-    found = _PLAIN.fullmatch(digits) or _GROUPED.fullmatch(digits) or _IN_LAKHS.fullmatch(digits)
-    if not found or len(digits) > _LONGEST:
+    forms = (_PLAIN, _GROUPED, _IN_LAKHS) if len(digits) <= _LONGEST else ()
+    if not (found := next(filter(None, (form.fullmatch(digits) for form in forms)), None)):
         raise ValueError(f"Type a number, such as {'1234' if is_whole else '1234.50'}, with no currency or unit.")
     whole = re.sub("[^0-9]", "", found["whole"])
     return Decimal(f"{sign}{whole}.{found['part']}" if found["part"] else sign + whole)

@@ -11,6 +11,7 @@ import psycopg
 from django.db import connection
 
 _PAUSE_SECONDS = 0.2
+_WITH_TRANSACTION_TIMEOUT = 17_00_00
 
 
 @contextmanager
@@ -33,6 +34,8 @@ def turn(task: str, *, wait: bool) -> Iterator[bool]:
 
 
 def _take(own: psycopg.Connection, task: str) -> bool:
-    # Hosted servers end transactions that stand idle, as this one will.
+    # Hosted servers end transactions that stand idle or take long, as this one will.
     own.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0")
+    if own.info.server_version >= _WITH_TRANSACTION_TIMEOUT:
+        own.execute("SET LOCAL transaction_timeout = 0")
     return own.execute("SELECT pg_try_advisory_xact_lock(hashtext(%s))", [task]).fetchone() == (True,)

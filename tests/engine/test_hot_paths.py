@@ -3,21 +3,23 @@
 import itertools
 import threading
 import uuid
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from pydantic import BaseModel
 
-from agentflow import Workflow, done
+from agentflow import Workflow, done, goto, sleep
 from agentflow.engine import scheduler
-from agentflow.engine.models import Run
+from agentflow.engine.models import Effect, Run
 from agentflow.engine.worker import claiming, crew, isolation, runner
 from agentflow.workflow.undoing import RolledBack
 from approvals import access
 from approvals.models import OF_THE_POLICY, Decision, Kind, Obligation
 from approvals.notifications.courier import Courier
 from audit.access import as_it_is_now
-from audit.database import rows
+from audit.database import rows, storing
 from audit.models import Event
 from tests.support import storage, telling
 
@@ -92,3 +94,37 @@ def test_a_suspect_is_handed_to_a_process_of_its_own_at_its_epoch(engine, ready,
 def test_a_run_that_is_offered_again_costs_the_claim_and_one_read(engine, ready):
     again, threads = claiming.Offer(engine.work(ready).id), crew.Crew(engine.leases, 1)
     assert statements(lambda: threads._advance(again)) == len(["the claim", "whether it is ready"])
+
+
+@pytest.mark.parametrize(("model", "given"), [(Run, {"key": "a"}), (Effect, {"ordinal": 1}), (Event, {"seq": 1})])
+def test_new_rows_are_as_the_orm_makes_them_and_share_nothing(model, given):
+    one, other, expected = storing.new(model, **given), storing.new(model, **given), model(**given)
+
+    assert fields(one) | {"id": None} == fields(expected) | {"id": None}
+    assert (one._state.adding, type(one.id)) == (True, type(expected.id))
+    changeable = [name for name, value in fields(one).items() if isinstance(value, dict | list | uuid.UUID)]
+    assert not [name for name in changeable if getattr(one, name) is getattr(other, name)]
+
+
+def test_a_claim_brings_what_proves_the_state(ready):
+    run, _ = claiming.claim(ready.id, None)
+
+    assert statements(run.read_proven_state) == 0
+
+
+def test_a_state_is_proven_from_further_back_than_the_claim_brings(engine, cast):
+    class Count(BaseModel):
+        total: int = 0
+
+    flow = Workflow("long", state=Count, start="add")
+
+    @flow.step(to=["add"])
+    def add(state, ctx):
+        state.total += 1
+        return (
+            done() if state.total > 20 else sleep(timedelta(hours=1), then="add") if state.total == 20 else goto("add")
+        )
+
+    run = engine.start(flow, {})
+
+    assert engine.after(run, hours=2).read_state().value == {"total": 21}

@@ -73,7 +73,7 @@ def test_a_decision_takes_few_statements(engine, cast, django_assert_max_num_que
 
 def test_a_start_takes_the_time_and_one_statement(engine, django_assert_num_queries):
     refund = define_refund().workflow
-    with django_assert_num_queries(len(["BEGIN", "the time", "the rows", "COMMIT"])):
+    with django_assert_num_queries(len(["the time", "the rows"])):
         engine.start(refund, work=False)
 
 

@@ -43,7 +43,7 @@ def count_to(limit, note=""):
     return one_step(work)
 
 
-TAKING_UP = len(["the claim", "the events that prove its state"])
+TAKING_UP = len(["the claim, with the events that prove its state"])
 
 
 def statements_of(engine, run):

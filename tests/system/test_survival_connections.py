@@ -1,15 +1,21 @@
 """What counts as an outage of the database, so that processes wait it out and drop nothing."""
 
+import hashlib
 import threading
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
 from django.db import connection, transaction
+from psycopg_pool import ConnectionPool
 
 from agentflow.engine import scheduler
+from agentflow.site.database import spare
 from audit import clock
+from audit.database import repeating
 from audit.database.outages import DATABASE_LOST
 from tests.support import storage
+from tests.support.refunds import define_refund
 from tests.support.waiting import in_background, until
 
 
@@ -58,3 +64,63 @@ def test_after_the_database_was_frozen_workers_get_time_to_renew_before_anything
     finally:
         stop.set()
         serving.result(30)
+
+
+def backend():
+    with closing(connection):
+        return repeating.fetch("SELECT pg_backend_pid()")[0][0]
+
+
+def test_the_connection_that_came_back_last_is_lent_again_until_the_pool_is_due_to_see_it(database, monkeypatch):
+    connection.close()
+    connection.close_pool()
+    monkeypatch.setattr(spare, "LONGEST_AWAY_SECONDS", 3600)
+
+    assert len({backend() for _ in range(5)}) == 1
+    assert connection.pool.get_stats()["requests_num"] == 1
+
+    connection.close_pool()
+    monkeypatch.setattr(spare, "LONGEST_AWAY_SECONDS", 0)
+    assert all(backend() for _ in range(5))
+    assert connection.pool.get_stats()["requests_num"] == 5
+
+
+def test_a_connection_is_not_kept_from_someone_who_waits_for_it(database, monkeypatch):
+    monkeypatch.setattr(spare, "LONGEST_AWAY_SECONDS", 3600)
+    with ConnectionPool(kwargs=connection.get_connection_params(), min_size=1, max_size=1, timeout=5) as pool:
+        front = spare.Spare(pool)
+        only = front.borrow()
+        waiting = in_background(front.borrow)
+        until(lambda: pool.get_stats()["requests_waiting"], "the other to wait")
+
+        front.hand_back(only)
+
+        assert waiting.result() is only
+        pool.putconn(only)
+
+
+def test_a_connection_that_comes_back_in_a_transaction_is_rolled_back_before_it_is_lent_again(database):
+    execute("BEGIN; CREATE TABLE half_made ()")
+    connection.close()
+
+    assert repeating.fetch("SELECT to_regclass('half_made')") == [(None,)]
+
+
+def test_plans_are_kept_although_the_first_transaction_was_rolled_back(database):
+    connection.close()
+    connection.close_pool()
+    with transaction.atomic():
+        execute("SELECT")
+        clock.now()
+        transaction.set_rollback(True)
+
+    assert repeating.fetch("SHOW plan_cache_mode") == [("force_generic_plan",)]
+
+
+def test_a_request_for_more_groups_than_can_be_indexed_fails_its_run_and_is_no_outage(engine):
+    groups = [hashlib.sha512(bytes([each])).hexdigest() for each in range(40)]
+
+    run = engine.start(define_refund(asking={"reviewers": groups}).workflow)
+
+    assert (run.status, run.cause) == ("failed", "limit")
+    assert "very many groups" in run.ending["message"]

@@ -10,8 +10,9 @@ from agentflow.cli.arguments.declaring import Commands, add
 def add_outside(commands: Commands) -> None:
     ask = add(commands, "ask", "asking.ask", "show a command to reviewers, wait, and run exactly that command")
     ask.epilog = (
-        "It exits with the command's own status, or else 120: rejected; 121: expired; 122: an earlier try is in doubt; "
-        "125: it could not ask; 126, 127: the command cannot be run. It needs AGENTFLOW_TOKEN, of an agent's account."
+        "It exits with the command's own status, or else 120: rejected, withdrawn or lapsed; 121: expired; "
+        "122: another try is running or in doubt; 125: it could not ask; "
+        "126, 127: the command cannot be run. It needs AGENTFLOW_TOKEN, of an agent's account."
     )
     _add_terms(ask)
     ask.add_argument("--title", type=values.text, help="it is not encrypted; default: the program and the host")

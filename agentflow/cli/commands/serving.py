@@ -129,11 +129,15 @@ def scheduler(options: Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     _configure()
+    from django.urls import reverse
+
     from agentflow.accounts import changes
     from agentflow.engine import scheduler
     from agentflow.engine.worker import routines
 
     _connect("scheduler", lock_timeout=scheduler.LOCK_TIMEOUT)
+    # Its messages and alerts hold addresses. Loading them takes a second, in which no deadline would be noticed.
+    reverse("inbox")
     with routines.repeating(changes.record_noted, _NOTED_SECONDS), ExitStack() as upkeep:
         for part in _WITH_UPKEEP:
             upkeep.enter_context(importlib.import_module(f"agentflow.{part}.upkeep").running())

@@ -10,7 +10,7 @@ from approvals.models import Kind, Obligation
 from approvals.models import Status as ObligationStatus
 from approvals.owners import Milestone
 from approvals.rules import rulings
-from audit.database import rows
+from audit.database import repeating, rows
 from audit.models import SYSTEM, Event
 
 _IN_THE_WAY = (Stand.ONCE, Stand.BUDGET, Stand.STOPPED, Stand.LIMIT)
@@ -44,11 +44,10 @@ def milestones(obligation: Obligation) -> list[Milestone]:
 
 
 def mishaps(approved: Sequence[Obligation]) -> dict[UUID, str]:
-    its_calls = Effect.objects.filter(run_id__in=[each.trail_id for each in approved], approval__in=approved)
-    return {
-        asked: MISHAPS[status]
-        for asked, status in its_calls.filter(status__in=MISHAPS).values_list("approval", "status")
-    }
+    # By hand, since each request's page asks.
+    sql = "SELECT approval_id, status FROM engine_effect WHERE run_id = ANY(%s) AND approval_id = ANY(%s)"
+    calls = repeating.fetch(sql, [[each.trail_id for each in approved], [each.id for each in approved]])
+    return {asked: MISHAPS[status] for asked, status in calls if status in MISHAPS}
 
 
 def why_withdrawn(obligation: Obligation) -> str | None:

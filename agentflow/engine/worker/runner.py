@@ -23,7 +23,7 @@ from agentflow.workflow.errors import DefinitionError, InvalidInput, OverLimit
 from agentflow.workflow.loading import authors_line
 from agentflow.workflow.retry import Retry
 from audit import codec
-from audit.database.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST, TooLarge
 from audit.encryption.cipher import Unreadable
 from audit.sensitive import masks
 from audit.states import Diverged
@@ -90,6 +90,8 @@ class Runner:
                 self._fail("damaged", str(error))
             except deploys.NoMigration as error:
                 self._fail("no_migration", str(error))
+            except TooLarge as error:
+                self._fail("limit", str(error))
 
     def _watch_marked(self) -> None:
         """A signal may add to them while this worker holds the run."""

@@ -16,7 +16,7 @@ from agentflow.outside.redeeming import Held, Unwitnessed
 from agentflow.workflow.errors import InvalidInput
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
 from audit.codec import Unstorable
-from audit.database.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST, TooLarge
 from audit.encryption.cipher import Erased, Unreadable
 from audit.sensitive import screens
 from audit.states import Diverged
@@ -74,7 +74,7 @@ def problem_of(error: Exception) -> Problem:
             return invalid({_field_of(each["loc"]): _message_of(each) for each in error.errors})
         case InvalidInput() | Malformed():
             return invalid(error.problems)
-        case Unstorable():
+        case Unstorable() | TooLarge():
             return invalid({"body": str(error)})
         case NotVisible():
             return Problem(404, str(error))

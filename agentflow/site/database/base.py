@@ -18,6 +18,7 @@ from psycopg.pq import TransactionStatus
 
 from agentflow.site.database import preparing, timeouts
 from agentflow.site.database.spare import Spare
+from audit.database.outages import TooLarge
 from audit.encryption import holders
 
 _JUST_NOW_SECONDS = 0.003
@@ -26,13 +27,17 @@ _KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count
 
 
 class _Outages(DatabaseErrorWrapper):
-    """Django calls these two internal errors, but waiting mends them, as it does a lost database."""
+    """Makes an `OperationalError` of what waiting mends, and of nothing else."""
 
     wrapper: base.DatabaseWrapper
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if error is None:
+            return
+        if isinstance(error, errors.ProgramLimitExceeded):
+            raise TooLarge from error
         # Hosted databases turn read-only when their disk is full, and so does a primary that has been replaced.
         if isinstance(error, errors.ReadOnlySqlTransaction | errors.IdleInTransactionSessionTimeout):
             if self.wrapper.connection is not None:
@@ -76,7 +81,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self.connection = None
 
     def close_pool(self) -> None:
-        super().close_pool()  # type: ignore[misc]
+        super().close_pool()
         if spare := self._spares.pop(self.alias, None):
             spare.give_up()
 

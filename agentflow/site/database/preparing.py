@@ -39,8 +39,14 @@ class Statements:
         self._names: OrderedDict[str, bytes] = OrderedDict()
         self._uses = 0
         self.answered_at = -math.inf
-        # They all find their rows by key. Left to choose, PostgreSQL goes on planning some of them each time.
-        self.send("SET plan_cache_mode = force_generic_plan")
+        self._keeps_plans = False
+
+    def keep_plans(self) -> None:
+        """They all find their rows by key. Left to choose, PostgreSQL goes on planning some of them each time."""
+        # In a transaction, a rollback would undo it.
+        if not self._keeps_plans and self._line.transaction_status == pq.TransactionStatus.IDLE:
+            self.send("SET plan_cache_mode = force_generic_plan")
+            self._keeps_plans = True
 
     def send(self, sql: str) -> None:
         self._checked(self._line.exec_(sql.encode()))
@@ -83,6 +89,7 @@ def on(connection: Any) -> Statements:
     found: Statements | None = getattr(connection, "statements", None)
     if found is None:
         found = connection.statements = Statements(connection)
+    found.keep_plans()
     return found
 
 
