@@ -43,6 +43,11 @@ class Status(models.TextChoices):
     EXPIRED = "expired"
     WITHDRAWN = "withdrawn"
 
+    @property
+    def shown(self) -> str:
+        """As pages say it. The labels are part of the stored schema."""
+        return "Sent back" if self is Status.RETURNED else str(self.label)
+
 
 class Choice(models.TextChoices):
     APPROVE = "approve"

@@ -12,9 +12,7 @@ from approvals.models import FOR_OPERATORS, Kind, Obligation, Status
 from audit.access import Account
 from audit.pages import paging
 
-_SETTLED = [
-    (each.value, "Sent back" if each == Status.RETURNED else each.label) for each in Status if each != Status.PENDING
-]
+_SETTLED = [(each.value, each.shown) for each in Status if each != Status.PENDING]
 
 
 class InboxFilters(paging.Filters):

@@ -116,8 +116,14 @@ class Queue:
     @cached_property
     def _pending(self) -> QuerySet[Obligation]:
         """Those of `access.owed_by` in which the account has a say. As SQL, since each page asks several times."""
+        rights = [("false", []), *([] if self.account.has_perm("approvals.act_as_agent") else self._rights())]
+        by_any = " OR ".join(sql for sql, _ in rights), [value for _, values in rights for value in values]
+        pending = Obligation.objects.filter(RawSQL(*by_any, BooleanField()), status=Status.PENDING)
+        return pending.order_by(*MOST_URGENT_FIRST)
+
+    def _rights(self) -> list[tuple[str, list[Any]]]:
         account, (has_a_say, names) = self.account, self._own.has_a_say()
-        rights: list[tuple[str, list[Any]]] = [("false", [])]
+        rights: list[tuple[str, list[Any]]] = []
         if account.has_perm("approvals.review"):
             rights.append((f"{_TO_GROUPS} AND {has_a_say}", [self._own.groups, *names]))
             for giver in self._givers.values():
@@ -127,8 +133,4 @@ class Queue:
             rights.append((f"owner_kind = '{OF_THE_POLICY}' AND {has_a_say}", names))
         if account.has_perm("approvals.settle_doubts"):
             rights.append((_TO_OPERATORS, []))
-        if account.has_perm("approvals.act_as_agent"):
-            rights = [("false", [])]
-        by_any = " OR ".join(sql for sql, _ in rights), [value for _, values in rights for value in values]
-        pending = Obligation.objects.filter(RawSQL(*by_any, BooleanField()), status=Status.PENDING)
-        return pending.order_by(*MOST_URGENT_FIRST)
+        return rights

@@ -1,24 +1,17 @@
 import uuid
-from datetime import timedelta
 
 import pytest
 from django.db import IntegrityError, transaction
 
 from agentflow.accounts import people
-from approvals import obligations, owners
+from approvals import owners
 from approvals.deciding import decide
 from approvals.errors import Malformed, NotAllowed, NotVisible, Outdated
 from approvals.models import Decision, Obligation
 from audit.verification import verify
 from tests.support.refunds import define_refund
+from tests.support.requests import open_one
 from tests.support.waiting import in_background, until_blocked
-
-
-def open_one(**changes):
-    asked = {"title": "Pay", "asked_by": "a test", "started_by": "owner", "action": "pay", "arguments": {"amount": 100}}
-    return obligations.open_alone(
-        obligations.Request(**asked | {"reviewers": ["finance"], "timeout": timedelta(days=1)} | changes)
-    )
 
 
 def approve(obligation, account, **options):

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from agentflow.figures import periods
-from approvals.models import in_words
+from agentflow.figures import counted, periods
+from approvals.models import Status, in_words
 
 NOTHING = "–"
 HAPPENINGS = {
@@ -19,13 +19,7 @@ HAPPENINGS = {
     "recovered": "Recoveries",
 }
 TIMINGS = {"step": "Step time", "call": "Call time", "lag": "Queue lag"}
-OUTCOMES = {
-    "approved": "Approved",
-    "edited": "Edited",
-    "rejected": "Rejected",
-    "returned": "Sent back",
-    "expired": "Expired",
-}
+OUTCOMES = {name: "Edited" if name == "edited" else Status(name).shown for name in counted.OUTCOMES}
 AGES = {
     "1h": "Under 1 h",
     "4h": "1 to 4 h",

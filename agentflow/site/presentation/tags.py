@@ -29,6 +29,7 @@ from agentflow.site.presentation import formats, markup, navigation
 from agentflow.workflow.definition import workflows
 from approvals import reassigning
 from approvals.models import Obligation, in_words
+from approvals.models import Status as RequestStatus
 from audit import sentences
 from audit.access import account_of
 from audit.models import Event
@@ -64,9 +65,9 @@ _LOOKS = {
     "alert": ("repeat", "operator"),
 }
 _WORDS = {
+    **{each.value: each.shown for each in RequestStatus},
     "dropped": "Never ran",
     "reused": "Counted as made",
-    "returned": "Sent back",
     "deaf": "Not receiving",
     "repeat": "Possible repeat",
     "operator": "Needs an operator",
