@@ -30,21 +30,24 @@ def parts(contents: Gathering, actor: str, at: datetime) -> Iterator[str]:
         contents=contents,
         period=[datetime.fromisoformat(terms[end]) for end in ("from", "to") if end in terms],
         title=_title(contents),
-        withheld=dict(contents.withheld),
-        count=count,
         actor=actor,
         at=at,
-        key=str(tree.key()),
-        root=contents.tree.checkpoint.split("\n")[2],
         styles=_styles(),
     )
-    if count > 1:
-        yield _render("index", part="start")
-        for number, story in enumerate(_stories(contents), 1):
-            with _masking(story.subject):
-                row = _render("index", part="row", story=story, number=number)
-            yield row
-        yield _render("index", part="end")
+    yield _render("index", part="start", count=count)
+    for story in _stories(contents):
+        with _masking(story.subject):
+            row = _render("index", part="row", story=story)
+        yield row
+    yield _render("index", part="end")
+    yield _render(
+        "checking",
+        contents=contents,
+        withheld=dict(contents.withheld),
+        count=count,
+        key=str(tree.key()),
+        root=contents.tree.checkpoint.split("\n")[2],
+    )
 
     def address_of(file: showing.File) -> str | None:
         return name if (name := gathering.name_of(file)) in contents.files else None

@@ -1,8 +1,10 @@
 """Giving an installation something to show on every page of the gallery, through its own forms and its API."""
 
 import base64
+import io
 import re
 import signal
+import zipfile
 from contextlib import suppress
 
 import httpx
@@ -103,6 +105,8 @@ def furnish(site, people, is_long):
     runs = [each for each in runs if each["workflow"] != "seat" or each["status"] == "failed"]
     [edited] = pending(auditing, claims["edit"])
     [paid] = auditing.get("/obligations", params={"run": claims["approve"]["id"]}).json()["items"]
+    admin.answers["evidence-report"] = _report(admin, claims["approve"])
+    contracts = [each for each in requests if each["action"] == "file_draft"]
     for_operators = [each for each in requests if each["kind"] not in ("approval", "question")]
     own = reviewing.get("/obligations", params={"limit": 200}).json()["items"]
     chosen = "&".join(f"chosen={each['id']}" for each in pending(reviewing)[-3:])
@@ -110,6 +114,7 @@ def furnish(site, people, is_long):
         "reviewer": _one_of_each("obligation", own, "status", "action", "quorum") | {"bulk": f"/inbox/bulk/?{chosen}"},
         "operator": _one_of_each("obligation", for_operators, "kind") | _one_of_each("run", runs, "workflow", "status"),
         "admin": {
+            **_one_of_each("obligation", contracts, "action"),
             "story": f"/history/{paid['run']}/decisions/{paid['id']}/",
             "story-edited": f"/history/{edited['run']}/decisions/{edited['id']}/",
             "run-as-admin": agents_run["url"],
@@ -122,6 +127,13 @@ def furnish(site, people, is_long):
         },
         "stranger": {"outsider": re.search(r'id="link" data-copy="(.*?)"', shared.text)[1]},
     }
+
+
+def _report(admin, run):
+    """What an outsider opens, as if it were a page."""
+    bundle = admin.submit("/history/export/evidence/", "evidence-report", of=run["id"])
+    with zipfile.ZipFile(io.BytesIO(bundle.content)) as archive:
+        return httpx.Response(200, content=archive.read("report.html"))
 
 
 def _administer(admin, operator, words, name):

@@ -92,7 +92,7 @@ def test_a_period_holds_what_was_active_in_it_whole_and_journals_in_part(engine,
     ]
     in_journal = [each["seq"] for each in bundle.of(journals.INSTALLATION)]
     assert inside.seq in in_journal and 1 not in in_journal
-    assert re.search("2 requests.*Requests.*Refund 120.00.*Approved.*Done.*Pay.*Pending", bundle.words)
+    assert re.search("Refund 120.00.*was approved.*is done.*Pay.*has waited.*2 requests", bundle.words)
 
 
 def test_a_period_in_which_nothing_happened_is_a_bundle_too(database, tmp_path):
@@ -141,6 +141,7 @@ def test_the_report_needs_nothing_beside_it_and_keeps_text_as_text(engine, cast,
     bundle.verified(tmp_path)
     assert "<script" not in bundle.report and "⟨U+202E⟩⟨U+D800⟩⟨U+0000⟩" in bundle.words
     addresses = set(re.findall(r"""(?:src|href)=["']([^"']*)""", bundle.report))
+    addresses -= {f"#{each}" for each in re.findall(r' id="([^"]*)"', bundle.report)}
     assert {each for each in addresses if each not in bundle.parts} == {"data:image/gif;base64,R0lGODlh"}
 
 
@@ -280,3 +281,10 @@ def test_a_reports_index_says_which_titles_an_edit_has_outdated(engine, cast):
     engine.decide(engine.pending(engine.start(refund))[0], cast.reviewer, arguments={"amount": "80.00"})
     words = export(since=since, until=clock.now().date()).words
     assert words.count("Edited since this title") == words.count("edited after this title was written") == 1
+
+
+def test_a_report_says_who_approved_what_and_when_before_any_id_or_key(engine, cast):
+    run = paid(engine, cast)
+    opening = re.split(r"[0-9a-f]{8}", export(run).words)[0]
+    day = f"{run.updated_at.day} {run.updated_at:%b %Y}"
+    assert re.search(f"Refund 120.00.* was approved by sample-reviewer on .*{day}.* pay_back is done", opening)
