@@ -13,6 +13,7 @@ from agentflow.engine.models import Run, Stand
 from agentflow.engine.models.runs import NEEDS_WORKER
 from agentflow.interfaces.rest.api import api as described
 from tests.browser.chromium import find_chromium
+from tests.browser.looking import keep_picture
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/api.md").read_text()
 
@@ -49,6 +50,10 @@ def test_a_route_can_be_tried_in_a_browser_with_nothing_from_elsewhere(web, api)
         page.get_by_role("button", name="Try it out").click()
         page.get_by_role("button", name="Execute").click()
         expect(page.locator(".live-responses-table")).to_contain_text('"refund"')
+        keep_picture(page, "api-docs")
+        page.emulate_media(color_scheme="dark")
+        expect(page.locator("html")).to_have_class("dark-mode")
+        keep_picture(page, "api-docs")
     assert complaints == []
     assert all(url.startswith((web, "data:")) for url in fetched)
 

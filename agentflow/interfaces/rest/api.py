@@ -44,6 +44,10 @@ _IDEMPOTENCY_KEY = {
 _any_token = AnyToken()
 
 
+class Docs(Swagger):
+    template = "api_docs.html"
+
+
 class Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
         return operation.view_func.__name__
@@ -101,7 +105,7 @@ api = Api(
     urls_namespace="api",
     auth=BearerToken(),
     parser=ExactParser(),
-    docs=Swagger({"validatorUrl": None}),
+    docs=Docs({"validatorUrl": None}),
     docs_decorator=_for_accounts,
 )
 # The others come before `runs`, the last route of which takes any path for a key.
