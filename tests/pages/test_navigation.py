@@ -38,3 +38,19 @@ def test_each_tab_leads_to_a_page_of_its_name_in_one_section(cast, visitor):
             assert [each for each, is_current in links(page, name).items() if is_current] == [tab.label]
             heading = re.search("<h1>(.*?)</h1>", page.text)[1]
             assert heading.startswith(tab.label) or (tab == tabs[0] and heading == name)
+
+
+def test_no_word_is_in_both_rows(cast, visitor):
+    page = visitor(cast.operator).get("/dashboard/")
+    assert not {each.strip() for each in links(page, "Main")} & links(page, "Dashboard").keys()
+
+
+def test_the_charts_share_a_tab_and_their_filters(cast, visitor):
+    page = visitor(cast.operator).get("/dashboard/spend/?period=7d")
+    assert links(page, "Dashboard")["Charts"]
+    assert links(page, "Charts") == {"Runs over time": False, "Reviews over time": False, "Costs over time": True}
+    assert 'href="/dashboard/reviews/?period=7d"' in page.text
+
+
+def test_the_api_docs_are_a_page_of_the_site(cast, visitor):
+    assert "Dashboard" in links(visitor(cast.operator).get("/api/v1/docs"), "Main")

@@ -35,10 +35,15 @@ class Tab:
     label: str
     route: str
     permission: str | None = None
+    also: tuple[str, ...] = ()
+    """Further routes at which it is the current one."""
 
     @property
     def address(self) -> str:
         return reverse(self.route)
+
+    def covers(self, path: str) -> bool:
+        return any(path.startswith(reverse(route)) for route in (self.route, *self.also))
 
 
 ADMIN = [
@@ -63,9 +68,7 @@ HISTORY = [
 
 DASHBOARD = [
     Tab("Overview", "dashboard", "engine.operate_runs"),
-    Tab("Runs", "trends-runs", "engine.operate_runs"),
-    Tab("Reviews", "trends-reviews", "engine.operate_runs"),
-    Tab("Costs", "trends-spend", "engine.operate_runs"),
+    Tab("Charts", "trends-runs", "engine.operate_runs", also=("trends-reviews", "trends-spend")),
     Tab("Workers", "workers", "engine.operate_runs"),
     Tab("Schedules", "schedules", "engine.operate_runs"),
     Tab("Limits", "limits", "engine.operate_runs"),
@@ -92,7 +95,7 @@ class Area:
 
 def area(label: str, tabs: list[Tab], account: Account, path: str) -> Area:
     offered = [tab for tab in tabs if tab.permission is None or account.has_perm(tab.permission)]
-    around = [tab for tab in offered if path.startswith(tab.address)]
+    around = [tab for tab in offered if tab.covers(path)]
     return Area(label, offered, max(around, key=lambda tab: len(tab.address), default=None))
 
 
