@@ -22,7 +22,7 @@ class PrivacyConfig(AppConfig):
                     "Erasure applied again", "An erasure that {about} had ordered was applied again after a restore"
                 ),
                 "erasure.applied": Sentence("Erased", "{actor} erased this {about}"),
-                "erasure.transcript": Sentence("Transcript erased", "The transcript expired, and was erased"),
+                "erasure.transcript": Sentence("Context erased", "The context expired, and was erased"),
                 "erasure.finished": Sentence("Erasure finished", "The erasure was finished", "good"),
                 "hold.placed": Sentence("Legal hold placed", "{actor} placed a legal hold on {about}"),
                 "hold.lifted": Sentence("Legal hold lifted", "{actor} lifted a legal hold on {about}"),

@@ -58,8 +58,8 @@ class LiftForm(Refusable):
 
 class PeriodsForm(Refusable):
     keep_days = _days("Erase runs after", "Days. Leave it empty to keep them until somebody erases them.")
-    transcript_days = _days("Erase transcripts after", "Days. The messages that models read and wrote can go sooner.")
-    minimum_days = _days("Minimum period", "Days in which nobody can erase a run. It does not keep transcripts.")
+    transcript_days = _days("Erase their context after", "Days. What models read and wrote in a run can go sooner.")
+    minimum_days = _days("Minimum period", "Days in which nobody can erase a run. It does not keep its context.")
 
     def wanted(self, workflow: str) -> Periods:
         return Periods(workflow=workflow, **self.cleaned_data)

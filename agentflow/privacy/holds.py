@@ -20,6 +20,12 @@ def in_force() -> QuerySet[Hold]:
     return Hold.objects.filter(lifted_at=None).select_related("keyring").order_by("-placed_at", "id")
 
 
+def subjects_of(held: Iterable[Hold]) -> dict[UUID | None, Run | Obligation]:
+    """By id. A hold stores no title, since its own title and its events outlast an erasure."""
+    ids = [hold.subject for hold in held if hold.subject]
+    return {**Run.objects.only("title").in_bulk(ids), **Obligation.objects.only("title").in_bulk(ids)}
+
+
 def on_runs(run_ids: Iterable[UUID]) -> str | None:
     """A sentence about a hold that covers any of them, if one does."""
     if not in_force().exists():

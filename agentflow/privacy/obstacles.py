@@ -16,6 +16,7 @@ from agentflow.privacy.models import Hold, Periods, Tag
 from approvals import models as approvals
 from approvals.models import Kind, Obligation
 from audit import clock
+from audit.text import revealed
 
 
 class Obstacles:
@@ -57,7 +58,8 @@ class Obstacles:
         """Any relative counts: a parent reads its children, a fork its original, and a rollback both."""
         going = {run.id for run in doomed}
         for run in family.members.values():
-            name, is_going = f"Run {str(run.id)[:8]}", run.id in going
+            is_going = run.id in going
+            name = f"Run {str(run.id)[:8]}" + (f" (“{revealed(run.title)}”)" if len(family.members) > 1 else "")
             if self._asking.get(run.id) == Kind.IN_DOUBT:
                 return f"{name} has a call in doubt, which an operator must settle first."
             if run.status == Status.FAILED:

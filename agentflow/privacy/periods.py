@@ -28,7 +28,7 @@ def check(wanted: Periods) -> None:
     if keep and keep < (minimum := wanted.minimum_days or 0):
         raise Refused(f"Runs must be kept for their minimum period, which is {in_days(minimum)}.", "keep_days")
     if keep and keep < (wanted.transcript_days or 0):
-        raise Refused("A transcript cannot outlast its run.", "transcript_days")
+        raise Refused("A context cannot outlast its run.", "transcript_days")
 
 
 def change(wanted: Periods, actor: str) -> None:

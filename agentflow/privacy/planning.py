@@ -105,9 +105,11 @@ class Plan:
 
 
 def in_words(counts: dict[str, int]) -> str:
+    # Erasures store their counts under these names.
+    named = {"contexts" if name == "transcripts" else name: count for name, count in counts.items()}
     parts = [
         f"{count:,} {name if count != 1 else 'memory' if name == 'memories' else name[:-1]}"
-        for name, count in counts.items()
+        for name, count in named.items()
     ]
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "what was left of some memories"
 

@@ -32,7 +32,7 @@ def sweep() -> Iterator[Erasure | None]:
             yield from _in_batches(periods.old_obligations(name, days, now), _plan_obligations, name, reason)
             yield from _in_batches(periods.old_logs(name, days, now), _plan_logs, name, reason)
         if days := each.transcript_days:
-            reason = f"Transcripts of {name} are kept for {periods.in_days(days)}."
+            reason = f"The context of a run of {name} is kept for {periods.in_days(days)}."
             yield from _in_batches(periods.old_transcripts(name, days, now), _plan_transcripts, name, reason)
 
 

@@ -34,12 +34,13 @@ def overview(request: HttpRequest) -> HttpResponse:
     erasures = erasures.filter(ordered_by=SYSTEM) if chosen.get("by") else erasures.exclude(ordered_by=SYSTEM)
     if (before := chosen.get("before")) and (last := Erasure.objects.filter(id=before).first()):
         erasures = erasures.filter(ordered_at__lte=last.ordered_at).exclude(ordered_at=last.ordered_at, id__gte=last.id)
-    stored = Periods.objects.in_bulk()
+    stored, held = Periods.objects.in_bulk(), list(holds.in_force())
+    subjects = holds.subjects_of(held)
     context = {
         "form": forms.ScopeForm(),
         "page": paging.newest(erasures, 20),
         "by_retention": chosen.get("by"),
-        "holds": holds.in_force(),
+        "holds": [(hold, subjects.get(hold.subject)) for hold in held],
         "warning": restoring.warning(),
         "periods": [stored.get(name) or Periods(workflow=name) for name in sorted({*stored, *workflows.newest()})],
     }
@@ -139,7 +140,8 @@ def lift_hold(request: HttpRequest, hold_id: UUID) -> HttpResponse:
     hold = get_object_or_404(Hold, id=hold_id)
     form = forms.LiftForm(request.POST if request.method == "POST" else None)
     if hold.lifted_at is None and not form.is_valid():
-        return render(request, "privacy/lift.html", {"hold": hold, "form": form}, status=422 if form.errors else 200)
+        context = {"hold": hold, "subject": holds.subjects_of([hold]).get(hold.subject), "form": form}
+        return render(request, "privacy/lift.html", context, status=422 if form.errors else 200)
     if hold.lifted_at is None:
         holds.lift(hold.id, form.cleaned_data["reason"], account.username)
     messages.success(request, "The legal hold is lifted.")

@@ -1,5 +1,7 @@
 import re
 
+from agentflow.engine.models import Run
+from agentflow.engine.repairs import forks
 from agentflow.memory.models import Entry
 from agentflow.privacy import holds
 from agentflow.privacy.models import Erasure, Hold, Periods
@@ -7,7 +9,7 @@ from approvals.models import Obligation
 from tests.memory.errands import Clerk, define_facts
 from tests.pages.test_agents import waiting_shop
 from tests.privacy.erasing import ACME, OF_ACME, define_note, define_parent, erase, erased
-from tests.support.refunds import define_refund
+from tests.support.refunds import SMALL, define_refund
 
 
 def hidden(response, name):
@@ -158,3 +160,20 @@ def test_a_hold_keeps_an_admin_from_dropping_a_context_or_deleting_a_memory(engi
     for hold in placed:
         holds.lift(hold.id, "Settled", "sample-admin")
     assert attempt() == ([False] * 3, False, False)
+
+
+def test_a_hold_shows_the_title_of_its_run_and_keeps_none_past_an_erasure(engine, cast, visitor):
+    run, admin = engine.start(define_refund().workflow, SMALL), visitor(cast.admin)
+    Run.objects.filter(id=run.id).update(title="A refund to Sample Person")
+    hold = holds.place(run, "Matter 1", "sample-admin")
+    for address in ("/privacy/", f"/privacy/holds/{hold.id}/lift/"):
+        assert "A refund to Sample Person" in admin.read(address)
+    holds.lift(hold.id, "Settled", "sample-admin")
+    erase(run)
+    assert "Sample Person" not in admin.read("/privacy/") + admin.read("/history/")
+
+
+def test_a_relative_that_keeps_a_run_from_being_erased_is_named_by_its_title(engine, cast, visitor):
+    run = engine.approve(engine.start(define_refund().workflow), cast.reviewer)
+    fork = forks.fork(run.id, 1, "x")
+    assert f"(“{fork.title}”) is still ready" in visitor(cast.admin).read("/privacy/erase/", what=run.id)

@@ -63,7 +63,7 @@ def add_privacy(commands: Commands) -> None:
     retain = add(privacy, "retain", "privacy.retain", "set a workflow's periods, each in days or `none`")
     retain.add_argument("workflow", metavar="WORKFLOW")
     retain.add_argument("--keep", dest="keep_days", metavar="DAYS", help="erase runs after this")
-    retain.add_argument("--transcripts", dest="transcript_days", metavar="DAYS", help="erase transcripts after this")
+    retain.add_argument("--transcripts", dest="transcript_days", metavar="DAYS", help="erase context after this")
     retain.add_argument("--minimum", dest="minimum_days", metavar="DAYS", help="refuse to erase runs before this")
     retain.add_argument("--yes", action="store_true", help="even if something is already older, and so goes at once")
     add(privacy, "show", "privacy.show", "list the periods, the holds and any unfinished erasure")
