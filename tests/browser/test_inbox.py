@@ -84,6 +84,13 @@ def test_on_a_phone_one_tap_leads_to_the_buttons_and_the_next_request_opens_at_i
     page = sign_in("sample-reviewer", viewport={"width": 390, "height": 700})
     page.goto("/inbox/?q=phone")
     follow(page.locator(".row-link").first)
+    bar = page.locator(".to-decision").bounding_box()
+    assert (bar["x"], bar["width"], bar["y"] + bar["height"]) == (0, 390, pytest.approx(700, abs=1))
+    page.get_by_role("link", name="1 warning").click()
+    page.wait_for_url("**/*#evidence")
+    warning = page.locator(".checks > .alert").bounding_box()
+    assert 0 < warning["y"] < bar["y"] - warning["height"]
+    page.evaluate("scrollTo(0, 0)")
     jump = page.get_by_role("link", name="Go to your decision")
     expect(jump).to_be_in_viewport()
     expect(page.locator(APPROVE)).not_to_be_in_viewport()
@@ -93,6 +100,31 @@ def test_on_a_phone_one_tap_leads_to_the_buttons_and_the_next_request_opens_at_i
     follow(page.locator(APPROVE))
     expect(page.locator("#last-decision")).to_be_in_viewport()
     assert "#" not in page.url
+
+
+@pytest.mark.thorough
+def test_on_a_phone_the_filters_are_folded_and_need_no_script(sign_in):
+    page = sign_in("sample-reviewer", viewport={"width": 390, "height": 700}, java_script_enabled=False)
+    search, fold = page.get_by_label("Search"), page.locator("#filters > summary")
+    expect(search).to_be_hidden()
+    assert page.locator(".row-link").first.bounding_box()["y"] < 350
+    fold.click()
+    search.fill("sample")
+    follow(page.get_by_role("button", name="Filter", exact=True))
+    expect(fold).to_have_text("Filters Search")
+    expect(search).to_be_hidden()
+    page.set_viewport_size({"width": 1280, "height": 800})
+    expect(search).to_be_visible()
+    expect(fold).to_be_hidden()
+
+
+@pytest.mark.thorough
+def test_on_a_phone_a_contract_and_its_clauses_take_the_whole_width(sign_in):
+    page = sign_in("sample-specialist", viewport={"width": 390, "height": 700})
+    follow(page.get_by_role("link", name="Review sample-hosting-agreement.txt"))
+    for paragraphs in (page.locator("dd:has(> .long)"), page.locator("td:has(> .long)")):
+        assert paragraphs.first.bounding_box()["width"] > 300
+    check(page, "contract")
 
 
 @pytest.mark.thorough

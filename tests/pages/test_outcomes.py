@@ -90,3 +90,23 @@ def test_starting_a_run_queries_a_doubtful_amount_and_keeps_the_file(engine, cas
     operator.post("/runs/new/claim/", {**dict(form.form_values()), "input.amount": "1.250,00"})
     run = engine.work(Run.objects.get())
     assert (run.read_state().value["amount"], run.ending["note"]) == (Decimal("1250.00"), "A receipt")
+
+
+@pytest.mark.parametrize(
+    ("choice", "answer", "is_said"),
+    [("approve", "receipt", True), ("approve", NotDone("No funds"), False), ("reject", "receipt", False)],
+)
+def test_a_call_that_was_never_made_is_not_said_to_be_beyond_undoing(engine, cast, visitor, choice, answer, is_said):
+    run, reviewer = engine.start(define_refund(bank=answering(answer)).workflow), visitor(cast.reviewer)
+    [asked] = engine.pending(run)
+    reviewer.post(asked.get_absolute_url(), {"decision": choice, "digest": asked.digest, "comment": "Read."})
+    engine.work(run)
+    assert ("cannot be undone" in reviewer.read(asked.get_absolute_url())) == is_said
+    assert "cannot be undone" not in reviewer.read("/inbox/bulk/", chosen=asked.id)
+
+
+def test_an_operator_who_cannot_open_a_request_is_told_who_has_it(engine, cast, visitor):
+    run = engine.start(define_refund().workflow)
+    assert re.search(
+        "Waiting for an approval. “Refund.*” is with finance", visitor(cast.operator).read(f"/runs/{run.id}/")
+    )

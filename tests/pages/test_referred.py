@@ -120,6 +120,15 @@ def test_a_forks_call_has_its_own_words(engine, cast, visitor, decision, says, c
     assert ("Counted as made" in operator.read(fork.get_absolute_url())) == (decision == "happened")
 
 
+def test_a_warning_of_a_repeat_leads_to_the_other_run_those_who_may_see_it(engine, cast, visitor):
+    run = engine.approve(engine.start(define_refund().workflow), cast.reviewer)
+    address = engine.pending(engine.work(forks.fork(run.id, 1, "x")))[0].get_absolute_url()
+    auditor, reviewer = visitor(cast.auditor), visitor(cast.reviewer)
+    [onward] = re.findall(r'href="(/runs/\?q=\w+)"', auditor.get(address).text)
+    assert f'href="{run.get_absolute_url()}"' in auditor.get(onward).text
+    assert "already made this very call" in reviewer.read(address) and "/runs/" not in reviewer.get(address).text
+
+
 @pytest.mark.parametrize("says", ["can be undone", "cannot be undone"])
 def test_a_reviewer_sees_whether_a_call_can_be_undone(engine, cast, visitor, says):
     undo = action(name="take_back")(lambda order: None) if says == "can be undone" else None

@@ -18,6 +18,7 @@ from audit.sensitive import masks, screens
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 _LONGEST_WRITTEN_OUT = 40
+_LONGEST_BESIDE_A_LABEL = 80
 
 
 def label(name: object) -> str:
@@ -49,6 +50,11 @@ def exact(moment: datetime) -> str:
 
 def raw(value: object) -> str:
     return json.dumps(codec.plain(screens.current().hide(value)), indent=2, ensure_ascii=False)
+
+
+def is_long(value: object) -> bool:
+    """Such a text takes the whole width of a phone."""
+    return isinstance(value, str) and len(value) > _LONGEST_BESIDE_A_LABEL
 
 
 class Writer:
@@ -84,7 +90,7 @@ class Writer:
         text = self._screen.text(text)
         if len(text) > self._longest_text:
             text = f"{text[: int(self._longest_text)]}… ({len(text):,} characters in all)"
-        return format_html("<span class='{}'>{}</span>", kind, text)
+        return format_html("<span class='{}'>{}</span>", f"{kind} long" if is_long(text) else kind, text)
 
     def _within_budget(self, items: Any) -> Any:
         for item in items:

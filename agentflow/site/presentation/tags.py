@@ -1,15 +1,18 @@
 """The tags and filters that every template has."""
 
 import json
+import re
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from itertools import chain, repeat
 from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
 
 from django import template
 from django.conf import settings
+from django.forms import BoundField
 from django.template.defaultfilters import truncatechars
 from django.utils import timezone
 from django.utils.html import format_html
@@ -18,6 +21,7 @@ from django.utils.safestring import SafeString
 from agentflow.accounts import roles
 from agentflow.attention.line import workflow_name
 from agentflow.console import causes, family
+from agentflow.engine import access as run_access
 from agentflow.engine.models import Run, Stand
 from agentflow.engine.reviews import choices
 from agentflow.engine.statuses import Status
@@ -52,6 +56,7 @@ register.filter("may_reassign", reassigning.is_offered)
 register.filter("groups", in_words)
 register.filter("has_story", stories.is_part_of_one)
 register.filter("tone", sentences.tone)
+register.filter("sees_all_runs", run_access.sees_all)
 register.filter("inbox_name", navigation.inbox_name)
 
 _SUMMARY_BUDGET = 400
@@ -116,6 +121,12 @@ def pairs(mapping: dict[Any, Any] | None) -> list[tuple[Any, Any]]:
 
 
 @register.filter
+def filled(fields: list[BoundField]) -> list[str]:
+    """The labels of those that have a value."""
+    return [str(field.label) for field in fields if field.data]
+
+
+@register.filter
 def is_number(stored: object) -> bool:
     return isinstance(stored, int | float | Decimal) and not isinstance(stored, bool)
 
@@ -123,6 +134,17 @@ def is_number(stored: object) -> bool:
 @register.filter
 def holds_numbers(rows: list[list[object]], column: int) -> bool:
     return any(is_number(row[column]) for row in rows if column < len(row))
+
+
+@register.filter
+def holds_long_text(rows: list[list[object]]) -> bool:
+    return any(formats.is_long(cell) for row in rows for cell in row)
+
+
+@register.filter
+def beneath(row: list[object], columns: list[str]) -> list[tuple[str, object]]:
+    """Each cell with its column's name."""
+    return list(zip(chain(columns, repeat("")), row, strict=False))
 
 
 @register.filter
@@ -146,6 +168,12 @@ def outcome(obligation: Obligation) -> SafeString:
     if obligation.mishap:
         return format_html("<span class='status bad'>Approved, {}</span>", obligation.mishap)
     return status(obligation.status)
+
+
+@register.filter
+def runs_named(alert: str) -> list[str]:
+    """The short ids in a warning of a repeat. It stores no title, which would outlast the other run's erasure."""
+    return re.findall(r"\brun ([0-9a-f]{8})\b", screens.current().text(alert))
 
 
 @register.filter

@@ -201,7 +201,10 @@ function shortcuts(switchedOn) {
   const keys = {
     j: () => step(1),
     k: () => step(-1),
-    "/": () => $(".filters input")?.focus(),
+    "/": () => {
+      $("#filters")?.setAttribute("open", "");
+      $(".filters input")?.focus();
+    },
     c: () => $("#id_comment")?.focus(),
     a: () => choice("approve")?.focus(),
     r: () => ($("#id_comment")?.value.trim() ? choice("reject") : $("#id_comment"))?.focus(),
