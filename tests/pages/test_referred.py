@@ -126,6 +126,7 @@ def test_a_warning_of_a_repeat_leads_to_the_other_run_those_who_may_see_it(engin
     auditor, reviewer = visitor(cast.auditor), visitor(cast.reviewer)
     [onward] = re.findall(r'href="(/runs/\?q=\w+)"', auditor.get(address).text)
     assert f'href="{run.get_absolute_url()}"' in auditor.get(onward).text
+    assert 'href="#alerts"' in reviewer.get(address).text
     assert "already made this very call" in reviewer.read(address) and "/runs/" not in reviewer.get(address).text
 
 
