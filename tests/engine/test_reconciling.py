@@ -239,13 +239,13 @@ def test_a_stall_does_not_waste_the_attempt_that_a_person_asked_for(engine, cast
 
 def test_the_wait_for_a_connection_is_no_stall(engine, monkeypatch):
     backend, waited = type(connections["default"]), []
-    connect = backend.connect
+    borrow = backend.get_new_connection
 
-    def connect_a_minute_later(self):
+    def borrow_a_minute_later(self, parameters):
         waited.append(60)
-        connect(self)
+        return borrow(self, parameters)
 
-    monkeypatch.setattr(backend, "connect", connect_a_minute_later)
+    monkeypatch.setattr(backend, "get_new_connection", borrow_a_minute_later)
     monkeypatch.setattr(holding, "time", SimpleNamespace(monotonic=lambda: sum(waited)))
     monkeypatch.setattr(holding, "TIME_SLICE_SECONDS", math.inf)
     assert engine.start(define_refund().workflow, SMALL).status == "completed" and waited

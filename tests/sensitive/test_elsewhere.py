@@ -147,7 +147,7 @@ def test_a_reveal_during_a_call_neither_loses_nor_repeats_it(engine, cast):
 
 def test_the_start_command_prints_masks(engine, capsys, monkeypatch):
     define_payroll()
-    monkeypatch.setattr(starting.bootstrap, "load_workflows", lambda: None)
+    monkeypatch.setattr(starting.reading, "load_workflows", lambda: None)
     given = {"workflow": "payroll", "input": json.dumps(INPUT), "files": [], "label": [], "json": True}
     starting.start(Namespace(**given, key=None, requested_by=None, wait=False))
     line = json.loads(capsys.readouterr().out)

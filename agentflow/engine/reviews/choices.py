@@ -104,7 +104,7 @@ def _for_outside_call() -> Offer:
 
 def _for_repeat(effect: Effect) -> Offer:
     same = lineage.same_call(effect.run, effect.action, effect.encoded_arguments)
-    result = f"the result that run {str(same.run_id)[:8]} got" if same else "the result that you give"
+    result = f"the result that “{same.run.title}” got" if same else "the result that you give"
     who = "The fork" if effect.run.origin_id else "The run"
     choices = _choices(
         Kind.REPEAT,
