@@ -111,7 +111,7 @@ def test_a_forks_call_has_its_own_words(engine, cast, visitor, decision, says, c
     run = engine.start(trips.trip)
     fork = engine.work(forks.fork(run.id, 1, "x"))
     [obligation] = engine.pending(fork)
-    assert f"the result that run {str(run.id)[:8]} got" in operator.read(obligation.get_absolute_url())
+    assert f"the result that “{run.title}” got" in operator.read(obligation.get_absolute_url())
     assert "1 possible repeat" in operator.read("/dashboard/")
     choose(operator, obligation, decision)
     engine.work()
