@@ -22,6 +22,7 @@ PATIENCE = timedelta(seconds=2)
 
 _GIVE_UP_SECONDS = 0.1
 _SILENT_SECONDS = 2
+_MOST_IDLE_PRODUCERS = 32
 _AS_JSON: dict[str, Any] = {"content_type": "application/json", "content_encoding": "utf-8"}
 
 app = Celery("agentflow", broker=settings.REDIS_URL, fixups=[])
@@ -100,5 +101,8 @@ def _publish(task: str, *args: str, queue: Queue | None, **headers: Any) -> bool
         logger.debug("Redis took no message (%s); the scheduler will ring again.", type(error).__name__)
         return False
     finally:
-        _idle_producers.append(producer)
+        if len(_idle_producers) < _MOST_IDLE_PRODUCERS:
+            _idle_producers.append(producer)
+        elif producer.connection:
+            producer.connection.release()
     return True

@@ -6,7 +6,7 @@ DATABASE_LOST = (OperationalError, InterfaceError)
 
 
 class TooLarge(DataError):
-    """Past one of PostgreSQL's own limits. Django takes that for an outage, but no waiting mends it."""
+    """Past PostgreSQL's limit for a row of an index. Django takes that for an outage, but no waiting mends it."""
 
     def __init__(self) -> None:
         super().__init__("A value is too large for the database to index, as are the names of very many groups.")

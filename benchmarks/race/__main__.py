@@ -22,6 +22,7 @@ OTHER_SIZES = ["storage:100", "steps:100", "runs:100"]
 OURS_ALONE = ["models:20", "models:200", "resume_by_http:100", "steps:10000"]
 UNITS = {"steps": "steps/s", "runs": "runs/s", "storage": "bytes", "models": "s"}
 TARGETS = {"steps": 2, "runs": 1.5, "resume": 1, "storage": 1 / 1.5}
+AT_MOST = {"resume:100 p99": 50, "models:200": 3}
 
 
 def race(servers, sizes, *, is_quick, count):
@@ -68,6 +69,9 @@ def show(medians, ratios):
         print(f"{row:<24}{UNITS.get(row.partition(':')[0], 'ms'):<10}" + "".join(f"{cell:>24}" for cell in cells))
     for name, ratio in ratios.items():
         print(f"{name:<10}{ratio:6.2f}  target: {TARGETS[name]:.2f}, {'met' if ratio >= TARGETS[name] else 'MISSED'}")
+    for row, most in AT_MOST.items():
+        if row in medians:
+            print(f"{row:<16}target: at most {most}, {'met' if medians[row][OURS] <= most else 'MISSED'}")
 
 
 def main():

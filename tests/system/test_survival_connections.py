@@ -1,9 +1,12 @@
 """What counts as an outage of the database, so that processes wait it out and drop nothing."""
 
+import base64
 import hashlib
+import random
 import threading
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from django.db import connection, transaction
@@ -13,9 +16,9 @@ from agentflow.engine import scheduler
 from agentflow.site.database import spare
 from audit import clock
 from audit.database import repeating
-from audit.database.outages import DATABASE_LOST
+from audit.database.outages import DATABASE_LOST, TooLarge
 from tests.support import storage
-from tests.support.refunds import define_refund
+from tests.support.refunds import SMALL, define_refund
 from tests.support.waiting import in_background, until
 
 
@@ -124,3 +127,25 @@ def test_a_request_for_more_groups_than_can_be_indexed_fails_its_run_and_is_no_o
 
     assert (run.status, run.cause) == ("failed", "limit")
     assert "very many groups" in run.ending["message"]
+
+
+@pytest.mark.parametrize("length", [3_000, 9_000])
+def test_only_a_row_too_large_for_its_index_is_told_from_an_outage(database, length):
+    execute("CREATE TEMPORARY TABLE IF NOT EXISTS named (name text PRIMARY KEY)")
+    with pytest.raises(TooLarge):
+        execute("INSERT INTO named VALUES (%s)", base64.b64encode(random.Random(0).randbytes(length)).decode()[:length])
+    with pytest.raises(DATABASE_LOST, match="wraparound"):
+        execute("DO $$ BEGIN RAISE program_limit_exceeded USING MESSAGE = 'wraparound'; END $$")
+    execute("DROP TABLE named")
+
+
+def test_a_script_whose_connection_was_cut_fails_once_and_then_starts_runs_again(database):
+    start = partial(define_refund().workflow.start, SMALL)
+    start()
+    pid = connection.connection.info.backend_pid
+    in_background(lambda: execute("SELECT pg_terminate_backend(%s, 10000)", pid)).result()
+
+    with pytest.raises(DATABASE_LOST):
+        start()
+
+    assert start().created

@@ -22,6 +22,8 @@ from audit.database.outages import TooLarge
 from audit.encryption import holders
 
 _JUST_NOW_SECONDS = 0.003
+# By name, since a server that must be vacuumed first gives the same code, and its messages may be in any language.
+_SIZING_INDEX_ROWS = ("_bt_check_third_page", "index_form_tuple", "index_form_tuple_context", "GinFormTuple")
 # Otherwise a query to a host that has vanished waits for a quarter of an hour or more.
 _KEEPALIVE = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 4, "tcp_user_timeout": 30_000}
 
@@ -36,7 +38,7 @@ class _Outages(DatabaseErrorWrapper):
     ) -> None:
         if error is None:
             return
-        if isinstance(error, errors.ProgramLimitExceeded):
+        if isinstance(error, errors.ProgramLimitExceeded) and error.diag.source_function in _SIZING_INDEX_ROWS:
             raise TooLarge from error
         # Hosted databases turn read-only when their disk is full, and so does a primary that has been replaced.
         if isinstance(error, errors.ReadOnlySqlTransaction | errors.IdleInTransactionSessionTimeout):
@@ -58,7 +60,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def ensure_connection(self) -> None:
         """A worker does this at every step. After a clean close, all that Django would work out again still holds."""
         if self.connection is not None:
-            return
+            if not self.connection.closed or self.in_atomic_block or not self.autocommit:
+                return
+            # Its loss has been raised to the caller. A script has no request's end at which Django would drop it.
+            self.close()
         if self.autocommit and not (self.in_atomic_block or self.errors_occurred) and self.alias in self._spares:
             with self.wrap_database_errors:
                 self.connection = self.get_new_connection({})
