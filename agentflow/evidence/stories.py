@@ -198,13 +198,22 @@ class Story:
         return [as_vote(each) if each.event.kind.startswith("decision.") else each for each in self.entries]
 
     @property
-    def deciders(self) -> list[str]:
-        """Whose votes settled it."""
-        votes = [each.event for each in self.timeline if isinstance(each, Vote) and not each.is_void]
+    def counted_votes(self) -> list[Vote]:
+        """Those that settled it."""
+        votes = [each for each in self.timeline if isinstance(each, Vote) and not each.is_void]
         if self.status in (Status.PENDING, Status.EXPIRED, Status.WITHDRAWN):
             return []
-        counted = votes if self.status == Status.APPROVED else votes[-1:]
-        return [f"{each.actor} for {each.about}" if each.about else each.actor for each in counted]
+        return votes if self.status == Status.APPROVED else votes[-1:]
+
+    @property
+    def deciders(self) -> list[str]:
+        events = [each.event for each in self.counted_votes]
+        return [f"{each.actor} for {each.about}" if each.about else each.actor for each in events]
+
+    @property
+    def all_edits(self) -> list[Change]:
+        """From the first revision to the last."""
+        return changes.between(self.revisions[0].request["arguments"] or {}, self.asked["arguments"] or {})
 
     @cached_property
     def call(self) -> Call | None:

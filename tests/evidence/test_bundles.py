@@ -20,7 +20,7 @@ from audit.seals import sealing, tree
 from tests.agents.scripted import PROMPT, calls, define_shop
 from tests.evidence.bundling import PAGE, Exported, begin, export, shop_with_a_file
 from tests.support import policy, requests
-from tests.support.refunds import SMALL, Refund, define_refund
+from tests.support.refunds import SMALL, Refund, define_refund, settle_doubt
 from tests.support.storage import past_the_triggers
 
 
@@ -281,6 +281,7 @@ def test_a_reports_index_says_which_titles_an_edit_has_outdated(engine, cast):
     engine.decide(engine.pending(engine.start(refund))[0], cast.reviewer, arguments={"amount": "80.00"})
     words = export(since=since, until=clock.now().date()).words
     assert words.count("Edited since this title") == words.count("edited after this title was written") == 1
+    assert re.search(r"Edited since this title: Amount was 120.00 now 80.00", words)
 
 
 def test_a_report_says_who_approved_what_and_when_before_any_id_or_key(engine, cast):
@@ -288,3 +289,13 @@ def test_a_report_says_who_approved_what_and_when_before_any_id_or_key(engine, c
     opening = re.split(r"[0-9a-f]{8}", export(run).words)[0]
     day = f"{run.updated_at.day} {run.updated_at:%b %Y}"
     assert re.search(f"Refund 120.00.* was approved by sample-reviewer on .*{day}.* pay_back is done", opening)
+
+
+def test_a_reports_opening_says_what_an_operator_found(engine, cast):
+    def lose_the_answer(**_):
+        raise ConnectionResetError
+
+    run = engine.after(engine.start(define_refund(bank=lose_the_answer).workflow, SMALL), minutes=10)
+    settle_doubt(engine, run, cast.operator, happened=True)
+
+    assert "sample-operator found that it happened" in re.split(r"[0-9a-f]{8}", export(run).words)[0]

@@ -30,7 +30,8 @@ from agentflow.interfaces.rest.wire import ExactParser
 
 _DESCRIPTION = """Start and follow durable runs, and decide what they ask.
 
-Every route takes a bearer token, which `agentflow token add NAME` prints: to try one here, use **Authorize**.
+Every route takes a bearer token, from the page **Your tokens** or from `agentflow token add NAME`. To try one here, use
+**Authorize**.
 Errors are RFC 9457 problems, and decimals are strings."""
 
 _IDEMPOTENCY_KEY = {
