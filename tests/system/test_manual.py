@@ -54,7 +54,7 @@ def test_the_commands_of_the_manual_work_as_written(tmp_path, monkeypatch):
 
         assert "claim, version 2" in commands_of("deploying")
         shown = commands_of("workflows")
-        assert "waiting at await_parcel" in shown
+        assert "waiting at the step await_parcel" in shown
         until(lambda: "receipt for A-1" in site.run("runs", "show", "A-1").stdout, "the refund")
         run_id = re.search(UUID, shown)[0]
         commands_of("evals", replacing=(UUID, run_id))
