@@ -92,8 +92,8 @@ def test_after_erasure_bundles_verify_say_who_erased_and_why_and_hold_nothing_of
 
     erase(SUBJECT, "Ticket 7")
 
-    alone, its_own = Obligation.objects.get(owner_id=None), requests_of(run)[-1]
-    for bundle in (export(run, reveal="on"), export(its_own), export(alone), export(**ALWAYS, reveal="on")):
+    alone, its_own = Obligation.objects.filter(owner_id=None), requests_of(run)[-1]
+    for bundle in (export(run, reveal="on"), export(its_own), *map(export, alone), export(**ALWAYS, reveal="on")):
         assert bundle.verified(tmp_path).withheld["erased"]
         assert [name for name, content in bundle.parts.items() if MARKER.encode() in content.lower()] == []
         assert re.search("This was erased.*Ordered by sample-admin on [^•]*?: Ticket 7", bundle.words)
