@@ -91,10 +91,16 @@ class Faults:
             sessions = f"SELECT count(*) FROM pg_stat_activity WHERE client_addr = %s AND {condition}"
             return self._system.query(sessions, address(web, "data"))[0][0]
 
-        with self._system.connect() as holder:
-            holder.execute("LOCK TABLE audit_event IN SHARE MODE")
-            until(lambda: count("wait_event_type = 'Lock'"), f"{web} to be in a transaction", _AIM_SECONDS)
-            self._cut(web)
+        def cut_if_caught():
+            """A start may be caught instead, which is one statement. Whoever sent it must then be let go on."""
+            with self._system.connect() as holder:
+                holder.execute("LOCK TABLE audit_event IN SHARE MODE")
+                until(lambda: count("wait_event_type = 'Lock'"), f"{web} to write", _AIM_SECONDS)
+                if is_caught := count("wait_event_type = 'Lock' AND backend_xid IS NOT NULL"):
+                    self._cut(web)
+            return is_caught
+
+        until(cut_if_caught, f"{web} to be in a transaction", _AIM_SECONDS)
         until(lambda: not count("wait_event_type = 'Lock'"), f"{web} to be given its locks", _AIM_SECONDS)
         return count("state LIKE 'idle in transaction%%'")
 

@@ -105,9 +105,10 @@ def test_a_large_file_goes_through_and_a_strangers_is_refused_by_agentflow(site,
     file = {"name": "large.pdf", "base64": base64.b64encode(os.urandom(19 * MB)).decode()}
     started = api.post("/runs", json={"workflow": "pay-invoice", "input": {"file": file}})
     assert (started.status_code, started.json()["state"]["file"]["size"]) == (201, 19 * MB)
-    refused = web.post("/sign-in/", content=bytes(2 * MB))
-    # nginx answers 502 if agentflow hangs up while the body is still being passed on.
-    assert refused.status_code == 502 or (refused.status_code, "can have 1 MB" in refused.text) == (413, True)
+    for _ in range(10):
+        # nginx drops a connection whose body it has not read to the end, so the next try must not count on it.
+        refused = web.post("/sign-in/", content=bytes(2 * MB), headers={"Connection": "close"})
+        assert (refused.status_code, "can have 1 MB" in refused.text) == (413, True)
 
 
 def test_in_a_browser_from_single_sign_on_to_a_payment(site):

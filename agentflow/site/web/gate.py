@@ -1,5 +1,6 @@
 """The limits on rate and size. Django reads a whole body before it looks at who sent it, so they stand in front."""
 
+import asyncio
 import functools
 import logging
 import math
@@ -23,6 +24,7 @@ from audit.database.outages import DATABASE_LOST
 logger = logging.getLogger(__name__)
 
 _MB = 1024 * 1024
+_LINGER_SECONDS = 2
 _LIMIT = 200 * _MB, "A file can have 20 MB, and a request 200 MB."
 _OPEN_LIMIT = _MB, "A request to this address can have 1 MB."
 _FORM_LIMIT = 51 * _MB, "A file can have 20 MB, and the files of one answer 50 MB."
@@ -70,7 +72,7 @@ class Gate:
         seconds, charged = self._rates.admit(credential, address)
         if seconds:
             detail = "Nothing was changed. Wait a moment, and try again."
-            await _refuse(scope, send, Problem(429, detail, headers={"Retry-After": str(math.ceil(seconds))}))
+            await _refuse(scope, receive, send, Problem(429, detail, headers={"Retry-After": str(math.ceil(seconds))}))
             return
         verdict = scope[VERDICT] = Verdict(is_stranger=charged is None)
         try:
@@ -94,11 +96,11 @@ class Gate:
             # The body of a GET is thrown away as it comes, while the answer may be on its way.
             if scope["method"] == "GET" or not (refusal := await _why_not(received, limit, caller)):
                 return message
-            await _refuse(scope, send, refusal)
+            await _refuse(scope, receive, send, refusal)
             return {"type": "http.disconnect"}
 
         if refusal := await _why_not(declared, limit, caller):
-            await _refuse(scope, send, refusal)
+            await _refuse(scope, receive, send, refusal)
         else:
             await self._application(scope, receive_within_limit, send)
 
@@ -122,7 +124,7 @@ def _page(status: int, detail: str) -> str:
     return render_to_string("error.html", {"title": _TITLES[status], "detail": detail})
 
 
-async def _refuse(scope: Message, send: Send, problem: Problem) -> None:
+async def _refuse(scope: Message, receive: Receive, send: Send, problem: Problem) -> None:
     if protocols.is_one(scope["path"]):
         body = protocols.as_json_rpc(problem)
         response = HttpResponse(body, content_type="application/json", headers=problem.headers)
@@ -133,4 +135,12 @@ async def _refuse(scope: Message, send: Send, problem: Problem) -> None:
     headers = {**response.headers, **middleware.HEADERS, "Content-Length": str(len(response.content))}
     encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
     await send({"type": "http.response.start", "status": problem.status, "headers": encoded})
-    await send({"type": "http.response.body", "body": response.content})
+    lingers = dict(scope["headers"]).get(b"connection", b"").lower() == b"close" or scope.get("http_version") == "1.0"
+    await send({"type": "http.response.body", "body": response.content, "more_body": lingers})
+    if lingers:
+        # Hanging up on a body that is still arriving resets the connection, and a proxy then loses the answer.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        await send({"type": "http.response.body", "body": b""})
