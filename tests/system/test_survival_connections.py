@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import partial
 
 import pytest
-from django.db import connection, transaction
+from django.db import close_old_connections, connection, transaction
 from psycopg_pool import ConnectionPool
 
 from agentflow.engine import scheduler
@@ -149,3 +149,14 @@ def test_a_script_whose_connection_was_cut_fails_once_and_then_starts_runs_again
         start()
 
     assert start().created
+
+
+def test_the_end_of_a_request_drops_a_lost_connection_and_asks_for_no_other(database, monkeypatch):
+    with pytest.raises(DATABASE_LOST):
+        execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    with monkeypatch.context() as during:
+        during.setattr(spare.Spare, "borrow", lambda _: pytest.fail("The database may still be away."))
+        close_old_connections()
+
+    assert connection.connection is None

@@ -60,10 +60,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def ensure_connection(self) -> None:
         """A worker does this at every step. After a clean close, all that Django would work out again still holds."""
         if self.connection is not None:
-            if not self.connection.closed or self.in_atomic_block or not self.autocommit:
-                return
-            # Its loss has been raised to the caller. A script has no request's end at which Django would drop it.
-            self.close()
+            return
         if self.autocommit and not (self.in_atomic_block or self.errors_occurred) and self.alias in self._spares:
             with self.wrap_database_errors:
                 self.connection = self.get_new_connection({})
@@ -116,10 +113,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def fetch_prepared(self, sql: str, values: Sequence[Any]) -> list[Any] | None:
         """For `audit.database.repeating`. None if it must go by a cursor: a pooler may not carry a statement over."""
+        if self.connection is not None and self.connection.closed and self.autocommit and not self.in_atomic_block:
+            # Its loss has been raised to the caller. A script has no request's end at which Django would drop it.
+            self.close()
         if holders.is_pooled() or self.queries_logged or self.execute_wrappers:
             return None
         self.validate_no_broken_transaction()
-        if self.connection is None or self.connection.closed:
+        if self.connection is None:
             self.ensure_connection()
         with self.wrap_database_errors:
             statements, due = preparing.on(self.connection), timeouts.due_on(self.connection)
