@@ -131,7 +131,8 @@ def test_the_drawing_shows_how_many_runs_stand_at_each_step(engine, operator):
     assert page.follow(page.main.get_element_by_id("unfinished")).rows == ["a", "b", "c", "e"]
 
     del workflows.entries["other", 1]
-    other = page.follow(page.main.find_class("chips")[0][0])
+    [chip] = [each for row in page.main.find_class("chips") for each in row if words(each).startswith("other")]
+    other = page.follow(chip)
     assert "it cannot be drawn" in other.words and list(other.table("standing")) == ["listen"]
 
 
