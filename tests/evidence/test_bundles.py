@@ -13,12 +13,12 @@ from agentflow.engine.models import Run
 from agentflow.evidence import report
 from audit import clock, journals
 from audit.bundles import checking
-from audit.bundles.layout import BadBundle
+from audit.bundles.layout import CHECKPOINT, BadBundle
 from audit.encryption import keys
 from audit.models import Event
 from audit.seals import sealing, tree
 from tests.agents.scripted import PROMPT, calls, define_shop
-from tests.evidence.bundling import PAGE, Exported, begin, export, shop_with_a_file
+from tests.evidence.bundling import PAGE, Exported, begin, export, shop_with_a_file, zipped
 from tests.support import policy, requests
 from tests.support.refunds import SMALL, Refund, define_refund, settle_doubt
 from tests.support.storage import past_the_triggers
@@ -299,3 +299,12 @@ def test_a_reports_opening_says_what_an_operator_found(engine, cast):
     settle_doubt(engine, run, cast.operator, happened=True)
 
     assert "sample-operator found that it happened" in re.split(r"[0-9a-f]{8}", export(run).words)[0]
+
+
+def test_a_later_checkpoint_is_named_as_the_fault_although_it_is_signed_too(engine, cast, tmp_path):
+    bundle, later = export(paid(engine, cast)), export(since="2000-01-01", until="2100-01-01")
+    assert later.parts[CHECKPOINT] != bundle.parts[CHECKPOINT]
+    (path := tmp_path / "bundle.zip").write_bytes(zipped(bundle.parts | {CHECKPOINT: later.parts[CHECKPOINT]}))
+
+    with pytest.raises(BadBundle, match=f"{CHECKPOINT} was changed"):
+        checking.check(path, tree.key())
